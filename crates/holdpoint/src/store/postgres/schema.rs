@@ -8,7 +8,7 @@ use super::pool::Pool;
 use crate::store::StoreError;
 
 /// `deployment.version` counts those applied. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 
 /// It includes the wait for another node's migration.
 const TIME_LIMIT: Duration = Duration::from_secs(600);

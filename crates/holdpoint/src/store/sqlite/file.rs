@@ -7,7 +7,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 /// `PRAGMA user_version` counts those applied. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 
 /// "HOLD" in ASCII, as `PRAGMA application_id`.
 const APPLICATION_ID: i32 = 0x484F_4C44;
