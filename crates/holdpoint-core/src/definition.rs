@@ -60,7 +60,7 @@ impl<T> Deref for Pinned<T> {
 }
 
 /// Every agent and workflow that a turn can reach. They refer to each other by name.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cast {
     /// The one that the root frame runs.
     pub lead: String,
@@ -69,7 +69,7 @@ pub struct Cast {
 }
 
 /// An agent or a workflow in a [`Cast`].
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     /// What it is good for, which managers and other agents are told.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::json::exceeds;
+use crate::whole_urls::redact_texts;
 use crate::{
     CLIENT_LABEL, Cast, Definitions, Digest, Event, FORMAT, FUNCTIONS_LABEL, Host, Inconsistent, MAX_DEPTH,
-    Pinned, Position, Record, Refusal, Setup, Thread, Tool,
+    Pinned, Position, Record, Refusal, Setup, Thread, Tool, redact_tools,
 };
 
 const FORMAT_NAME: &str = "holdpoint.thread";
@@ -58,7 +59,8 @@ impl From<Inconsistent> for BadExport {
 
 impl Export {
     /// Accepts only what the machine can carry on.
-    pub fn new(records: Vec<Arc<Record>>, definitions: Definitions) -> Result<Self, BadExport> {
+    pub fn new(mut records: Vec<Arc<Record>>, mut definitions: Definitions) -> Result<Self, BadExport> {
+        redact_tools(&mut records, &mut definitions);
         let export = Self { thread: Thread::replay(&records)?, records, definitions };
         export.check().map_err(BadExport::Faulty)?;
         Ok(export)
@@ -102,7 +104,10 @@ impl Export {
         if claimed != Some(json!(checksum(document.clone()))) {
             return Err(BadExport::Changed);
         }
-        let records = read_records(&document["records"]).map_err(BadExport::Faulty)?;
+        let mut records = read_records(&document["records"]).map_err(BadExport::Faulty)?;
+        if document["version"] == 1 {
+            records.iter_mut().for_each(redact_texts);
+        }
         let casts: BTreeSet<_> = Self::casts(&records).collect();
         let definitions =
             casts.into_iter().map(|cast| Ok((cast, read_setup(&document["definitions"], cast)?)));

@@ -23,10 +23,12 @@ mod machine;
 mod message;
 mod model;
 mod policy;
+mod public_url;
 mod record;
 mod schema;
 mod state;
 mod toolbox;
+mod whole_urls;
 mod workflow;
 
 pub use agent::{Agent, Conduct, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
@@ -51,6 +53,7 @@ pub use policy::{
     Address, Case, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, ServerPolicy,
     ToolOptions, ToolPattern, Verdict,
 };
+pub use public_url::{is_redacted, path_secrets, public_url};
 pub use record::{
     Approver, Author, Briefing, CancelReason, Channel, Decision, DecodeError, DraftPiece, Duty, Ending,
     EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameStart, Header, Limit, Outcome, Output,
@@ -63,6 +66,7 @@ pub use state::{
     HoldStatus, Inconsistent, Provenance, Run, Status, Thread, Vote,
 };
 pub use toolbox::{CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};
+pub use whole_urls::redact_tools;
 pub use workflow::{
     Action, Edge, FUNCTIONS_LABEL, Finding, Flaw, Graph, GroupChat, Handoff, Magentic, Node, ProgressLedger,
     Prompts, Workflow,

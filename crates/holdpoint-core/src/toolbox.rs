@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{BuiltIn, Digest, Schema};
+use crate::{BuiltIn, Digest, Schema, public_url};
 
 /// The longest tool name that the major providers all accept.
 const MAX_ALIAS: usize = 64;
@@ -49,13 +49,21 @@ pub enum Host {
     },
     /// On a server that a request named.
     Requested {
-        /// Its URL, less the query and user name, either of which may hold a secret.
+        /// Its public URL. Format 1 kept the path whole, so show [`Host::public_url`] instead.
         url: String,
         /// A digest of the whole URL.
         identity: Digest,
-        /// Whether the request came with secrets, which the log does not have.
+        /// Whether the request came with headers, a query or user info, which the log does not have.
         needs_credentials: bool,
     },
+}
+
+impl Host {
+    /// What may be shown of the URL that a request named.
+    pub fn public_url(&self) -> Option<String> {
+        let Self::Requested { url, .. } = self else { return None };
+        Some(url.parse().map_or_else(|_| url.clone(), |url| public_url(&url)))
+    }
 }
 
 /// A tool on offer in a turn.
@@ -133,6 +141,13 @@ impl Toolbox {
         let respecify =
             |tool: &Tool| Tool { spec: new_spec(tool).unwrap_or(tool.spec.clone()), ..tool.clone() };
         Self { tools: self.tools.iter().map(respecify).collect() }
+    }
+
+    /// The same tools under the same aliases, each with this change.
+    pub(crate) fn changed(&self, change: impl FnMut(&mut Tool)) -> Self {
+        let mut toolbox = self.clone();
+        toolbox.tools.iter_mut().for_each(change);
+        toolbox
     }
 
     /// The tool that a model means by `alias`.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use holdpoint_core::{
     AGENTS_LABEL, Agent, Availability, BUILT_IN_LABEL, Blueprint, BuiltIn, Candidate, Digest,
-    FUNCTIONS_LABEL, Host, OWN_LABELS, Policy, Provenance, Role, Setup, Tool,
+    FUNCTIONS_LABEL, Host, OWN_LABELS, Policy, Provenance, Role, Setup, Tool, is_redacted, public_url,
 };
 use http::HeaderMap;
 use url::Url;
@@ -39,25 +39,26 @@ pub(crate) enum Source {
 }
 
 /// An MCP server that a request named. Its secrets are kept only in memory, for that request's run.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct RequestedServer {
     label: String,
+    url: Url,
     public_url: String,
-    has_secrets: bool,
+    /// Whether it has headers, a query or user info.
+    has_credentials: bool,
     target: Target,
 }
 
 impl RequestedServer {
-    /// Every header is a secret, as are the URL's query and user name.
+    /// Every header is a secret, as is all of the URL but [`Self::public_url`].
     pub fn new(label: &str, mut url: Url, headers: HeaderMap) -> Self {
         url.set_fragment(None);
-        let public_url = Target::public_url(&url);
-        let has_secrets = !headers.is_empty() || url.as_str() != public_url;
         Self {
             label: label.into(),
-            public_url,
-            has_secrets,
-            target: Target::Http { url, headers, oauth: None },
+            public_url: public_url(&url),
+            has_credentials: !headers.is_empty() || url.as_str() != Target::resource(&url),
+            target: Target::Http { url: url.clone(), headers, oauth: None },
+            url,
         }
     }
 
@@ -71,8 +72,14 @@ impl RequestedServer {
         &self.public_url
     }
 
-    fn place(&self, needs_credentials: bool) -> Host {
-        Host::Requested { url: self.public_url.clone(), identity: self.target.identity(), needs_credentials }
+    fn place(&self, url: &str, needs_credentials: bool) -> Host {
+        Host::Requested { url: url.into(), identity: self.target.identity(), needs_credentials }
+    }
+}
+
+impl fmt::Debug for RequestedServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RequestedServer").field(&self.label).field(&self.public_url).finish()
     }
 }
 
@@ -186,15 +193,17 @@ impl Catalog {
 
     /// The tools of a server that a request named.
     pub async fn tools_of(&self, tenant: &str, server: &RequestedServer) -> Result<Vec<Tool>, Fault> {
-        self.admit(&server.public_url).map_err(Fault::Forbidden)?;
-        list(&server.label, (server.place(server.has_secrets), self.pool.host(tenant, &server.target))).await
+        self.admit(server).map_err(Fault::Forbidden)?;
+        let place = server.place(&server.public_url, server.has_credentials);
+        list(&server.label, (place, self.pool.host(tenant, &server.target))).await
     }
 
-    /// Refuses the public URL of a server that requests may not name.
-    pub fn admit(&self, url: &str) -> Result<(), String> {
-        if url.parse().is_ok_and(|url| self.allow_list.allows(&url)) {
+    /// Refuses a server that requests may not name.
+    pub fn admit(&self, server: &RequestedServer) -> Result<(), String> {
+        if self.allow_list.allows(&server.url) {
             return Ok(());
         }
+        let url = &server.public_url;
         Err(format!("the MCP server {url} is not on this server's allow-list (`auth.allowed_mcp_urls`)"))
     }
 
@@ -215,27 +224,33 @@ impl Catalog {
                 || Availability::Missing(format!("the server {:?} is no longer configured", tool.label));
             return Ok(self.open(tenant, &tool.label, self.sources.get(&tool.label).ok_or_else(gone)?));
         };
-        // The list may have changed while the call was held.
-        self.admit(url).map_err(Availability::Missing)?;
-        let at_url = || {
-            servers
-                .iter()
-                .rev()
-                .filter(|server| server.public_url == *url && (server.has_secrets || !needs_credentials))
-        };
-        let server = match at_url().find(|server| server.label == tool.label) {
+        let public = tool.host.public_url().unwrap_or_default();
+        let lent = servers.iter().rfind(|server| {
+            (&server.label, &server.public_url) == (&tool.label, &public)
+                && (server.has_credentials || !needs_credentials)
+        });
+        let server = match lent {
             Some(server) => server.clone(),
-            // Only a request that was made here may bring in a server.
-            None if *needs_credentials || provenance != Provenance::Local => {
-                return Err(Availability::NeedsCredentials);
-            }
-            None => {
-                let url =
-                    url.parse().map_err(|_| Availability::Missing("its server's URL is not valid".into()))?;
-                RequestedServer::new(&tool.label, url, HeaderMap::new())
-            }
+            None => RequestedServer::new(&tool.label, self.whole_url(url)?, HeaderMap::new()),
         };
-        Ok((server.place(*needs_credentials), self.pool.host(tenant, &server.target)))
+        // The list may have changed while the call was held.
+        self.admit(&server).map_err(Availability::Missing)?;
+        // Only a request that was made here may bring in a server.
+        if lent.is_none() && (*needs_credentials || provenance != Provenance::Local) {
+            return Err(Availability::NeedsCredentials);
+        }
+        Ok((server.place(url, *needs_credentials), self.pool.host(tenant, &server.target)))
+    }
+
+    /// A secret in a stored URL's path is known only if the allow-list spells it out.
+    fn whole_url(&self, stored: &str) -> Result<Url, Availability> {
+        match stored.parse() {
+            Ok(url) if is_redacted(&url) => {
+                self.allow_list.whole_url(stored).cloned().ok_or(Availability::NeedsCredentials)
+            }
+            Ok(url) => Ok(url),
+            Err(_) => Err(Availability::Missing("its server's URL is not valid".into())),
+        }
     }
 
     pub(crate) async fn close(&self) {

@@ -1,7 +1,8 @@
 //! Tells when two URLs lead to one server.
 
-use percent_encoding::percent_decode_str;
 use url::Url;
+
+use crate::public_url::tags;
 
 /// A URL reduced to what picks the server.
 ///
@@ -10,7 +11,8 @@ use url::Url;
 pub struct Address {
     host: String,
     port: Option<u16>,
-    path: String,
+    /// As tags, so that a public URL has the address of the whole one.
+    path: Vec<String>,
 }
 
 impl Address {
@@ -25,10 +27,8 @@ impl Address {
             },
             None => String::new(),
         };
-        let path = percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
-        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
         let port = url.port().filter(|port| ![80, 443].contains(port));
-        Self { host, port, path: segments.join("/") }
+        Self { host, port, path: tags(url.path()).collect() }
     }
 }
 

@@ -192,7 +192,7 @@ impl Policy {
     /// Where a request's label for a server would mislead a reviewer: the configured server that it
     /// really is, if any, and a warning.
     pub(crate) fn unmask(&self, tool: &Tool) -> Option<(Option<&String>, String)> {
-        let Host::Requested { url, .. } = &tool.host else { return None };
+        let url = tool.host.public_url()?;
         let (label, names): (_, Vec<_>) =
             (&tool.label, self.servers_at(&tool.host).map(|(name, _)| name).collect());
         let truth = match names.first() {

@@ -202,5 +202,9 @@ pub fn decode(format: u32, text: &str) -> Result<Vec<Arc<Record>>, DecodeError> 
     if format > FORMAT {
         return Err(DecodeError::Newer(format));
     }
-    Ok(serde_json::from_str(text)?)
+    let mut records: Vec<_> = serde_json::from_str(text)?;
+    if format == 1 {
+        records.iter_mut().for_each(crate::whole_urls::redact_texts);
+    }
+    Ok(records)
 }

@@ -105,7 +105,7 @@ impl Tools {
     pub(super) async fn add_to(&self, own: &mut Vec<Tool>, runtime: &Scope) -> Result<(), ApiError> {
         // All are checked before any is contacted.
         for server in self.servers() {
-            runtime.catalog().admit(server.public_url()).map_err(|problem| {
+            runtime.catalog().admit(server).map_err(|problem| {
                 ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed")
             })?;
         }

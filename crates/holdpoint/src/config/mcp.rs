@@ -172,7 +172,7 @@ fn oauth(
             .optional("auth_method", |entry| entry.choice(&methods))?
             .unwrap_or(AuthMethod::Basic),
         scope: table.optional("scope", Entry::string)?.unwrap_or_default(),
-        resource: table.optional("resource", Entry::string)?.unwrap_or_else(|| Target::public_url(url)),
+        resource: table.optional("resource", Entry::string)?.unwrap_or_else(|| Target::resource(url)),
     }))
 }
 

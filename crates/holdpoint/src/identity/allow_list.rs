@@ -1,5 +1,6 @@
 //! The MCP servers that a request may name.
 
+use holdpoint_core::public_url;
 use url::Url;
 
 /// With `None`, any server will do.
@@ -13,6 +14,11 @@ pub(crate) struct AllowedUrl(Url);
 impl AllowList {
     pub(crate) fn allows(&self, url: &Url) -> bool {
         self.0.as_ref().is_none_or(|entries| entries.iter().any(|entry| entry.covers(url)))
+    }
+
+    /// The entry that has this public URL, with the secrets in its path.
+    pub(crate) fn whole_url(&self, public: &str) -> Option<&Url> {
+        self.0.iter().flatten().map(|entry| &entry.0).find(|url| public_url(url) == public)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use holdpoint_core::FailureKind;
+use holdpoint_core::{FailureKind, path_secrets};
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -160,6 +160,7 @@ impl Redactor {
         let mut secrets: Vec<String> = in_url
             .chain([url.username()])
             .chain(url.password())
+            .chain(path_secrets(url))
             .flat_map(|text| [text.to_owned(), percent_decode_str(text).decode_utf8_lossy().into_owned()])
             .chain(settings.api_key.iter().map(|key| key.expose_secret().trim().to_owned()))
             .filter(|secret| secret.len() >= MIN_SECRET_LEN)

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Checkpoint, Command, Definitions, Export, Position, Record, Refusal, Thread, ThreadId};
+use holdpoint_core::{
+    Checkpoint, Command, Definitions, Export, Position, Record, Refusal, Thread, ThreadId, redact_tools,
+};
 use serde::Serialize;
 
 use super::actor::handle;
@@ -74,12 +76,13 @@ impl Scope {
 
     /// A thread as one JSON document.
     pub async fn export(&self, id: ThreadId) -> Result<String, Fault> {
-        let (records, thread) = self.read_with_log(id).await?;
+        let (mut records, thread) = self.read_with_log(id).await?;
         let mut definitions = Definitions::new();
         self.complete(&mut definitions, id, Export::casts(&records).collect()).await?;
         let holds = thread.unsettled_calls().filter_map(|call| Some((thread.open_hold(call)?, call)));
         let holds: Vec<_> =
             holds.map(|(hold, call)| show_hold(&thread, hold, call, &definitions, None)).collect();
+        redact_tools(&mut records, &mut definitions);
         Ok(Export { records, thread, definitions }.write(&holds))
     }
 
@@ -105,12 +108,16 @@ impl Scope {
 
     async fn take_in(&self, export: &Export) -> Result<(Thread, Imported), Fault> {
         let id = export.thread.id();
-        let log = store::load(&*self.store, id).await?;
+        let mut log = store::load(&*self.store, id).await?;
         if !log.is_empty() {
             let ours = replay(id, &log)?;
             if !self.reach.covers_thread(ours.header()) {
                 return Err(Fault::BadExport(format!("the id {id} is taken")));
             }
+            // It is compared as it would be exported.
+            let mut definitions = Definitions::new();
+            self.complete(&mut definitions, id, Export::casts(&log).collect()).await?;
+            redact_tools(&mut log, &mut definitions);
             if !export.extends(&log, &ours)? {
                 return Ok((ours, Imported::Unchanged));
             }

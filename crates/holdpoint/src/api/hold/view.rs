@@ -49,10 +49,7 @@ pub fn show_hold(
         Asked::Call(AboutCall {
             call_id: call.id(),
             server: call.server().map(str::to_owned),
-            server_url: call.tool(definitions).and_then(|tool| match &tool.host {
-                core::Host::Requested { url, .. } => Some(url.clone()),
-                _ => None,
-            }),
+            server_url: call.tool(definitions).and_then(|tool| tool.host.public_url()),
             tool: call.tool_name().into(),
             description: call.tool(definitions).and_then(|tool| tool.spec.description.clone()),
             arguments: arguments(),

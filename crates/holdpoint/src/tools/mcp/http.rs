@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use holdpoint_core::public_url;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response};
@@ -29,7 +30,7 @@ use url::Url;
 use super::fault::{Fault, HttpFailure};
 use super::oauth::Tokens;
 use super::secrets::Secrets;
-use super::{MAX_MESSAGE_BYTES, Target, events};
+use super::{MAX_MESSAGE_BYTES, events};
 use crate::outbound;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -118,7 +119,7 @@ impl Endpoint {
     }
 
     pub(super) fn into_transport(self) -> StreamableHttpClientTransport<Self> {
-        let mut config = StreamableHttpClientTransportConfig::with_uri(Target::public_url(&self.url));
+        let mut config = StreamableHttpClientTransportConfig::with_uri(public_url(&self.url));
         config.reinit_on_expired_session = false;
         // A POST stays open while its tool runs, so any limit would queue calls behind slow ones.
         config.max_concurrent_requests = usize::MAX;

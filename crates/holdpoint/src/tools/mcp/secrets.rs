@@ -1,10 +1,11 @@
 //! Keeps a target's secrets out of what its server sends back.
 //!
-//! Any header, query or environment value may be a secret, so all are taken out of errors. A result
+//! Any header, path, query or environment value may be a secret, so all are taken out of errors. A result
 //! may rightly hold one, such as a team's name or a folder, so it loses only plain credentials.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use data_encoding::BASE64;
+use holdpoint_core::path_secrets;
 use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
@@ -158,6 +159,11 @@ impl Found {
             self.add(if password.is_empty() { "token" } else { "user" }, in_url(user));
             self.add("password", in_url(password).into_iter().chain([basic]));
         }
+        for segment in path_secrets(url) {
+            // A long name, such as `customer-support`, may rightly be in a result.
+            let is_random = segment.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
+            self.add(if is_random { "key" } else { "path" }, in_url(segment));
+        }
         for pair in url.query().unwrap_or_default().split('&') {
             let (name, value) = pair.split_once('=').unwrap_or(("", pair));
             self.add(name, in_url(value));
@@ -167,7 +173,7 @@ impl Found {
     /// A value may be logged a line at a time, or be a URL whose password is repeated alone.
     fn add_setting(&mut self, name: &str, value: &str) {
         self.add(name, value.lines().chain([value]).map(String::from));
-        self.add_password_in(value);
+        self.add_secrets_in(value);
     }
 
     /// Most arguments are paths and modes, which an error must be free to name.
@@ -177,14 +183,19 @@ impl Found {
             match arg.split_once('=') {
                 _ if flag.starts_with('-') && names_a_credential(flag) => self.add_setting(flag, arg),
                 Some((name, value)) if names_a_credential(name) => self.add_setting(name, value),
-                _ => self.add_password_in(arg),
+                Some((name, value)) if name.starts_with('-') => self.add_secrets_in(value),
+                _ => self.add_secrets_in(arg),
             }
             flag = if arg.contains('=') { "" } else { arg };
         }
     }
 
-    fn add_password_in(&mut self, text: &str) {
-        if let Some(password) = Url::parse(text).ok().as_ref().and_then(Url::password) {
+    /// A launcher such as `mcp-remote` takes a server's URL, and prints it.
+    fn add_secrets_in(&mut self, text: &str) {
+        let Ok(url) = Url::parse(text) else { return };
+        if matches!(url.scheme(), "http" | "https") {
+            self.add_url(&url);
+        } else if let Some(password) = url.password() {
             self.add("password", in_url(password));
         }
     }

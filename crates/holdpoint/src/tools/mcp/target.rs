@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use holdpoint_core::Digest;
+use holdpoint_core::{Digest, public_url};
 use http::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -21,7 +21,7 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// An MCP server, with the credentials that it is reached with.
 #[derive(Clone)]
 pub(crate) enum Target {
-    /// Streamable HTTP, or else HTTP+SSE. The URL's query and user name are secrets, like every header.
+    /// Streamable HTTP, or else HTTP+SSE. Every header is a secret, as is all that `public_url` hides.
     Http { url: Url, headers: HeaderMap, oauth: Option<Arc<ClientCredentials>> },
     /// A child process.
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, SecretString>, cwd: Option<PathBuf> },
@@ -41,15 +41,9 @@ impl Target {
         })
     }
 
-    /// The part of a URL that may be stored and shown.
-    pub(crate) fn public_url(url: &Url) -> String {
-        let mut url = url.clone();
-        // These fail only for a URL that cannot have user info.
-        let _ = url.set_username("");
-        let _ = url.set_password(None);
-        url.set_query(None);
-        url.set_fragment(None);
-        url.into()
+    /// A URL without its user info, query and fragment. Its path may still hold a secret.
+    pub(crate) fn resource(url: &Url) -> String {
+        url.origin().ascii_serialization() + url.path()
     }
 
     pub(super) fn oauth(&self) -> Option<&Arc<ClientCredentials>> {
@@ -114,7 +108,7 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Http { url, .. } => f.write_str(&Self::public_url(url)),
+            Self::Http { url, .. } => f.write_str(&public_url(url)),
             Self::Stdio { command, .. } => write!(f, "`{command}`"),
         }
     }
