@@ -115,7 +115,8 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     assert outline(holder.client.responses.retrieve(known["response"])) == known["outline"]
     assert [hold["tool"] for hold in Threads(holder).show(known["chat"])["remembered"]] == ["lookup"]
     assert Threads(holder).show(known["fork"])["forked_from"]["thread_id"] == known["chat"]
-    assert ok(holder.http.get("/api/v1/audit"))["data"] == known["audit"]
+    for entry, recorded in zip(ok(holder.http.get("/api/v1/audit"))["data"], known["audit"], strict=True):
+        assert entry.items() >= recorded.items()
     assert_resumes(server, known["flow"], bank, team)
 
 

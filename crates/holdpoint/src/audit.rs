@@ -22,12 +22,13 @@ pub struct AuditEntry {
     /// Later entries have higher ids.
     pub id: i64,
     at: Time,
-    thread_id: ThreadId,
+    /// Null for an entry about a key or the store.
+    thread_id: Option<ThreadId>,
     /// For `reuse` and `revoke`, the hold whose approval was remembered.
     hold_id: Option<HoldId>,
     /// The hold's kind.
     kind: Option<String>,
-    /// A decision's action, or `expire`, `reuse`, `revoke`, `cancel`, `move`, `import` or `erase`.
+    /// A decision's action, or another of those that the filter `action` takes.
     action: String,
     /// Whether it is a vote that left its hold open.
     is_vote: bool,
@@ -35,10 +36,16 @@ pub struct AuditEntry {
     principal: Option<String>,
     /// The protocol that they used.
     via: Option<String>,
+    /// The key that they signed in with, if it was a key.
+    key_id: Option<String>,
+    /// Who made that key, unless the configuration declares it.
+    key_made_by: Option<String>,
     /// As `server/tool`.
     tool: Option<String>,
     /// The rule that held the call.
     rule: Option<String>,
+    /// What an entry without a thread is about. For `create_key` and `revoke_key`, it is the key.
+    detail: Option<Value>,
     /// Whether its thread has been erased, and its content with it.
     erased: bool,
     #[serde(flatten)]
@@ -70,7 +77,10 @@ impl Scope {
         }
         let mut entries = Vec::new();
         for (thread, rows) in by_thread {
-            let source = self.source(thread).await?;
+            let source = match thread {
+                Some(thread) => self.source(thread).await?,
+                None => Source::Row,
+            };
             entries.extend(rows.into_iter().map(|(number, row)| source.entry(number, row)));
         }
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
@@ -103,6 +113,8 @@ enum Source {
     Erased,
     /// It must not hide the entries of other threads.
     Damaged,
+    /// They have no thread.
+    Row,
 }
 
 struct Log {
@@ -115,19 +127,26 @@ struct Log {
 
 impl Source {
     fn entry(&self, id: i64, row: AuditRow) -> AuditEntry {
-        let content = if let Self::Log(log) = self { log.content(id, &row) } else { None };
+        let content = match self {
+            Self::Log(log) => log.content(id, &row),
+            Self::Row => Some(Content::default()),
+            Self::Erased | Self::Damaged => None,
+        };
         AuditEntry {
             id,
             at: Time::of(row.time),
-            thread_id: ThreadId(row.thread),
+            thread_id: row.thread.map(ThreadId),
             hold_id: row.hold.map(HoldId),
             kind: row.topic.kind,
             action: row.action,
             is_vote: row.is_vote,
             principal: row.principal,
             via: row.via,
+            key_id: row.key_id,
+            key_made_by: row.key_made_by,
             tool: row.topic.tool,
             rule: row.topic.rule,
+            detail: row.detail.and_then(|detail| serde_json::from_str(&detail).ok()),
             erased: content.is_none() && !matches!(self, Self::Damaged),
             content,
         }

@@ -64,7 +64,8 @@ impl Choice for Action {
     fn all() -> impl Iterator<Item = (&'static str, Self)> {
         let decisions = ["approve", "deny", "substitute", "revise", "answer", "retry", "abandon"];
         let others = ["expire", "reuse", "revoke", "cancel", "move", "import", "erase"];
-        decisions.into_iter().chain(others).map(|name| (name, Self(name)))
+        let without_thread = ["create_key", "revoke_key"];
+        decisions.into_iter().chain(others).chain(without_thread).map(|name| (name, Self(name)))
     }
 }
 

@@ -64,6 +64,7 @@ fn row(entry: &AuditEntry) -> Value {
     context! {
         ran => outline(&entry["arguments"]),
         asked => outline(asked),
+        detail => outline(&entry["detail"]),
         answer => context! {
             decision,
             changes => decision.get("arguments").map(|edited| values::changes(asked, edited)),

@@ -136,7 +136,7 @@ impl Keyring {
     /// Does nothing if there is no such session.
     pub async fn end_session(&self, secret: &str) -> Result<(), Fault> {
         let Some(row) = self.session(secret).await? else { return Ok(()) };
-        let removed = self.runtime.store.remove_key(&row.tenant, &row.id).await;
+        let removed = self.runtime.store.remove_key(&row.tenant, &row.id, None).await;
         note_change();
         match removed {
             Err(StoreError::Conflict) => Ok(()),
@@ -162,7 +162,7 @@ impl Keyring {
             expires_at: Some(Timestamp(time.0.saturating_add(lifetime))),
             body: serde_json::json!(basis).to_string(),
         };
-        Ok(self.runtime.store.add_key(row, time).await?)
+        Ok(self.runtime.store.add_key(row, time, None).await?)
     }
 
     fn declared(&self, is_wanted: impl Fn(Digest) -> bool) -> Option<Caller> {

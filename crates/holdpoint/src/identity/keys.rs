@@ -9,7 +9,7 @@ use super::names;
 use crate::Fault;
 use crate::api::time::Time;
 use crate::runtime::{Role, Scope, now};
-use crate::store::{KeyRow, Store, StoreError};
+use crate::store::{AuditRow, KeyRow, Store, StoreError};
 
 /// For each tenant, expired ones included.
 const MAX_KEYS: u32 = 1000;
@@ -88,7 +88,7 @@ impl Scope {
             expires_at,
             body: serde_json::json!(key).to_string(),
         };
-        let added = self.store.add_key(row, time).await;
+        let added = self.store.add_key(row, time, Some(self.key_entry(time, "create_key", &key))).await;
         note_change();
         added?;
         tracing::info!(key = key.id, principal = key.principal, by = key.created_by, "a key was made");
@@ -114,11 +114,12 @@ impl Scope {
                 "this is the last key with the role admin and no expiry; make another first".into(),
             ));
         }
-        match self.store.add_key(seal(), now()).await {
+        match self.store.add_key(seal(), now(), None).await {
             Ok(()) | Err(StoreError::Conflict) => {}
             Err(error) => return Err(error.into()),
         }
-        let removed = self.store.remove_key(self.tenant(), id).await;
+        let removed =
+            self.store.remove_key(self.tenant(), id, Some(self.key_entry(now(), "revoke_key", key))).await;
         note_change();
         match removed {
             Ok(()) => tracing::info!(key = id, by = self.author().principal, "a key was revoked"),
@@ -126,6 +127,10 @@ impl Scope {
             Err(error) => return Err(error.into()),
         }
         Ok(true)
+    }
+
+    fn key_entry(&self, time: Timestamp, action: &str, key: &ApiKey) -> AuditRow {
+        AuditRow::without_thread(time, action, Some(self.author()), Some(serde_json::json!(key)))
     }
 }
 

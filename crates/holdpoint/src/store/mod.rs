@@ -58,7 +58,7 @@ pub(crate) trait Store: Census + Keys + Outbox + inspect::Inspect + Send + Sync 
 
     async fn threads(&self, reach: &Reach, query: ThreadQuery) -> Result<Vec<ThreadId>, StoreError>;
 
-    /// Each row with its number.
+    /// The tenant's rows and those about the whole store, each with its number.
     async fn audit(&self, tenant: &str, query: AuditQuery) -> Result<Vec<(i64, AuditRow)>, StoreError>;
 
     /// Some of the threads that have a deadline at or before `time`, earliest first.
@@ -82,11 +82,11 @@ pub(crate) trait Store: Census + Keys + Outbox + inspect::Inspect + Send + Sync 
     }
 }
 
-/// API keys and console sessions.
+/// API keys and console sessions. An `entry` joins the tenant's audit trail if, and as, its change is made.
 #[async_trait]
 pub(crate) trait Keys {
     /// Also drops the sessions that have expired by `now`.
-    async fn add_key(&self, key: KeyRow, now: Timestamp) -> Result<(), StoreError>;
+    async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError>;
 
     /// The key or session whose secret has this digest, expired or not.
     async fn key(&self, digest: Digest) -> Result<Option<KeyRow>, StoreError>;
@@ -95,7 +95,7 @@ pub(crate) trait Keys {
     async fn keys(&self, tenant: Option<&str>, limit: u32) -> Result<Vec<KeyRow>, StoreError>;
 
     /// Removes a key with its sessions, or a session. It is a conflict if the tenant has none of this id.
-    async fn remove_key(&self, tenant: &str, id: &str) -> Result<(), StoreError>;
+    async fn remove_key(&self, tenant: &str, id: &str, entry: Option<AuditRow>) -> Result<(), StoreError>;
 }
 
 /// The notices that commits have left for webhooks.

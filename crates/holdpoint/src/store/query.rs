@@ -73,7 +73,7 @@ pub struct AuditQuery {
     pub thread: Option<ThreadId>,
     /// Only those about this hold.
     pub hold: Option<HoldId>,
-    /// Only what this principal did.
+    /// Only what this principal did. Rows of format 1 that spell an e-mail address in capitals match too.
     pub principal: Option<String>,
     /// Only those with this action.
     pub action: Option<String>,

@@ -3,6 +3,7 @@
 use holdpoint_core::{
     Author, Call, Event, Hold, HoldId, HoldStatus, Position, Record, Subject, Thread, ThreadId, Timestamp,
 };
+use serde_json::Value;
 
 /// What lists of holds filter and sort by. Only the status ever changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,18 +27,23 @@ pub(crate) struct Topic {
 /// Who did what and when, without the content. It stays when its thread is erased.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct AuditRow {
-    pub(crate) thread: ThreadId,
-    /// Of its record, or for an erasure the log's length.
+    pub(crate) thread: Option<ThreadId>,
+    /// Of its record, or for an erasure the log's length. Without a thread it is 0.
     pub(crate) position: Position,
     pub(crate) time: Timestamp,
-    /// A decision's action, or `expire`, `reuse`, `revoke`, `cancel`, `move`, `import` or `erase`.
+    /// A decision's action, or another that docs/audit.md lists.
     pub(crate) action: String,
     /// Whether it is a vote that left its hold open.
     pub(crate) is_vote: bool,
     pub(crate) principal: Option<String>,
     pub(crate) via: Option<String>,
+    /// The key that the principal signed in with.
+    pub(crate) key_id: Option<String>,
+    pub(crate) key_made_by: Option<String>,
     pub(crate) hold: Option<HoldId>,
     pub(crate) topic: Topic,
+    /// The content of an entry that has no thread to read it from, as JSON.
+    pub(crate) detail: Option<String>,
 }
 
 impl HoldRow {
@@ -96,9 +102,30 @@ impl AuditRow {
         action: &str,
         by: Option<&Author>,
     ) -> Self {
-        let (principal, via) = by.map(|by| (by.principal.clone(), by.via.name().into())).unzip();
-        let (action, topic) = (action.into(), Topic::default());
-        Self { thread, position, time, action, is_vote: false, principal, via, hold: None, topic }
+        Self { thread: Some(thread), position, ..Self::without_thread(time, action, by, None) }
+    }
+
+    /// An entry about something else, such as a key or the whole store. Its `detail` is never erased.
+    pub(crate) fn without_thread(
+        time: Timestamp,
+        action: &str,
+        by: Option<&Author>,
+        detail: Option<Value>,
+    ) -> Self {
+        Self {
+            thread: None,
+            position: 0,
+            time,
+            action: action.into(),
+            is_vote: false,
+            principal: by.map(|by| by.principal.clone()),
+            via: by.map(|by| by.via.name().into()),
+            key_id: None,
+            key_made_by: None,
+            hold: None,
+            topic: Topic::default(),
+            detail: detail.map(|detail| detail.to_string()),
+        }
     }
 }
 

@@ -132,6 +132,8 @@ async fn the_audit_trail_comes_back_unchanged_and_filtered() {
             is_vote: true,
             principal: Some(OWNER.into()),
             via: Some("api".into()),
+            key_id: Some("key_1".into()),
+            key_made_by: Some(OWNER.into()),
             hold: Some(log.open_hold().id),
             topic: topic("approval"),
             ..AuditRow::new(log.id(), 0, Timestamp(10), "approve", None)
@@ -152,7 +154,7 @@ async fn the_audit_trail_comes_back_unchanged_and_filtered() {
         assert_eq!(store.audit("another", all.clone()).await, Ok(Vec::new()));
         let newest = store.audit(TENANT, all.clone()).await.unwrap()[0].0;
         for query in [
-            AuditQuery { thread: Some(full.thread), ..all.clone() },
+            AuditQuery { thread: full.thread, ..all.clone() },
             AuditQuery { hold: full.hold, ..all.clone() },
             AuditQuery { principal: full.principal.clone(), ..all.clone() },
             AuditQuery { action: Some(full.action.clone()), ..all.clone() },

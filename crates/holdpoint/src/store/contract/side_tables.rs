@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use holdpoint_core::{Digest, Timestamp};
 
 use super::{Log, TENANT, with_store};
-use crate::store::{Commit, KeyRow, Notice, StoreError};
+use crate::store::{AuditQuery, AuditRow, Commit, KeyRow, Notice, StoreError};
 
 const WEBHOOK: &str = "ho\0ok";
 
@@ -31,17 +31,37 @@ async fn keys_are_found_listed_and_removed_with_their_sessions() {
         let (first, foreign) = (key("a\0"), KeyRow { tenant: "another".into(), ..key("b") });
         let session = session("c", &first, 10);
         for row in [&foreign, &first, &session] {
-            store.add_key(row.clone(), Timestamp(0)).await.unwrap();
+            store.add_key(row.clone(), Timestamp(0), None).await.unwrap();
         }
-        assert_eq!(store.add_key(first.clone(), Timestamp(0)).await, Err(StoreError::Conflict));
+        assert_eq!(store.add_key(first.clone(), Timestamp(0), None).await, Err(StoreError::Conflict));
         assert_eq!(store.key(session.digest).await, Ok(Some(session.clone())));
         assert_eq!(store.keys(None, 9).await, Ok(vec![first.clone(), foreign.clone()]));
         assert_eq!(store.keys(None, 1).await, Ok(vec![first.clone()]));
         assert_eq!(store.keys(Some(TENANT), 9).await, Ok(vec![first.clone()]));
 
-        assert_eq!(store.remove_key(TENANT, &foreign.id).await, Err(StoreError::Conflict));
-        store.remove_key(TENANT, &first.id).await.unwrap();
+        assert_eq!(store.remove_key(TENANT, &foreign.id, None).await, Err(StoreError::Conflict));
+        store.remove_key(TENANT, &first.id, None).await.unwrap();
         assert_eq!((store.key(first.digest).await, store.key(session.digest).await), (Ok(None), Ok(None)));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn only_a_change_that_is_made_to_a_key_is_audited() {
+    with_store(async |store| {
+        let entry = |action| AuditRow::without_thread(Timestamp(1), action, None, Some("a\0\\".into()));
+        for expected in [Ok(()), Err(StoreError::Conflict)] {
+            assert_eq!(store.add_key(key("a"), Timestamp(0), Some(entry("create_key"))).await, expected);
+        }
+        store.add_key(session("b", &key("a"), 10), Timestamp(0), None).await.unwrap();
+        for expected in [Ok(()), Err(StoreError::Conflict)] {
+            assert_eq!(store.remove_key(TENANT, "a", Some(entry("revoke_key"))).await, expected);
+        }
+
+        let all = AuditQuery { limit: 9, ..AuditQuery::default() };
+        let rows = store.audit(TENANT, all.clone()).await.unwrap().into_iter().map(|(_, row)| row);
+        assert_eq!(rows.collect::<Vec<_>>(), [entry("revoke_key"), entry("create_key")]);
+        assert_eq!(store.audit("another", all).await, Ok(Vec::new()));
     })
     .await;
 }
@@ -52,9 +72,9 @@ async fn a_new_key_sweeps_expired_sessions_but_not_expired_keys() {
         let expired = KeyRow { expires_at: Some(Timestamp(10)), ..key("a") };
         let rows = [session("b", &expired, 10), session("c", &expired, 11), expired];
         for row in &rows {
-            store.add_key(row.clone(), Timestamp(0)).await.unwrap();
+            store.add_key(row.clone(), Timestamp(0), None).await.unwrap();
         }
-        store.add_key(key("d"), Timestamp(10)).await.unwrap();
+        store.add_key(key("d"), Timestamp(10), None).await.unwrap();
         let kept =
             join_all(rows.iter().map(async |row| store.key(row.digest).await.unwrap().is_some())).await;
         assert_eq!(kept, [false, true, true]);

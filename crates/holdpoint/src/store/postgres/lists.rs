@@ -4,7 +4,7 @@ use holdpoint_core::{HoldId, ThreadId, Timestamp};
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::columns::{escape, escape_some, id, ids, number, optional_id, optional_text};
+use super::columns::{escape, escape_some, ids, number, optional_id, optional_text};
 use super::pool::Pool;
 use crate::store::rows::Topic;
 use crate::store::{AuditQuery, AuditRow, HoldOrder, HoldQuery, Reach, StoreError, ThreadQuery};
@@ -85,8 +85,10 @@ pub(super) async fn audit(
     tenant: &str,
     query: &AuditQuery,
 ) -> Result<Vec<(i64, AuditRow)>, StoreError> {
-    let sql = "SELECT * FROM audit WHERE tenant = $1 AND ($2 IS NULL OR thread = $2) AND ($3 IS NULL OR hold = $3)
-                   AND ($4 IS NULL OR principal = $4) AND ($5 IS NULL OR action = $5) AND ($6 IS NULL OR tool = $6)
+    let sql = "SELECT * FROM audit WHERE (tenant = $1 OR tenant IS NULL)
+                   AND ($2 IS NULL OR thread = $2) AND ($3 IS NULL OR hold = $3)
+                   AND ($4 IS NULL OR principal = $4 OR principal LIKE '%@%' AND lower(principal COLLATE \"C\") = $4)
+                   AND ($5 IS NULL OR action = $5) AND ($6 IS NULL OR tool = $6)
                    AND ($7 IS NULL OR rule = $7) AND ($8 IS NULL OR time >= $8) AND ($9 IS NULL OR time < $9)
                    AND ($10 IS NULL OR number < $10) ORDER BY number DESC LIMIT $11";
     let rows = pool
@@ -113,14 +115,17 @@ pub(super) async fn audit(
 fn read_entry(row: &Row) -> Result<AuditRow, StoreError> {
     let text = |column| optional_text(row, column);
     Ok(AuditRow {
-        thread: id(row, "thread")?,
+        thread: optional_id(row, "thread")?,
         position: number(row, "position")?,
         time: Timestamp(row.try_get("time")?),
         action: row.try_get("action")?,
         is_vote: row.try_get("is_vote")?,
         principal: text("principal")?,
         via: text("via")?,
+        key_id: text("key_id")?,
+        key_made_by: text("key_made_by")?,
         hold: optional_id(row, "hold")?,
         topic: Topic { kind: text("kind")?, tool: text("tool")?, rule: text("rule")? },
+        detail: text("detail")?,
     })
 }

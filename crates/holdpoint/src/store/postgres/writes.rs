@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::Postgres;
 use super::columns::{escape, escape_some};
 use crate::store::rows::Topic;
-use crate::store::{Commit, Epoch, Erasure, StoreError};
+use crate::store::{AuditRow, Commit, Epoch, Erasure, StoreError};
 
 impl Postgres {
     pub(super) async fn write_commit(&self, commit: &Commit) -> Result<Option<Epoch>, StoreError> {
@@ -57,19 +57,19 @@ impl Postgres {
     }
 
     pub(super) async fn write_erasure(&self, erasure: &Erasure) -> Result<(), StoreError> {
-        let (author, reach) = erasure.by.as_ref().map(|(author, reach)| (author, reach)).unzip();
+        let reach = erasure.by.as_ref().map(|(_, reach)| reach);
+        // Only the database knows the log's length, and puts it in.
+        let entry = erasure.audit_row(0).map(|row| audit_entry(&row).to_string());
         let rows = self
             .pool
             .query(
-                "SELECT erase($1, $2, $3, $4, $5, $6, $7)",
+                "SELECT erase($1, $2, $3, $4, $5::text::jsonb)",
                 &[
                     &erasure.thread.to_string(),
                     &erasure.expected.map(|position| position as i64),
                     &reach.map(|reach| escape(&reach.tenant)),
                     &reach.and_then(|reach| escape_some(&reach.owner)),
-                    &author.map(|author| escape(&author.principal)),
-                    &author.map(|author| author.via.name()),
-                    &erasure.time.0,
+                    &entry,
                 ],
             )
             .await
@@ -88,13 +88,6 @@ fn index_rows(commit: &Commit) -> String {
             json!({ "id": hold.id, "status": status, "agent": agent, "deadline": hold.deadline }),
         )
     });
-    let audit = commit.audit.iter().map(|row| {
-        let entry = json!({
-            "position": row.position, "time": row.time, "action": row.action, "is_vote": row.is_vote,
-            "principal": escape_some(&row.principal), "via": row.via, "hold": row.hold,
-        });
-        about(&row.topic, entry)
-    });
     let outbox = commit.notices.iter().map(|notice| {
         json!({
             "webhook": escape(&notice.webhook), "hold": notice.hold, "is_closing": notice.is_closing,
@@ -104,11 +97,22 @@ fn index_rows(commit: &Commit) -> String {
     let tables: [(&str, Vec<Value>); 4] = [
         ("names", commit.names.iter().map(|name| json!(name)).collect()),
         ("holds", holds.collect()),
-        ("audit", audit.collect()),
+        ("audit", commit.audit.iter().map(audit_entry).collect()),
         ("outbox", outbox.collect()),
     ];
     let filled = tables.into_iter().filter(|(_, rows)| !rows.is_empty());
     Value::Object(filled.map(|(table, rows)| (table.into(), rows.into())).collect::<Map<_, _>>()).to_string()
+}
+
+/// An element of the list that the function `add_to_audit` takes.
+pub(super) fn audit_entry(row: &AuditRow) -> Value {
+    let entry = json!({
+        "thread": row.thread, "position": row.position, "time": row.time, "action": row.action,
+        "is_vote": row.is_vote, "principal": escape_some(&row.principal), "via": row.via, "hold": row.hold,
+        "key_id": escape_some(&row.key_id), "key_made_by": escape_some(&row.key_made_by),
+        "detail": escape_some(&row.detail),
+    });
+    about(&row.topic, entry)
 }
 
 fn about(topic: &Topic, mut row: Value) -> Value {

@@ -19,7 +19,10 @@ pub(super) fn erase(db: &Connection, erasure: &Erasure) -> rusqlite::Result<bool
         return Ok(false);
     };
     db.execute("DELETE FROM threads WHERE id = ?", [&thread])?;
-    erasure.audit_row(position as Position).iter().try_for_each(|row| add_to_audit(db, &tenant, row))?;
+    erasure
+        .audit_row(position as Position)
+        .iter()
+        .try_for_each(|row| add_to_audit(db, Some(&tenant), row))?;
     hand_down(db, &thread, base, start)?;
     db.execute(
         "DELETE FROM definitions WHERE digest IN (SELECT digest FROM pins WHERE thread = ?1)

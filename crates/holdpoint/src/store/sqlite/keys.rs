@@ -2,21 +2,22 @@
 
 use async_trait::async_trait;
 use holdpoint_core::{Digest, Timestamp};
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::writer::Write;
+use super::writer::{Write, add_to_audit};
 use super::{Sqlite, parse_id};
-use crate::store::{KeyRow, Keys, StoreError};
+use crate::store::{AuditRow, KeyRow, Keys, StoreError};
 
 #[async_trait]
 impl Keys for Sqlite {
-    async fn add_key(&self, key: KeyRow, now: Timestamp) -> Result<(), StoreError> {
+    async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError> {
         self.write(Write::Other(Box::new(move |db| {
             db.execute("DELETE FROM keys WHERE is_session AND expires_at <= ?", [now.0])?;
             let (digest, expires_at) = (key.digest.to_string(), key.expires_at.map(|time| time.0));
             let values =
                 params![key.id, digest, key.tenant, key.is_session, key.parent, expires_at, key.body];
-            Ok(db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?, ?, ?, ?, ?)", values)? == 1)
+            let added = db.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+            audit_change(db, added, &key.tenant, entry.as_ref())
         })))
         .await
     }
@@ -35,11 +36,27 @@ impl Keys for Sqlite {
             .await
     }
 
-    async fn remove_key(&self, tenant: &str, id: &str) -> Result<(), StoreError> {
-        let key = [tenant.to_owned(), id.to_owned()];
+    async fn remove_key(&self, tenant: &str, id: &str, entry: Option<AuditRow>) -> Result<(), StoreError> {
+        let (tenant, id) = (tenant.to_owned(), id.to_owned());
         let sql = "DELETE FROM keys WHERE tenant = ?1 AND (id = ?2 OR parent = ?2)";
-        self.write(Write::Other(Box::new(move |db| Ok(db.execute(sql, key.each_ref())? > 0)))).await
+        self.write(Write::Other(Box::new(move |db| {
+            audit_change(db, db.execute(sql, [&tenant, &id])?, &tenant, entry.as_ref())
+        })))
+        .await
     }
+}
+
+/// Gives `false`, and adds no entry, if no row was changed.
+fn audit_change(
+    db: &Connection,
+    rows: usize,
+    tenant: &str,
+    entry: Option<&AuditRow>,
+) -> rusqlite::Result<bool> {
+    if let Some(entry) = entry.filter(|_| rows > 0) {
+        add_to_audit(db, Some(tenant), entry)?;
+    }
+    Ok(rows > 0)
 }
 
 fn read_key(row: &Row<'_>) -> rusqlite::Result<KeyRow> {

@@ -96,10 +96,10 @@ pub(super) fn audit(
     query: AuditQuery,
 ) -> rusqlite::Result<Vec<(i64, AuditRow)>> {
     let filter = Filter::default()
-        .with("tenant = ?", Some(tenant))
+        .with("(tenant = ? OR tenant IS NULL)", Some(tenant))
         .with("thread = ?", query.thread.map(|thread| thread.to_string()))
         .with("hold = ?", query.hold.map(|hold| hold.to_string()))
-        .with("principal = ?", query.principal)
+        .with("iif(instr(principal, '@'), lower(principal), principal) = ?", query.principal)
         .with("action = ?", query.action)
         .with("tool = ?", query.tool)
         .with("rule = ?", query.rule)
@@ -109,15 +109,18 @@ pub(super) fn audit(
     let mut select = db.prepare_cached(&filter.sql("* FROM audit", "number DESC", query.limit))?;
     let rows = select.query_map(params_from_iter(&filter.1), |row| {
         let entry = AuditRow {
-            thread: parse_id(row.get("thread")?)?,
+            thread: row.get::<_, Option<String>>("thread")?.map(parse_id).transpose()?,
             position: row.get::<_, i64>("position")? as Position,
             time: Timestamp(row.get("time")?),
             action: row.get("action")?,
             is_vote: row.get("is_vote")?,
             principal: row.get("principal")?,
             via: row.get("via")?,
+            key_id: row.get("key_id")?,
+            key_made_by: row.get("key_made_by")?,
             hold: row.get::<_, Option<String>>("hold")?.map(parse_id).transpose()?,
             topic: Topic { kind: row.get("kind")?, tool: row.get("tool")?, rule: row.get("rule")? },
+            detail: row.get("detail")?,
         };
         Ok((row.get("number")?, entry))
     })?;

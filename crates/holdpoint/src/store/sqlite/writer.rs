@@ -119,7 +119,7 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
             deadline
         ])?;
     }
-    commit.audit.iter().try_for_each(|row| add_to_audit(db, tenant, row))?;
+    commit.audit.iter().try_for_each(|row| add_to_audit(db, Some(tenant), row))?;
     for notice in &commit.notices {
         let (hold, position) = (notice.hold.to_string(), notice.position as i64);
         db.prepare_cached("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, 0, ?)")?.execute(params![
@@ -143,11 +143,12 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     Ok(true)
 }
 
-pub(super) fn add_to_audit(db: &Connection, tenant: &str, row: &AuditRow) -> rusqlite::Result<()> {
-    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
-        params![
+/// Without a tenant, the row is in every tenant's trail.
+pub(super) fn add_to_audit(db: &Connection, tenant: Option<&str>, row: &AuditRow) -> rusqlite::Result<()> {
+    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
             tenant,
-            row.thread.to_string(),
+            row.thread.map(|thread| thread.to_string()),
             row.position as i64,
             row.time.0,
             row.action,
@@ -158,8 +159,10 @@ pub(super) fn add_to_audit(db: &Connection, tenant: &str, row: &AuditRow) -> rus
             row.topic.kind,
             row.topic.tool,
             row.topic.rule,
-        ],
-    )?;
+            row.key_id,
+            row.key_made_by,
+            row.detail,
+        ])?;
     Ok(())
 }
 

@@ -51,3 +51,139 @@ BEGIN
     END;
     RETURN format('%s/%s/%s', _cluster, _timeline, (SELECT oid FROM pg_database WHERE datname = current_database()));
 END $$;
+
+ALTER TABLE audit
+    ALTER tenant DROP NOT NULL,
+    ALTER thread DROP NOT NULL,
+    ADD key_id text,
+    ADD key_made_by text,
+    ADD detail text;
+
+-- The one way into the audit trail. `_entries` is a list of objects that have the table's columns.
+CREATE FUNCTION add_to_audit(_tenant text, _entries jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO audit (
+        tenant, thread, position, time, action, is_vote, principal, via, hold, kind, tool, rule,
+        key_id, key_made_by, detail
+    )
+    SELECT _tenant, thread, new.position, new.time, action, is_vote, principal, via, hold, kind, tool, rule,
+        key_id, key_made_by, detail
+    FROM jsonb_populate_recordset(NULL::audit, _entries) new;
+END $$;
+
+-- Gives null for a conflict, the lease's epoch if `_node` has it afterwards, and otherwise 0.
+-- Only a thread's first commit has an `_owner`.
+CREATE OR REPLACE FUNCTION append(
+    _thread text, _tenant text, _owner text, _base text,
+    _expected bigint, _follows bigint, _position bigint, _time bigint,
+    _status text, _unstored boolean, _wake_at bigint, _format bigint, _body text,
+    _rows jsonb, _digests text[], _definitions text[], _pinned_at bigint[],
+    _node bigint, _epoch bigint, _lease_seconds float8
+) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    _runs  boolean     := _status = 'running';
+    _until timestamptz := clock_timestamp() + make_interval(secs => _lease_seconds);
+    _held  bigint;
+BEGIN
+    IF _base IS NOT NULL OR cardinality(_digests) > 0 THEN
+        PERFORM pg_advisory_xact_lock_shared(1213156420, 1);
+    END IF;
+    IF _owner IS NULL THEN
+        UPDATE threads SET
+            position = _position, status = _status, unstored = _unstored, updated_at = _time, wake_at = _wake_at,
+            holder = CASE WHEN _runs THEN coalesce(holder, _node) END,
+            epoch = CASE WHEN _runs THEN coalesce(epoch, nextval('epochs')) END,
+            leased_until = CASE WHEN NOT _runs THEN NULL WHEN holder != _node THEN leased_until ELSE _until END
+        WHERE id = _thread AND position = _expected AND updated_at = coalesce(_follows, updated_at)
+            AND (_epoch IS NULL OR epoch = _epoch)
+        RETURNING CASE WHEN holder = _node THEN epoch END INTO _held;
+    ELSE
+        IF _base IS NOT NULL THEN
+            PERFORM FROM threads WHERE id = _base AND position >= _expected;
+            IF NOT FOUND THEN
+                RETURN NULL;
+            END IF;
+        END IF;
+        INSERT INTO threads VALUES (
+            _thread, _tenant, _owner, _base, _expected, _position, _status, _unstored, _time, _wake_at, DEFAULT,
+            CASE WHEN _runs THEN _node END, CASE WHEN _runs THEN nextval('epochs') END, CASE WHEN _runs THEN _until END
+        ) ON CONFLICT DO NOTHING RETURNING epoch INTO _held;
+    END IF;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+
+    INSERT INTO records VALUES (_thread, _expected, _format, _body);
+    IF _rows ? 'names' THEN
+        INSERT INTO names SELECT _tenant, new, _thread FROM jsonb_array_elements_text(_rows -> 'names') new
+        ORDER BY new ON CONFLICT DO NOTHING;
+        PERFORM FROM jsonb_array_elements_text(_rows -> 'names') new
+        WHERE (SELECT thread FROM names WHERE tenant = _tenant AND name = new) != _thread;
+        IF FOUND THEN
+            RAISE unique_violation USING MESSAGE = 'another thread has the name';
+        END IF;
+    END IF;
+    IF _rows ? 'holds' THEN
+        INSERT INTO holds (id, tenant, thread, status, agent, kind, tool, rule, deadline)
+        SELECT id, _tenant, _thread, status, agent, kind, tool, rule, deadline
+        FROM jsonb_populate_recordset(NULL::holds, _rows -> 'holds')
+        ON CONFLICT (thread, id) DO UPDATE SET status = excluded.status;
+    END IF;
+    IF _rows ? 'audit' THEN
+        PERFORM add_to_audit(_tenant, _rows -> 'audit');
+    END IF;
+    IF _rows ? 'outbox' THEN
+        INSERT INTO outbox (webhook, hold, is_closing, position, attempts, due_at)
+        SELECT webhook, hold, is_closing, new.position, 0, _time
+        FROM jsonb_populate_recordset(NULL::outbox, _rows -> 'outbox') new;
+    END IF;
+    IF cardinality(_digests) > 0 THEN
+        INSERT INTO definitions SELECT * FROM unnest(_digests, _definitions) ON CONFLICT DO NOTHING;
+        INSERT INTO pins SELECT _thread, * FROM unnest(_digests, _pinned_at) ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN coalesce(_held, 0);
+END $$;
+
+DROP FUNCTION erase;
+
+-- Gives false if the thread is not as expected. Only an erasure that a person asked for has an `_entry`.
+CREATE FUNCTION erase(
+    _thread text, _expected bigint, _tenant text, _owner text, _entry jsonb
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _gone threads;
+    _heir threads;
+BEGIN
+    PERFORM pg_advisory_xact_lock(1213156420, 1);
+    DELETE FROM threads WHERE id = _thread AND position = coalesce(_expected, position)
+        AND tenant = coalesce(_tenant, tenant) AND owner = coalesce(_owner, owner)
+    RETURNING * INTO _gone;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    IF _entry IS NOT NULL THEN
+        PERFORM add_to_audit(_gone.tenant, jsonb_build_array(jsonb_set(_entry, '{position}', to_jsonb(_gone.position))));
+    END IF;
+
+    SELECT * INTO _heir FROM threads WHERE base = _thread ORDER BY start DESC LIMIT 1;
+    IF FOUND THEN
+        UPDATE records SET body = coalesce(first_records(body, _heir.start - position), body)
+        WHERE thread = _thread
+            AND position = (SELECT max(position) FROM records WHERE thread = _thread AND position < _heir.start);
+        UPDATE records SET thread = _heir.id WHERE thread = _thread AND position < _heir.start;
+        INSERT INTO pins SELECT _heir.id, digest, position FROM pins WHERE thread = _thread AND position < _heir.start
+        ON CONFLICT (thread, digest) DO UPDATE SET position = excluded.position;
+        UPDATE threads SET base = _gone.base, start = _gone.start WHERE id = _heir.id;
+        UPDATE threads SET base = _heir.id WHERE base = _thread;
+    END IF;
+
+    DELETE FROM definitions WHERE digest IN (
+        SELECT digest FROM pins own WHERE thread = _thread
+        AND (SELECT true FROM pins WHERE digest = own.digest AND thread != _thread LIMIT 1) IS NULL
+    );
+    DELETE FROM records WHERE thread = _thread;
+    DELETE FROM holds WHERE thread = _thread;
+    DELETE FROM names WHERE thread = _thread;
+    DELETE FROM pins WHERE thread = _thread;
+    RETURN true;
+END $$;

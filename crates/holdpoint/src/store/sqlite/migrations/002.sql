@@ -8,3 +8,27 @@ CREATE TABLE continuity (
     state    TEXT    NOT NULL
 ) STRICT;
 INSERT INTO continuity VALUES (NULL, 0, 0, '{}');
+
+-- An entry of the audit trail names the key that was used, and need not be about a thread. One that is not has
+-- its content in `detail`, as JSON. One without a tenant is about the whole store, and is in every tenant's trail.
+ALTER TABLE audit RENAME TO old_audit;
+CREATE TABLE audit (
+    number      INTEGER PRIMARY KEY,
+    tenant      TEXT,
+    thread      TEXT,
+    position    INTEGER NOT NULL,
+    time        INTEGER NOT NULL,
+    action      TEXT    NOT NULL,
+    is_vote     INTEGER NOT NULL,
+    principal   TEXT,
+    via         TEXT,
+    hold        TEXT,
+    kind        TEXT,
+    tool        TEXT,
+    rule        TEXT,
+    key_id      TEXT,
+    key_made_by TEXT,
+    detail      TEXT
+) STRICT;
+INSERT INTO audit SELECT *, NULL, NULL, NULL FROM old_audit;
+DROP TABLE old_audit;
