@@ -226,6 +226,13 @@ def test_a_call_is_explained_in_these_words(rules, session, shell, bank):
     assert shell.run(command) == printed
 
 
+@runs("rules.md", rules='name = "small"', command="check --strict")
+def test_the_example_rules_pass_a_strict_check(rules, command, shell, bank):
+    (shell.folder / "holdpoint.toml").write_text(f'{rules.aimed_at({})}\n[mcp.bank]\nurl = "{bank.url}"\n')
+
+    assert shell.run(command.aimed_at({})).endswith("0 errors, 0 warnings\n")
+
+
 @runs("notifications.md", toml="[webhooks.", notice='"hold.opened",\n')
 def test_a_notice_has_these_fields(toml, notice, serve, model, bank):
     with closing(Receiver().start()) as receiver:

@@ -1,5 +1,7 @@
 //! CEL expressions over JSON.
 
+mod analysis;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -16,6 +16,10 @@ pub(crate) struct Check {
     #[command(flatten)]
     settings: Settings,
 
+    /// Fail on warnings too
+    #[arg(long, conflicts_with = "call")]
+    strict: bool,
+
     /// Explain which rule a call to this tool would meet, without making it
     #[arg(long, value_name = "SERVER/TOOL", help_heading = "Explaining a call")]
     call: Option<String>,
@@ -60,11 +64,11 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    /// What to print, and whether it tells of an error.
+    /// What to print, and whether the check has failed.
     async fn report(&self, config: &Config) -> Result<(String, bool), String> {
         let Some(tool) = self.call.clone() else {
             let report = config.check().await;
-            return Ok((report.to_string(), report.has_errors()));
+            return Ok((report.to_string(), report.has_errors() || (self.strict && report.has_warnings())));
         };
         let Self { arguments, agent, caller, groups, tenant, .. } = self;
         let [arguments, agent, caller, tenant] = [arguments, agent, caller, tenant].map(String::clone);
@@ -82,7 +86,7 @@ pub(super) async fn run(check: &Check) -> Outcome {
     let config = settings.load()?;
     // Stdio servers are in process groups of their own, which Ctrl-C does not reach.
     let mut signals = StopSignals::catch()?;
-    let (report, has_errors) = tokio::select! {
+    let (report, has_failed) = tokio::select! {
         report = check.report(&config) => report?,
         () = signals.next() => return Err("the check was interrupted".into()),
     };
@@ -91,5 +95,5 @@ pub(super) async fn run(check: &Check) -> Outcome {
     {
         return Err(format!("cannot print the report: {error}").into());
     }
-    Ok(if has_errors { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

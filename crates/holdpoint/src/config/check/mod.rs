@@ -1,9 +1,11 @@
 //! Compares a configuration with the tools that its servers really have.
 
+mod conditions;
 mod explain;
 mod own_tools;
 mod patterns;
 mod report;
+mod schema_lookup;
 #[cfg(test)]
 mod tests;
 
@@ -82,6 +84,7 @@ impl Config {
         let inventory = Inventory(hosts.into_keys().zip(listings).collect());
         let mut findings = self.server_findings(&inventory);
         findings.extend(patterns::findings(self, &inventory));
+        findings.extend(conditions::findings(self, &inventory));
         findings.extend(own_tools::unmatched_delegates(self));
         if let Some(file) = &self.mentions.empty_file {
             let problem = format!("{file} sets nothing, so there are no rules");

@@ -64,6 +64,11 @@ impl CheckReport {
         self.count(Severity::Error) > 0
     }
 
+    /// Whether something else is amiss, such as an allowance with no lower bound, or a server that is down.
+    pub fn has_warnings(&self) -> bool {
+        self.count(Severity::Warning) > 0
+    }
+
     /// Emits one `tracing` event for each finding.
     pub fn log(&self) {
         for (severity, diagnostic) in &self.findings {
