@@ -20,6 +20,7 @@ mod console;
 mod decision;
 mod error;
 mod extract;
+mod filters;
 mod guard;
 mod limits;
 mod metrics;

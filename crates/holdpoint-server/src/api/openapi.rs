@@ -1,22 +1,27 @@
 //! Registers a route and its description in one step, so that there is never one without the other.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::Bytes;
+use axum::extract::{Request, State};
 use axum::handler::Handler;
 use axum::http::{Method, header};
-use axum::routing::{MethodFilter, get, on};
+use axum::middleware::map_request_with_state;
+use axum::routing::{MethodFilter, MethodRouter, get, on};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::App;
+use crate::{ApiError, App, filters};
 
 const PREFIX: &str = "/api/v1";
 const JSON: &str = "application/json";
 
 /// The routes so far, and the OpenAPI 3.1 description of them.
 pub(super) struct Api {
-    router: Router<App>,
+    /// Each with its path and its method, by which `paths` has its description.
+    routes: Vec<(String, String, MethodRouter<App>)>,
     paths: Value,
     /// A field that a request may leave out is always there in a reply, so each has its own schemas.
     requests: SchemaGenerator,
@@ -56,7 +61,7 @@ impl Api {
             settings.definitions_path = "/components/schemas".into();
         });
         Self {
-            router: Router::new(),
+            routes: Vec::new(),
             paths: json!({}),
             requests: settings.clone().for_deserialize().into_generator(),
             replies: settings.for_serialize().into_generator(),
@@ -73,12 +78,13 @@ impl Api {
     ) -> Operation<'_> {
         let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
         let full_path = format!("{PREFIX}{path}");
-        self.router = std::mem::take(&mut self.router).route(&full_path, on(filter, handler));
+        let method = method.as_str().to_ascii_lowercase();
+        self.routes.push((full_path.clone(), method.clone(), on(filter, handler)));
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         let parameters: Value = names
             .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }))
             .collect();
-        let json = &mut self.paths[full_path][method.as_str().to_ascii_lowercase()];
+        let json = &mut self.paths[full_path][method];
         *json = json!({ "operationId": id, "tags": [path.split('/').nth(1)], "parameters": parameters });
         Operation { json, requests: &mut self.requests, replies: &mut self.replies }
             .refusal(
@@ -89,6 +95,13 @@ impl Api {
     }
 
     pub(super) fn into_router(mut self) -> Router<App> {
+        let mut router = Router::new();
+        for (path, method, route) in self.routes {
+            let parameters = self.paths[&path][method]["parameters"].as_array().into_iter().flatten();
+            let in_query = parameters.filter(|parameter| parameter["in"] == "query");
+            let known = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.into())).collect();
+            router = router.route(&path, route.route_layer(map_request_with_state(known, check_query)));
+        }
         let mut schemas = self.replies.take_definitions(true);
         schemas.extend(self.requests.take_definitions(true));
         let bearer =
@@ -106,8 +119,15 @@ impl Api {
             "security": [{ "bearer": [] }, {}],
         });
         let document = Bytes::from(document.to_string());
-        self.router.route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, JSON)], document)))
+        router.route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, JSON)], document)))
     }
+}
+
+/// A route takes what its description lists, and nothing else.
+async fn check_query(State(known): State<Arc<[String]>>, request: Request) -> Result<Request, ApiError> {
+    filters::check(request.uri(), &known)?;
+    filters::check_values(request.uri())?;
+    Ok(request)
 }
 
 impl Operation<'_> {

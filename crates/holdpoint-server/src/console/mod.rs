@@ -24,23 +24,28 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
+use self::visit::taking;
 use crate::App;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
+const INBOX_FILTERS: &[&str] = &["status", "kind", "agent", "tool", "rule", "order", "after"];
+const AUDIT_FILTERS: &[&str] =
+    &["thread_id", "hold_id", "principal", "action", "tool", "rule", "from", "to", "after"];
+
 pub(crate) fn routes() -> Router<App> {
     Router::new()
-        .route("/", get(inbox::list))
-        .route("/holds/batch", get(holds::batch))
+        .route("/", get(inbox::list).layer(taking(INBOX_FILTERS)))
+        .route("/holds/batch", get(holds::batch).layer(taking(&["action", "holds"])))
         .route("/holds/{id}", get(holds::show))
         .route("/holds/{id}/card", get(holds::show_card))
         .route("/holds/{id}/preview", post(holds::preview))
-        .route("/threads", get(threads::list))
-        .route("/threads/{id}", get(threads::show))
-        .route("/chat", get(chat::show))
-        .route("/audit", get(audit::list))
+        .route("/threads", get(threads::list).layer(taking(&["status", "after"])))
+        .route("/threads/{id}", get(threads::show).layer(taking(&["turns"])))
+        .route("/chat", get(chat::show).layer(taking(&["agent", "thread"])))
+        .route("/audit", get(audit::list).layer(taking(AUDIT_FILTERS)))
         .route("/sign-in", get(sign_in::show))
         .route("/assets/{name}", get(assets::serve))
         .layer(middleware::map_response(confine))

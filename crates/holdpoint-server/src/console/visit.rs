@@ -1,5 +1,6 @@
 //! A signed-in person's request for a page.
 
+use axum::Extension;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
@@ -11,13 +12,22 @@ use url::form_urlencoded::{self, Serializer};
 use super::templates;
 use crate::access::{Reviewer, SignIn, caller};
 use crate::extract::Query;
-use crate::{ApiError, App};
+use crate::{ApiError, App, filters};
 
 /// How many rows a list shows at once.
 pub(super) const PAGE_SIZE: u32 = 25;
 
 /// What a handler has found for its template, or why it has not.
 pub(super) type Found = Result<Value, ApiError>;
+
+/// The keys that a page takes in its query string.
+#[derive(Clone)]
+pub(super) struct Parameters(&'static [&'static str]);
+
+/// Has a page refuse any other key, and one that is repeated.
+pub(super) fn taking(keys: &'static [&'static str]) -> Extension<Parameters> {
+    Extension(Parameters(keys))
+}
 
 pub(super) struct Visit {
     pub(super) app: Scope,
@@ -45,7 +55,8 @@ impl FromRequestParts<App> for Visit {
             csrf_token => sign_in.csrf_token,
         };
         let shell = context! { viewer };
-        match Reviewer::from_request_parts(parts, app).await {
+        let checked = parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&uri, known));
+        match checked.and(Reviewer::from_request_parts(parts, app).await) {
             Ok(Reviewer(app)) => Ok(Self { app, uri, shell }),
             Err(error) => Err(error_page(error, shell)),
         }
