@@ -18,5 +18,6 @@ VOLUME /holdpoint/holdpoint-data
 # Beyond loopback it starts only with keys or OIDC, so mount a holdpoint.toml here that sets them up.
 ENV HOLDPOINT_LISTEN=0.0.0.0:8321
 EXPOSE 8321
+# A stop waits for calls in flight, and Docker kills after 10 s, so run it with `--stop-timeout 330`.
 ENTRYPOINT ["holdpoint"]
 CMD ["serve"]

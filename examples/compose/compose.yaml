@@ -30,8 +30,8 @@ services:
     # Reaps what stdio MCP servers leave behind.
     init: true
     restart: unless-stopped
-    # Longer than a node takes to drain.
-    stop_grace_period: 60s
+    # A stop waits for calls in flight, so this must be longer than the longest tool timeout: 5m by default.
+    stop_grace_period: 5m30s
     depends_on:
       postgres: { condition: service_healthy }
 

@@ -19,9 +19,9 @@ from harness import config
 from harness.app import refused
 from harness.items import approval_requests, approve_all, hold_id, outline
 from harness.ports import reserve_port
-from harness.replies import after, call, calls
+from harness.replies import call, calls
 from harness.server import BINARY, Holdpoint, environment, run_holdpoint
-from harness.waiting import PATIENCE, Gate, eventually, in_background
+from harness.waiting import PATIENCE, eventually
 
 ANY_PORT = "127.0.0.1:0"
 
@@ -434,67 +434,3 @@ def test_a_signal_does_not_wait_for_a_server_that_never_answers(unstarted, child
 
     assert unstarted.process.wait(PATIENCE) == status
     eventually(children.all_ended, "the child to end")
-
-
-@pytest.fixture
-def stopping(serve, model, bank):
-    """A server that got SIGTERM in the middle of a call, and the request that waits for that call."""
-    server = serve(config.agent(bank.over_http()))
-    request = in_background(resume, server, pause(server, model, "slow_pay"))
-    bank.gate.wait_until_reached()
-    server.process.terminate()
-    eventually(lambda: not is_listening(server.address), "the port to close")
-    return server, request
-
-
-def test_an_open_request_finishes_before_it_ends(stopping, bank):
-    server, request = stopping
-    bank.gate.open()
-
-    assert outline(request.result(PATIENCE)) == ["completed slow_pay ann", "say Done."]
-    assert server.process.wait(PATIENCE) == 0
-
-
-def test_a_second_signal_ends_the_wait_and_the_call_is_not_sent_again(stopping, bank):
-    server, _ = stopping
-    server.process.terminate()
-
-    assert server.process.wait(PATIENCE) == 0
-    server.restart()
-    assert "did not finish in time" not in server.stderr
-    assert server.wait_for_hold("unknown_outcome")["tool"] == "slow_pay"
-    assert bank.ledger == ["slow_pay ann"]
-
-
-def test_a_call_that_no_request_waits_for_is_heard_out(serve, model, bank):
-    server = serve(config.agent(bank.over_http()))
-    paused = pause(server, model, "slow_pay")
-    server.decide(approval_requests(paused)[0].id, "approve")
-    bank.gate.wait_until_reached()
-    server.process.terminate()
-    eventually(lambda: not is_listening(server.address), "the port to close")
-
-    bank.gate.open()
-
-    assert server.process.wait(PATIENCE) == 0
-    server.restart()
-    assert outline(resume(server, paused)) == ["completed slow_pay ann", "say Done."]
-    assert bank.ledger == ["slow_pay ann"]
-
-
-def test_no_call_is_sent_once_it_is_stopping(serve, model, bank):
-    server = serve(config.agent(bank.over_http()), config.rule("bank/pay", "allow"))
-    gate = Gate()
-    model.script(after(gate, calls(call("pay", to="ann"))))
-    in_background(server.client.responses.create, model="default", input="Pay.")
-    gate.wait_until_reached()
-    server.process.terminate()
-    eventually(lambda: not is_listening(server.address), "the port to close")
-
-    gate.open()
-
-    assert server.process.wait(PATIENCE) == 0
-    assert bank.ledger == []
-    server.restart()
-    model.wait_for_requests(2)
-    assert bank.ledger == ["pay ann"]

@@ -1,4 +1,4 @@
-//! Requests to stop: SIGINT and SIGTERM, or their like on Windows.
+//! Requests to stop: SIGINT and SIGTERM, or their like on Windows. SIGHUP is not one.
 
 use std::io;
 
@@ -28,4 +28,18 @@ impl StopSignals {
             _ = self.terminate.recv() => {}
         }
     }
+}
+
+/// A terminal that closes sends SIGHUP, and so do tools that rotate logs. By default it ends a process at once.
+pub(crate) fn survive_hangups() -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        let mut hangups = signal(SignalKind::hangup())?;
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                tracing::info!("SIGHUP is ignored: to change the configuration, restart the server");
+            }
+        });
+    }
+    Ok(())
 }

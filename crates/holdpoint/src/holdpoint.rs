@@ -36,17 +36,23 @@ impl Holdpoint {
         Self { runtime: self.runtime.unchecked_scope(tenant.into(), self.runtime.author().clone(), true) }
     }
 
-    /// Sends no more calls, and returns once those in flight have their results recorded.
+    /// Starts no more turns and sends no more calls, and returns once nothing is under way.
     ///
-    /// Await it, under a timeout, before [`close`](Self::close), and a restart causes no unknown outcomes.
+    /// Await it before [`close`](Self::close) to let models finish their replies too. Holds can still be decided.
     pub async fn drain(&self) {
         self.runtime.drain().await;
+    }
+
+    /// Waits for the calls in flight, each until its own timeout, and then does as [`close_now`](Self::close_now).
+    pub async fn close(&self) {
+        self.runtime.finish_calls().await;
+        self.close_now().await;
     }
 
     /// Stops all work, ends the MCP servers that it started, and lets go of the store.
     ///
     /// Threads carry on at another node, or when the store is next opened. A call in flight gets an unknown outcome.
-    pub async fn close(&self) {
+    pub async fn close_now(&self) {
         self.runtime.close().await;
     }
 

@@ -50,6 +50,11 @@ pub fn notice_period(config: &Config) -> Duration {
     config.node.notice_period
 }
 
+/// How long a server that is stopping gives its open requests, once no call is in flight.
+pub fn request_period(config: &Config) -> Duration {
+    config.node.request_period
+}
+
 /// A decision as the wire spells it.
 pub fn show_decision(decision: &holdpoint_core::Decision) -> Decision {
     Decision::of(decision)

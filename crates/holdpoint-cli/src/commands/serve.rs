@@ -3,17 +3,23 @@
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use holdpoint::{Holdpoint, internal};
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
 
 use super::Outcome;
 use crate::listener;
 use crate::settings::Settings;
-use crate::signals::StopSignals;
+use crate::signals::{StopSignals, survive_hangups};
+
+/// How long the requests that a stop has cut short get to send their errors.
+const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(settings: &Settings) -> Outcome {
+    survive_hangups()?;
     let config = settings.load()?;
     let limits = internal::limits(&config);
     listener::raise_file_limit(limits);
@@ -22,6 +28,7 @@ pub(super) async fn run(settings: &Settings) -> Outcome {
     let address = listener.local_addr()?;
     let mut signals = StopSignals::catch()?;
     let (notice, grace) = (internal::notice_period(&config), config.grace_period());
+    let request_period = internal::request_period(&config);
     let holdpoint = tokio::select! {
         opened = Holdpoint::open(config) => opened?,
         () = signals.next() => return Ok(ExitCode::SUCCESS),
@@ -34,34 +41,39 @@ pub(super) async fn run(settings: &Settings) -> Outcome {
         async move { holdpoint.check().await.log() }
     });
 
-    let (stop, stopped) = oneshot::channel::<()>();
+    let runtime = internal::runtime(holdpoint.clone());
     let router = holdpoint_server::router(holdpoint.clone());
-    let server = tokio::spawn(listener::serve(listener, router, limits.head_timeout, stopped));
+    let calls_ended = {
+        let runtime = runtime.clone();
+        async move { runtime.stopping().await }
+    };
+    let server = tokio::spawn(listener::serve(listener, router, limits.head_timeout, calls_ended));
+    let server = server.map(drop).shared();
 
     signals.next().await;
     check.abort();
     let finish = async {
         if !notice.is_zero() {
-            internal::runtime(holdpoint.clone()).give_notice();
-            tracing::info!("stopping: /readyz says so for {notice:?} before the port closes");
-            tokio::time::sleep(notice).await;
+            runtime.give_notice();
+            tracing::info!("stopping: /readyz says so for {notice:?} before new turns are refused");
+            sleep(notice).await;
         }
-        let close_port = async {
-            tracing::info!(
-                "stopping: calls and open requests have {grace:?} to finish, or until a second signal"
-            );
-            drop(stop);
-            server.await
+        let requests = async {
+            tracing::info!("stopping: waiting for calls in flight to finish, or for a second signal");
+            server.clone().await;
         };
-        // In this order, so that no call is started once the log or the port shows that it is stopping.
-        tokio::join!(biased; holdpoint.drain(), close_port)
+        // In this order, so that no call is started once the log shows that it is stopping.
+        tokio::join!(biased; holdpoint.drain(), requests)
     };
+    let out_of_time = timeout(notice + grace, runtime.stopping().then(|()| sleep(request_period)));
     tokio::select! {
         _ = finish => {}
-        () = tokio::time::sleep(notice + grace) => tracing::warn!("some calls or requests did not finish in time"),
+        _ = out_of_time => tracing::warn!("some calls or requests did not finish in time"),
         () = signals.next() => {}
     }
-    holdpoint.close().await;
+    holdpoint.close_now().await;
+    // A client that only saw its connection break would send its request again.
+    let _ = timeout(LAST_REPLIES, server).await;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -98,7 +98,7 @@ impl Config {
         self.listen
     }
 
-    /// How long a server that is told to stop gives its calls and open requests to finish.
+    /// The longest that a stop may take. By default it is a day, so each call has until its own timeout.
     pub fn grace_period(&self) -> Duration {
         self.node.grace_period
     }

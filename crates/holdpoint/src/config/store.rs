@@ -9,7 +9,10 @@ use super::{ConfigBuilder, Environment, values};
 use crate::store::{Location, Sharing};
 
 const DEFAULT_STORE: &str = "holdpoint-data/holdpoint.db";
-const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(10);
+const LONGEST_DURATION: Duration = Duration::from_hours(24);
+
+/// A model's reply that is cut short is asked for again, so it is not worth a long wait with the port closed.
+const DEFAULT_REQUEST_PERIOD: Duration = Duration::from_secs(10);
 
 /// For a shared store. With SQLite there is no other node that requests could go to.
 const DEFAULT_NOTICE_PERIOD: Duration = Duration::from_secs(2);
@@ -19,7 +22,10 @@ const DEFAULT_NOTICE_PERIOD: Duration = Duration::from_secs(2);
 pub(crate) struct NodeSettings {
     pub(crate) sharing: Sharing,
     pub(crate) notice_period: Duration,
+    /// The limit on a whole stop, after the notice.
     pub(crate) grace_period: Duration,
+    /// How long open requests get once no call is in flight.
+    pub(crate) request_period: Duration,
 }
 
 pub(super) fn read(
@@ -59,13 +65,14 @@ pub(super) fn read_node(root: &Table<'_>, store: &Location) -> Result<NodeSettin
         notice_period: table
             .optional("notice_period", |entry| entry.parse(notice))?
             .unwrap_or(default_notice),
-        grace_period: duration("grace_period", DEFAULT_GRACE_PERIOD)?,
+        grace_period: duration("grace_period", LONGEST_DURATION)?,
+        request_period: duration("grace_period", DEFAULT_REQUEST_PERIOD)?,
     })
 }
 
 fn bounded_duration(text: &str) -> Result<Duration, Diagnostic> {
     let duration = values::duration(text)?;
-    if (Duration::from_secs(1)..=Duration::from_hours(24)).contains(&duration) {
+    if (Duration::from_secs(1)..=LONGEST_DURATION).contains(&duration) {
         return Ok(duration);
     }
     Err(Diagnostic::new("this duration is out of range", r#"write one from "1s" to "24h""#))

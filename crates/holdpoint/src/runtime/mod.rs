@@ -15,15 +15,14 @@ mod retention;
 mod runs;
 mod scope;
 mod sessions;
+mod stop;
 mod work;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use holdpoint_core::{Entropy, Record, Thread, ThreadId, Timestamp};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 
 pub use self::changes::HoldChanges;
 use self::definitions::Recent;
@@ -33,6 +32,7 @@ use self::mailbox::Mailboxes;
 pub use self::mailbox::Plan;
 pub use self::scope::{Caller, DEFAULT_TENANT, Purpose, Role, Scope};
 pub use self::sessions::Imported;
+use self::stop::Stop;
 use crate::catalog::Catalog;
 use crate::limits::Limits;
 use crate::notify::{self, Notifier};
@@ -53,10 +53,7 @@ pub struct Runtime {
     recent: Recent,
     mailboxes: Mailboxes,
     leases: Leases,
-    /// Each actor holds a receiver, so that closing can wait for the last.
-    actors: watch::Sender<()>,
-    is_leaving: AtomicBool,
-    is_draining: watch::Sender<bool>,
+    stop: Stop,
 }
 
 impl Runtime {
@@ -77,9 +74,7 @@ impl Runtime {
             recent: Recent::new(),
             mailboxes: Mailboxes::new(),
             leases: Leases::default(),
-            actors: watch::Sender::new(()),
-            is_leaving: AtomicBool::new(false),
-            is_draining: watch::Sender::new(false),
+            stop: Stop::default(),
         });
         match runtime.store.cluster() {
             Some(cluster) => cluster::join(&runtime, cluster),
@@ -111,49 +106,11 @@ impl Runtime {
         &self.catalog
     }
 
-    /// Fails while the store does not take writes, and once the process has begun to stop.
-    pub async fn check_ready(&self) -> Result<(), Fault> {
-        if self.is_leaving.load(Relaxed) || self.is_draining() {
-            return Err(Fault::Closed);
-        }
-        Ok(self.store.check().await?)
-    }
-
-    /// Says from now on that it is not ready, and otherwise works as before.
-    pub fn give_notice(&self) {
-        self.is_leaving.store(true, Relaxed);
-    }
-
-    /// Sends no more calls, and returns once no thread has anything under way.
-    pub(crate) async fn drain(&self) {
-        self.is_draining.send_replace(true);
-        self.actors.closed().await;
-    }
-
-    fn is_draining(&self) -> bool {
-        *self.is_draining.borrow()
-    }
-
-    /// Returns once the process has begun to stop, when a stream that has no end of its own should end.
-    pub async fn stopping(&self) {
-        let _ = self.is_draining.subscribe().wait_for(|is_draining| *is_draining).await;
-    }
-
     /// A thread as the store has it, whoever owns it.
     pub(crate) async fn read_log(&self, id: ThreadId) -> Result<(Vec<Arc<Record>>, Thread), Fault> {
         let log = crate::store::load(&*self.store, id).await?;
         let thread = replay(id, &log)?;
         Ok((log, thread))
-    }
-
-    pub(crate) async fn close(&self) {
-        // Actors first, or they would take the closing of their servers for an outage.
-        self.is_draining.send_replace(true);
-        self.mailboxes.close();
-        self.actors.closed().await;
-        self.catalog.close().await;
-        self.store.close().await;
-        self.telemetry.close().await;
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{CallId, Command, Definitions, Effect, Event, Record, RunId, Thread};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
@@ -36,12 +37,14 @@ pub(super) struct Work {
     /// The last of those runs.
     lender: Option<RunId>,
     last_sent: Option<Instant>,
+    /// Makes a stop wait, while a call is in flight or may be about to be.
+    in_flight: Option<watch::Receiver<()>>,
 }
 
 impl Work {
     pub(super) fn new(runtime: Arc<Runtime>, feed: Feed) -> Self {
-        let (tasks, under_way, reports, cleared, servers) = Default::default();
-        Self { runtime, feed, tasks, under_way, reports, cleared, servers, lender: None, last_sent: None }
+        let (tasks, under_way, reports, cleared, servers, lender, last_sent, in_flight) = Default::default();
+        Self { runtime, feed, tasks, under_way, reports, cleared, servers, lender, last_sent, in_flight }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -97,6 +100,8 @@ impl Work {
     /// Takes the reports of the tasks that have finished.
     pub(super) fn gather(&mut self) {
         self.reports.extend(std::iter::from_fn(|| self.tasks.try_join_next()).filter_map(Result::ok));
+        // Before the check, so that a stop either waits for this step's dispatches or prevents them.
+        self.in_flight.get_or_insert_with(|| self.runtime.stop.calls.subscribe());
         if self.runtime.is_draining() {
             self.discard_dispatches();
         }
@@ -180,6 +185,13 @@ impl Work {
             self.cleared.clear();
             self.servers.clear();
         }
+        if !self.awaits_a_result() {
+            self.in_flight = None;
+        }
+    }
+
+    fn awaits_a_result(&self) -> bool {
+        self.under_way.keys().any(|effect| matches!(effect, Effect::AwaitResult { .. }))
     }
 
     /// Gives up all that needs the lease. The calls that were sent are still heard out.
@@ -204,6 +216,9 @@ impl Work {
     pub(super) fn discard_dispatches(&mut self) {
         for (effect, _) in self.reports.extract_if(.., |(effect, _)| matches!(effect, Effect::Prepare(_))) {
             self.under_way.remove(&effect);
+        }
+        if self.cleared.is_empty() && !self.awaits_a_result() {
+            self.in_flight = None;
         }
     }
 

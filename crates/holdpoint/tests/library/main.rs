@@ -10,5 +10,6 @@ mod people;
 mod process;
 mod serving;
 mod sessions;
+mod stopping;
 mod tools;
 mod workflows;

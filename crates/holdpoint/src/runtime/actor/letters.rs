@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use holdpoint_core::{Anchor, Command, Position, Receipt, Record, RunId, Thread};
+use holdpoint_core::{Anchor, Command, Event, Position, Receipt, Record, RunId, Thread};
 
 use super::{Actor, handle, reporter};
 use crate::Fault;
@@ -42,6 +42,10 @@ impl Actor {
             if let Command::Submit(submission) = &command {
                 self.definitions.extend(submission.setup.iter().map(|setup| (setup.digest(), setup.clone())));
             }
+            if self.runtime.is_draining() && self.is_new_work(thread, &command) {
+                outcomes.push(Outcome { receipt: Err(Fault::Closed), records: 0..0, can_wait: false });
+                continue;
+            }
             let can_wait = can_wait(&command);
             let receipt = handle(&self.runtime, &self.definitions, thread, command).map(|handled| {
                 records.extend(handled.records);
@@ -51,6 +55,16 @@ impl Actor {
             outcomes.push(Outcome { receipt, records, can_wait });
         }
         outcomes
+    }
+
+    /// Whether a command starts a turn and decides nothing. Only the core can tell, so it is tried on a copy.
+    fn is_new_work(&self, thread: &Thread, command: &Command) -> bool {
+        let Command::Submit(_) = command else { return false };
+        handle(&self.runtime, &self.definitions, &mut thread.clone(), command.clone()).is_ok_and(|handled| {
+            let mut events = handled.records.iter().map(|record| &record.event);
+            events.clone().any(|event| matches!(event, Event::TurnStarted { .. }))
+                && !events.any(|event| matches!(event, Event::HoldDecided { .. } | Event::VoteCast { .. }))
+        })
     }
 
     /// The dispatches that can join the letters' commit.

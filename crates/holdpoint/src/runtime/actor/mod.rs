@@ -84,7 +84,7 @@ impl Actor {
             feed,
             place: None,
             retry: None,
-            _is_running: runtime.actors.subscribe(),
+            _is_running: runtime.stop.actors.subscribe(),
             runtime,
         }
     }
