@@ -70,10 +70,18 @@ def test_an_answer_counts_although_its_message_needs_a_server_that_is_down(tab, 
     assert (run.ending, run.all("CUSTOM")[0]["name"]) == ("success", "holdpoint.message_refused")
 
 
-def test_a_message_that_the_provider_refuses_makes_way_for_the_next(tab, model):
-    model.script(fails(400, "filtered"))
+def test_a_message_that_the_provider_refuses_stays_until_the_user_edits_it(tab, model):
+    model.script(fails(400, "credit balance is too low"), fails(400, "filtered"))
     tab.say("Something awful.", fails=True)
 
-    tab.say("Something nice.")
+    tab.say("Topped up, go on.", fails=True)
+    assert model.requests[-1].transcript == ["user: Something awful.", "user: Topped up, go on."]
+    standing = tab.connect().events[-1]["metadata"]["holdpoint"]
+    assert (standing["failure"]["code"], "filtered" in standing["failure"]["message"]) == (
+        "model_failed",
+        True,
+    )
 
+    tab.messages = [tab.messages[0] | {"content": "Something nice."}]
+    tab.run()
     assert model.requests[-1].transcript == ["user: Something nice."]

@@ -118,7 +118,7 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
     api("getCheckpoint", id=plan["thread_id"], position=str(first))
     api("forkThread", 201, {"checkpoint": first}, id=plan["thread_id"])
     assert any(each["forked_from"] for each in api("listThreads", status="waiting")["data"])
-    api("cancelThread", id=thread)
+    api("cancelThread", 200, {"turn": 1}, id=thread)
     api("importThread", 200, api("exportThread", id=thread))
     export = api("moveThread", 200, {"to": "elsewhere"}, id=plan["thread_id"])
     api("eraseThread", id=plan["thread_id"])

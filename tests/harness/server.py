@@ -158,8 +158,8 @@ class Holdpoint:
     def decide(self, hold_id: str, action: str, **fields) -> httpx2.Response:
         return self.http.post(f"/api/v1/holds/{hold_id}/decision", json={"action": action, **fields})
 
-    def cancel(self, thread_id: str) -> httpx2.Response:
-        return self.http.post(f"/api/v1/threads/{thread_id}/cancel")
+    def cancel(self, thread_id: str, **body) -> httpx2.Response:
+        return self.http.post(f"/api/v1/threads/{thread_id}/cancel", json=body or None)
 
     def stored_bytes(self) -> bytes:
         """The store as it is on the disk, write-ahead log included. Of a database, its rows."""

@@ -21,9 +21,14 @@ pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError>
 
 /// Insists on JSON, so that a client's automatic "unknown tool" is never taken for a person's answer.
 pub(crate) fn read_text(text: &str, at: impl Display) -> Result<Decision, ApiError> {
+    read(&parse_text(text, &at)?, at)
+}
+
+/// The object that `text` spells, with every digit of its integers.
+pub(crate) fn parse_text(text: &str, at: impl Display) -> Result<Value, ApiError> {
     check_integers(text, &at)?;
     match serde_json::from_str(text) {
-        Ok(body @ Value::Object(_)) if !is_too_deep(&body) => read(&body, at),
+        Ok(body @ Value::Object(_)) if !is_too_deep(&body) => Ok(body),
         _ => Err(ApiError::invalid(at, r#"expected a decision as JSON, such as {"action": "approve"}"#)),
     }
 }
@@ -33,11 +38,11 @@ pub(crate) fn schema(subject: &Subject) -> Value {
     let text = json!({ "type": "string" });
     let mut properties = match subject {
         Subject::Approval { .. } => {
-            json!({ "arguments": { "type": "object" }, "remember": { "type": "boolean" }, "reason": text, "value": {} })
+            json!({ "arguments": { "type": "object" }, "remember": { "type": "boolean" }, "reason": text, "value": {}, "error": text })
         }
         Subject::PlanReview => json!({ "feedback": text, "reason": text }),
         Subject::Question { schema, .. } => json!({ "value": embed(schema.json(), "value"), "reason": text }),
-        Subject::UnknownOutcome { .. } => json!({ "value": {} }),
+        Subject::UnknownOutcome { .. } => json!({ "value": {}, "error": text }),
     };
     properties["action"] = json!({ "type": "string", "enum": subject.actions() });
     json!({ "type": "object", "properties": properties, "required": ["action"] })

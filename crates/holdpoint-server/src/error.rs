@@ -114,6 +114,8 @@ impl From<&Refusal> for ApiError {
             Refusal::AlreadyDecided { .. } => conflict("already_decided"),
             Refusal::HoldCancelled(_) => conflict("hold_cancelled"),
             Refusal::HoldExpired(_) => conflict("hold_expired"),
+            Refusal::TurnEnded(_) => conflict("turn_ended"),
+            Refusal::UnknownTurn(_) => Self::invalid("turn", refusal),
             Refusal::EditPending { .. } => conflict("edit_pending"),
             Refusal::NotEntitled { .. } => Self::new(StatusCode::FORBIDDEN, refusal).code("not_an_approver"),
             Refusal::CannotRemember => Self::invalid("remember", refusal),

@@ -56,6 +56,7 @@ impl Error {
                 Refusal::AlreadyDecided { .. }
                 | Refusal::HoldCancelled(_)
                 | Refusal::HoldExpired(_)
+                | Refusal::TurnEnded(_)
                 | Refusal::EditPending { .. }
                 | Refusal::AlreadySettled(_)
                 | Refusal::Unanswered { .. }

@@ -31,6 +31,7 @@ pub(crate) fn sheet(hold: &Value) -> Sheet {
     let decision = if hold["decision"].is_null() { &hold["votes"][0]["decision"] } else { &hold["decision"] };
     add_json(&mut sheet, "Edited arguments, which replace those above", &decision["arguments"]);
     add_json(&mut sheet, "Value given", &decision["value"]);
+    sheet.quote("Error given", words(&decision["error"]));
     sheet.quote("Reason given", words(&decision["reason"]));
     sheet.quote("Feedback given", words(&decision["feedback"]));
     sheet
@@ -113,6 +114,7 @@ pub(crate) fn standing(hold: &Value) -> String {
         (Some("approve"), _) if decision["remember"] == true => "approved and remembered",
         (Some("approve"), _) => "approved",
         (Some("deny"), _) => "denied",
+        (Some("substitute"), _) if decision.get("error").is_some() => "recorded as failed",
         (Some("substitute"), _) => "substituted",
         (Some("revise"), _) => "sent back",
         (Some("answer"), _) => "answered",

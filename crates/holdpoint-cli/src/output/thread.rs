@@ -14,6 +14,7 @@ pub(crate) fn sheet(thread: &Value) -> Sheet {
     let mut sheet = Sheet::default();
     sheet.fact("Thread", plain(&thread["id"]));
     sheet.fact("Status", plain(&thread["status"]));
+    sheet.fact("Turn", plain(&thread["turn"]));
     sheet.fact("Agent", plain(&thread["agent"]));
     sheet.fact("Owner", plain(&thread["owner"]));
     sheet.fact("Alias", plain(&thread["alias"]));

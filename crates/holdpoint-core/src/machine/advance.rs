@@ -66,6 +66,7 @@ fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<
         (Decision::Answer { value }, _) => Outcome::Answered { value: value.clone() },
         (Decision::Deny { reason }, _) => Outcome::Denied { reason: reason.clone() },
         (Decision::Substitute { value }, _) => Outcome::Substituted { value: value.clone() },
+        (Decision::SubstituteError { error }, _) => Outcome::SubstitutedError { error: error.clone() },
         (Decision::Abandon, Subject::UnknownOutcome { cause }) => Outcome::Unknown { cause: cause.clone() },
         (Decision::Abandon, _) => return None,
     };

@@ -26,8 +26,9 @@ pub use reply::parse_arguments;
 pub use submit::{Anchor, Answer, Submission, Supersede};
 
 use crate::{
-    Author, CallId, CancelReason, Decision, Definitions, DraftPiece, Entropy, Event, ForkPoint, FramePath,
-    HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId, RunId, Thread, Timestamp,
+    Author, CallId, CancelReason, Decision, Definitions, DraftPiece, Ending, Entropy, Event, ForkPoint,
+    FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId, RunId, Thread,
+    Timestamp,
 };
 
 /// Something that a client or a driver tells a thread.
@@ -42,8 +43,8 @@ pub enum Command {
     Decide { hold: HoldId, decision: Decision, by: Author },
     /// Withdraws the remembered approval that was given on this hold.
     Revoke { hold: HoldId, by: Author },
-    /// Ends the turn.
-    Cancel { by: Author },
+    /// Ends the turn that has this [number](Thread::turn). With none, it ends whichever is under way.
+    Cancel { turn: Option<u32>, by: Author },
     /// Replaces the client's data about the thread.
     Annotate { metadata: Value },
     /// Gives a new thread its earlier history, without starting a turn.
@@ -135,11 +136,7 @@ impl Thread {
                         .then_some(Event::GrantRevoked { hold, by }),
                 )
             }
-            Command::Cancel { by } => done(
-                self.root()
-                    .is_in_turn()
-                    .then_some(Event::TurnCancelled { by, reason: CancelReason::Stopped }),
-            ),
+            Command::Cancel { turn, by } => done(self.cancellation(turn, by)?),
             Command::Annotate { metadata } => done(Some(Event::Annotated { metadata })),
             Command::Seed { messages, metadata } => {
                 let added = (!messages.is_empty()).then_some(Event::MessagesAdded { messages });
@@ -173,6 +170,19 @@ impl Thread {
             records.push(Arc::new(record));
         }
         Ok(Handled { records, receipt })
+    }
+
+    /// Gives no event if there is nothing to stop, or the turn has been stopped already.
+    fn cancellation(&self, turn: Option<u32>, by: Author) -> Result<Option<Event>, Refusal> {
+        let is_stoppable = self.root().is_in_turn() || self.root().ending() == Some(Ending::Cancelled);
+        match turn {
+            Some(turn) if !(1..=self.turn()).contains(&turn) => Err(Refusal::UnknownTurn(turn)),
+            Some(turn) if turn < self.turn() || !is_stoppable => Err(Refusal::TurnEnded(turn)),
+            _ => Ok(self
+                .root()
+                .is_in_turn()
+                .then_some(Event::TurnCancelled { by, reason: CancelReason::Stopped })),
+        }
     }
 
     /// The events that try the failed model requests again.

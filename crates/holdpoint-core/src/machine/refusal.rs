@@ -12,6 +12,10 @@ pub enum Refusal {
     UnknownCall(CallId),
     #[error("this thread has no run {0}")]
     UnknownRun(RunId),
+    #[error("this thread has no turn {0}")]
+    UnknownTurn(u32),
+    #[error("turn {0} had already ended, so nothing was stopped")]
+    TurnEnded(u32),
     #[error("{hold} is of kind {kind}, so the action must be one of: {}", allowed.join(", "))]
     WrongAction { hold: HoldId, kind: &'static str, allowed: &'static [&'static str] },
     #[error("the edited arguments do not fit the tool's schema: {0}")]

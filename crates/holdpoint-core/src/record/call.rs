@@ -74,6 +74,8 @@ pub enum Outcome {
     Rejected { code: i32, message: String },
     /// A person gave the result.
     Substituted { value: Value },
+    /// A person said that it failed.
+    SubstitutedError { error: String },
     /// A person answered the question that it asked.
     Answered { value: Value },
     /// Its `changes` are merged into the shared state.

@@ -69,6 +69,11 @@ pub enum Decision {
         /// The result.
         value: Value,
     },
+    /// Send nothing, and take it that the call failed.
+    SubstituteError {
+        /// What went wrong.
+        error: String,
+    },
     /// Have the plan changed.
     Revise {
         /// What the manager is told.
@@ -119,7 +124,7 @@ impl Decision {
         match self {
             Self::Approve { .. } => "approve",
             Self::Deny { .. } => "deny",
-            Self::Substitute { .. } => "substitute",
+            Self::Substitute { .. } | Self::SubstituteError { .. } => "substitute",
             Self::Revise { .. } => "revise",
             Self::Answer { .. } => "answer",
             Self::Retry => "retry",

@@ -215,7 +215,8 @@ impl Call {
             format!("A person changed the arguments of this call to {arguments}. Keep to their change.")
         });
         let was_repeated = self.losses > 0 && self.attempts > self.rounds + 1;
-        let has_failed = output.is_error && !matches!(self.outcome(), Some(Outcome::Unknown { .. }));
+        let has_failed = output.is_error
+            && !matches!(self.outcome(), Some(Outcome::Unknown { .. } | Outcome::SubstitutedError { .. }));
         let doubt = (was_repeated && has_failed)
             .then(|| "This error is from a repeat. An earlier attempt may have taken effect.".to_owned());
         let notes: Vec<_> = edit.into_iter().chain(doubt).map(Part::Text).collect();
@@ -249,6 +250,7 @@ impl Outcome {
             Self::StateUpdated => return Arc::new(ToolOutput::text("The state is updated.")),
             Self::HandedOff { to } => return Arc::new(ToolOutput::text(format!("The conversation goes to {to}."))),
             Self::Rejected { code, message } => format!("The tool's server answered with error {code}: {message}"),
+            Self::SubstitutedError { error } => format!("A person reports that this call failed: {error}"),
             Self::Invalid { problem } => format!("This call did not run: {problem}. Correct it and call again."),
             Self::Forbidden { .. } => "This call did not run: the operator's rules deny it. Do not repeat it.".into(),
             Self::Denied { reason: None } => "This call did not run: a person denied it. Do not repeat it.".into(),

@@ -46,6 +46,7 @@ impl Thread {
             unsettled: BTreeSet::new(),
             holds: IndexMap::new(),
             grants: Vec::new(),
+            turn: 0,
             caller: None,
             runs: IndexMap::new(),
             first_open_run: None,

@@ -34,6 +34,8 @@ impl Thread {
             !root.is_in_turn() || (is_agent(root.kind) && is_agent(kind)),
             "a workflow's turn cannot be joined",
         )?;
+        // A client's own loop starts again with each of its results, but to a person that is one turn.
+        let goes_on = root.is_in_turn() && root.last_user_message() <= root.started_at;
         if root.ending().is_some_and(|ending| ending != Ending::Answered) {
             let began = root.started_at;
             // What a frame did reaches later turns through its answer, and there may have been none.
@@ -45,6 +47,7 @@ impl Thread {
                 call.awaited_until.get_or_insert(time.after(STOPPED_CALL_PATIENCE));
             }
         }
+        self.turn += u32::from(!goes_on);
         self.custody.note_turn(cast);
         self.caller = Some(Arc::new(by.clone()));
         self.state_shown.clone_from(&self.shared_state);

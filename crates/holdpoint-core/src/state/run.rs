@@ -15,6 +15,8 @@ pub struct Run {
     pub start: Arc<RunStart>,
     /// When.
     pub started: Timestamp,
+    /// The [number](Thread::turn) of the turn that it began, or found.
+    pub turn: u32,
     /// Where it ended.
     pub end: Option<Position>,
     /// Whether it ended on something other than an answer or a question for its client.
@@ -33,6 +35,11 @@ impl Thread {
     /// A run by its id.
     pub fn run(&self, id: RunId) -> Option<&Run> {
         self.runs.get(&id)
+    }
+
+    /// Every run, oldest first.
+    pub fn runs(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.values()
     }
 
     /// Whether any run has yet to end.
@@ -81,8 +88,14 @@ impl Thread {
             "the run lies outside the log",
         )?;
         require(start.id.thread() == self.id(), "the run's id is another thread's")?;
-        let run =
-            Run { start: start.clone(), started: time, end: start.until, stalled: false, deleted: false };
+        let run = Run {
+            start: start.clone(),
+            started: time,
+            turn: self.turn,
+            end: start.until,
+            stalled: false,
+            deleted: false,
+        };
         let (index, earlier) = self.runs.insert_full(start.id, run);
         if start.until.is_none() {
             self.first_open_run.get_or_insert(index);

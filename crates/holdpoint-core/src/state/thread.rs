@@ -38,6 +38,7 @@ pub struct Thread {
     pub(super) unsettled: BTreeSet<usize>,
     pub(super) holds: IndexMap<HoldId, Hold>,
     pub(super) grants: Vec<Grant>,
+    pub(super) turn: u32,
     /// Who began the latest turn.
     pub(super) caller: Option<Arc<Author>>,
     pub(crate) runs: IndexMap<RunId, Run>,
@@ -82,6 +83,11 @@ impl Thread {
     /// The length of its log.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// The number of its latest turn, counted from 1, or 0 before the first. No number is used twice.
+    pub fn turn(&self) -> u32 {
+        self.turn
     }
 
     /// The frame that its turns run in.

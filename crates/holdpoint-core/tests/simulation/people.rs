@@ -16,7 +16,10 @@ use crate::world::Random;
 /// A decision that fits a hold of this kind.
 pub(crate) fn decision(kind: &str, random: &mut Random) -> Decision {
     let approve = Decision::APPROVE;
-    let substitute = Decision::Substitute { value: json!("by hand") };
+    let substitute = match random.random_ratio(2, 3) {
+        true => Decision::Substitute { value: json!("by hand") },
+        false => Decision::SubstituteError { error: "it bounced".into() },
+    };
     let deny = Decision::Deny { reason: None };
     let choices = match kind {
         "approval" => vec![
@@ -90,7 +93,7 @@ pub(crate) fn nudge() -> Command {
 }
 
 pub(crate) fn cancel() -> Command {
-    Command::Cancel { by: someone() }
+    Command::Cancel { turn: None, by: someone() }
 }
 
 fn edit(n: Value) -> Decision {

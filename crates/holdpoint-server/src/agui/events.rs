@@ -79,10 +79,10 @@ impl Events {
     }
 
     /// Two steps that are open together may not share a name, so the second gets its path.
-    pub(super) fn start_step(&mut self, frame: &FramePath, name: &str) {
+    pub(super) fn start_step(&mut self, frame: &FramePath, name: &str, turn: u32) {
         let name =
             if self.is_open(&Open::Step(name.into())) { format!("{name} {frame}") } else { name.into() };
-        self.emit("STEP_STARTED", json!({ "stepName": name }));
+        self.emit("STEP_STARTED", json!({ "stepName": name, "metadata": { "holdpoint": { "turn": turn } } }));
         self.open.push((frame.clone(), Open::Step(name)));
     }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::input::{Resume, ResumeStatus};
+use super::numbers;
 use crate::extract::read_object;
 use crate::{ApiError, decision};
 
@@ -40,6 +41,9 @@ pub(super) fn show(
     };
     let mut metadata = json!(show_hold(thread, hold, call, definitions, None));
     metadata["can_decide"] = hold.awaits(viewer).into();
+    if numbers::find_unsafe(&metadata, &Value::Null).is_some() {
+        metadata["exact"] = metadata.to_string().into();
+    }
     let schema =
         if hold.is_approval() { approval_schema(call, definitions) } else { decision::schema(&hold.subject) };
     let mut interrupt = json!({ "id": hold.id, "reason": reason, "message": message, "responseSchema": schema, "metadata": metadata });
@@ -60,20 +64,37 @@ fn approval_schema(call: &Call, definitions: &Definitions) -> Value {
     })
 }
 
-pub(super) fn decision(hold: &Hold, entry: &Resume, index: usize) -> Result<Decision, ApiError> {
-    let at = format_args!("resume[{index}].payload");
-    match entry.status {
-        ResumeStatus::Cancelled if hold.is_unknown_outcome() => Ok(Decision::Abandon),
-        ResumeStatus::Cancelled => Ok(Decision::Deny { reason: None }),
-        ResumeStatus::Resolved if entry.payload.get("action").is_some() => decision::read(&entry.payload, at),
-        ResumeStatus::Resolved if !hold.is_approval() && entry.payload.get("approved").is_none() => {
-            decision::read(&entry.payload, at)
+pub(super) fn decision(hold: &Hold, call: &Call, entry: &Resume, index: usize) -> Result<Decision, ApiError> {
+    let at = format!("resume[{index}].payload");
+    match (entry.status, &entry.payload) {
+        (ResumeStatus::Cancelled, _) if hold.is_unknown_outcome() => Ok(Decision::Abandon),
+        (ResumeStatus::Cancelled, _) => Ok(Decision::Deny { reason: None }),
+        (ResumeStatus::Resolved, Value::String(text)) => {
+            read_payload(hold, &decision::parse_text(text, &at)?, &at)
         }
-        ResumeStatus::Resolved => Ok(match read_object(&entry.payload, at)? {
-            Verdict { approved: true, edited_args, remember, .. } => {
-                Decision::Approve { arguments: edited_args, remember }
+        (ResumeStatus::Resolved, payload) => {
+            let arguments = hold.arguments(call);
+            match numbers::find_unsafe(payload, &json!({ "editedArgs": arguments, "arguments": arguments })) {
+                Some(number) => Err(ApiError::invalid(
+                    at,
+                    format_args!(
+                        "JavaScript may have rounded {number}; send the payload as a string of JSON"
+                    ),
+                )),
+                None => read_payload(hold, payload, &at),
             }
-            Verdict { reason, .. } => Decision::Deny { reason },
-        }),
+        }
     }
+}
+
+fn read_payload(hold: &Hold, payload: &Value, at: &str) -> Result<Decision, ApiError> {
+    if payload.get("action").is_some() || (!hold.is_approval() && payload.get("approved").is_none()) {
+        return decision::read(payload, at);
+    }
+    Ok(match read_object(payload, at)? {
+        Verdict { approved: true, edited_args, remember, .. } => {
+            Decision::Approve { arguments: edited_args, remember }
+        }
+        Verdict { reason, .. } => Decision::Deny { reason },
+    })
 }

@@ -8,7 +8,9 @@ mod events;
 pub(crate) mod fuzzing;
 mod input;
 mod interrupts;
+mod numbers;
 mod reconcile;
+mod stop;
 mod stream;
 mod transcript;
 
@@ -44,7 +46,7 @@ pub(crate) fn routes(app: &App) -> Router<App> {
         .route("/agui/info", get(info))
         .route("/agui/agent/{name}/run", post(run))
         .route("/agui/agent/{name}/connect", post(connect))
-        .route("/agui/agent/{name}/stop/{thread}", post(stop))
+        .route("/agui/agent/{name}/stop/{thread}", post(stop::stop))
         .route("/agui/holds/{id}/closed", get(await_closing))
         // A preflight ends up here, so this must be inside the layer.
         .method_not_allowed_fallback(wrong_method)
@@ -81,7 +83,7 @@ fn capabilities(name: &str, offering: &Offering) -> Value {
 
 /// Why a run's input changed nothing.
 enum Setback {
-    /// Its message would pass over an open hold.
+    /// Its message would pass over an open hold, or throw away a workflow's unfinished turn.
     Unanswered,
     /// It is wrong, and would be so again.
     Refused(ApiError),
@@ -173,18 +175,6 @@ async fn connect(Runner(app): Runner, Params(name): Params, Body(body): Body) ->
         return Ok(sse::respond(futures_util::stream::empty()));
     }
     Ok(Stream::new(watch(&app, &input).await?, &input, interaction, app.author()).respond())
-}
-
-async fn stop(
-    Runner(app): Runner,
-    Params((name, thread)): Params<(String, String)>,
-) -> Result<Json<Value>, ApiError> {
-    offering(&app, &name)?;
-    let found = app.find(&thread).await?;
-    if let Some(thread) = found {
-        app.execute(thread, Command::Cancel { by: app.author().clone() }).await?;
-    }
-    Ok(Json(json!({ "stopped": found.is_some() })))
 }
 
 /// Gives one event once a hold is no longer open, so that a page which cannot decide it knows when to go on.

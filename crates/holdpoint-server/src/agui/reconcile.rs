@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use holdpoint::internal::Interaction;
 use holdpoint_core::{
-    Answer, Author, CallState, Command, Content, Entry, FailureKind, Message, Part, Position, Prompt, Reply,
-    Setup, Submission, Supersede, Thread, ToolOutput,
+    Answer, Author, CallState, Command, Content, Entry, Message, Part, Position, Prompt, Reply, Setup,
+    Submission, Supersede, Thread, ToolOutput,
 };
 
 use super::input::{self, Input, Role};
@@ -28,8 +28,8 @@ pub(super) fn command(
     let speaks = setup.is_some() && (rewind.is_some() || !messages.is_empty());
     let mut answers = Vec::new();
     for (index, entry) in input.resume.iter().enumerate() {
-        if let Some((hold, _)) = entry.interrupt_id.parse().ok().and_then(|id| thread.hold(id)) {
-            let decision = interrupts::decision(hold, entry, index)?;
+        if let Some((hold, call)) = entry.interrupt_id.parse().ok().and_then(|id| thread.hold(id)) {
+            let decision = interrupts::decision(hold, call, entry, index)?;
             // A card that is dismissed after it was answered elsewhere contradicts nothing.
             let is_moot = speaks || entry.status == input::ResumeStatus::Cancelled;
             answers.push(Answer::Decision { hold: hold.id, decision, message_follows: is_moot });
@@ -55,6 +55,7 @@ pub(super) fn command(
             Supersede::Functions
         },
         state,
+        details: super::stop::run_details(&input.run_id),
         ..Submission::new(by.clone())
     })))
 }
@@ -95,13 +96,7 @@ fn news(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message>) {
         return (None, new);
     }
     if !new.is_empty() {
-        // A message that the provider refuses would be refused with every later one.
-        let is_refused = thread.failure().is_some_and(|failure| failure.kind == FailureKind::Rejected);
-        let refused = Some(entries.len() - 1).filter(|&last| is_refused && prompt(&entries[last]).is_some());
-        return (
-            next_user.or(refused.filter(|_| thread.root().kind == holdpoint_core::FrameKind::Agent)),
-            new,
-        );
+        return (next_user, new);
     }
     if prompt(&entries[at]).is_some_and(|stored| {
         rest.is_empty()

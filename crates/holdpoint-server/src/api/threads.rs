@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use holdpoint::internal::ThreadQuery;
 use holdpoint::{Checkpoint, Snapshot, ThreadSummary};
-use holdpoint_core::{Command, Position, Status, ThreadId};
+use holdpoint_core::{Position, Status, ThreadId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,9 @@ pub(super) fn register(api: &mut Api) {
         .reply::<Deleted>("200", "It is gone.");
     api.route(Method::POST, "/threads/{id}/cancel", "cancelThread", cancel)
         .summary("End a thread's turn, and close its holds")
-        .reply::<Snapshot>("200", "The thread. A call that was already sent is still recorded.");
+        .body::<CancelRequest>()
+        .reply::<Snapshot>("200", "The thread. A call that was already sent is still recorded.")
+        .refusal("409", "`turn_ended`: the turn that was named is over, so nothing was stopped.");
     api.route(Method::GET, "/threads/{id}/checkpoints", "listCheckpoints", checkpoints)
         .summary("List a thread's checkpoints, newest first")
         .query::<CheckpointFilters>()
@@ -90,6 +92,13 @@ struct ForkRequest {
     checkpoint: Option<Position>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CancelRequest {
+    /// The thread's `turn` as the caller saw it. The default is whichever turn is under way.
+    turn: Option<u32>,
+}
+
 /// Something is gone.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Deleted {
@@ -118,9 +127,9 @@ async fn show(Reviewer(app): Reviewer, Named(id): Named) -> Result<Json<Snapshot
     Ok(Json(app.snapshot(&app.read(id).await?).await?))
 }
 
-async fn cancel(Runner(app): Runner, Named(id): Named) -> Result<Json<Snapshot>, ApiError> {
-    let thread = app.execute(id, Command::Cancel { by: app.author().clone() }).await?;
-    Ok(Json(app.snapshot(&thread).await?))
+async fn cancel(Runner(app): Runner, Named(id): Named, Body(body): Body) -> Result<Json<Snapshot>, ApiError> {
+    let CancelRequest { turn } = read(&body, "")?;
+    Ok(Json(app.snapshot(&app.cancel(id, turn).await?).await?))
 }
 
 async fn delete(Runner(app): Runner, Named(id): Named) -> Result<Json<Deleted>, ApiError> {

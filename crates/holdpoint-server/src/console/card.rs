@@ -59,6 +59,7 @@ pub(super) fn result(outcome: &Outcome) -> Value {
         Outcome::Returned(_) | Outcome::Rejected { .. } if output.is_error => "Failed",
         Outcome::Unknown { .. } => "Outcome unknown",
         Outcome::Substituted { .. } => "Supplied result",
+        Outcome::SubstitutedError { .. } => "Failed",
         _ if output.is_error => "Did not run",
         _ => "Result",
     };

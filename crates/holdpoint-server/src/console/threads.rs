@@ -74,6 +74,7 @@ fn summary(thread: &Thread) -> Value {
         id => thread.id().to_string(),
         title => title(thread),
         status => thread.status().name(),
+        turn => thread.turn(),
         agent => thread.root().name(),
         owner => thread.header().owner,
         created => thread.created().0,

@@ -57,6 +57,11 @@ impl Decision {
         Self::of(&core::Decision::Substitute { value: value.into() })
     }
 
+    /// Sends nothing, and records that the call failed. The model is told so, and a graph takes `on_error`.
+    pub fn substitute_error(error: impl Into<String>) -> Self {
+        Self::of(&core::Decision::SubstituteError { error: error.into() })
+    }
+
     /// Has the manager change its plan, and asks again.
     pub fn revise(feedback: impl Into<String>) -> Self {
         Self::of(&core::Decision::Revise { feedback: feedback.into() })
@@ -83,12 +88,13 @@ impl Decision {
     }
 
     pub(crate) fn of(decision: &core::Decision) -> Self {
-        use core::Decision::{Answer, Approve, Deny, Revise, Substitute};
+        use core::Decision::{Answer, Approve, Deny, Revise, Substitute, SubstituteError};
         let action = decision.action();
         let mut json = match decision {
             Approve { arguments: Some(arguments), .. } => json!({ "action": action, "arguments": arguments }),
             Deny { reason: Some(reason) } => json!({ "action": action, "reason": reason }),
             Substitute { value } | Answer { value } => json!({ "action": action, "value": value }),
+            SubstituteError { error } => json!({ "action": action, "error": error }),
             Revise { feedback } => json!({ "action": action, "feedback": feedback }),
             _ => json!({ "action": action }),
         };
@@ -138,6 +144,9 @@ enum Shape {
     },
     /// Send nothing, and take `value` for the call's result.
     Substitute { value: Value },
+    /// Send nothing, and record that the call failed with `error`.
+    #[serde(rename = "substitute")]
+    SubstituteError { error: String },
     /// Have the manager change its plan.
     Revise { feedback: String },
     /// Answer the question with a value that fits its schema.
@@ -177,7 +186,7 @@ enum Action {
 /// Refuses a field that the action does not take. Ignoring a misspelt `arguments` would run the
 /// very call that the person meant to change.
 pub fn read_decision(body: &Value) -> Result<core::Decision, Misread> {
-    use core::Decision::{Abandon, Answer, Approve, Deny, Retry, Revise, Substitute};
+    use core::Decision::{Abandon, Answer, Approve, Deny, Retry, Revise, Substitute, SubstituteError};
     let fields = body.as_object().ok_or(Misread::NotAnObject)?;
     let (decision, taken): (_, &[&str]) = match required(body, "action")? {
         Action::Approve => {
@@ -188,7 +197,14 @@ pub fn read_decision(body: &Value) -> Result<core::Decision, Misread> {
             )
         }
         Action::Deny => (Deny { reason: optional(body, "reason")?.flatten() }, &["reason"]),
-        Action::Substitute => (Substitute { value: required(body, "value")? }, &["value"]),
+        Action::Substitute => match optional(body, "error")?.flatten() {
+            None => (Substitute { value: required(body, "value")? }, &["value"]),
+            Some(_) if !body["value"].is_null() => {
+                let problem = "give `value` if the call worked, or `error` if it failed, but not both";
+                return Err(Misread::Field("error".into(), problem.into()));
+            }
+            Some(error) => (SubstituteError { error }, &["error"]),
+        },
         Action::Revise => (Revise { feedback: required(body, "feedback")? }, &["feedback"]),
         Action::Answer => (Answer { value: required(body, "value")? }, &["value"]),
         Action::Retry => (Retry, &[]),

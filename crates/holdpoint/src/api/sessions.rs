@@ -49,9 +49,14 @@ impl Holdpoint {
     ///
     /// A call that was already sent is not undone, and its result is still recorded.
     pub async fn cancel(&self, thread: ThreadId) -> Result<Snapshot, Error> {
-        let thread =
-            self.runtime.execute(thread.0, Command::Cancel { by: self.runtime.author().clone() }).await?;
-        Ok(self.runtime.snapshot(&thread).await?)
+        Ok(self.runtime.snapshot(&self.runtime.cancel(thread.0, None).await?).await?)
+    }
+
+    /// Like [`Self::cancel`], but only for this [turn](crate::ThreadSummary::turn), such as the one that a
+    /// person was shown. If that has ended by itself, or a later one has begun, the error is a
+    /// [conflict](crate::ErrorKind::Conflict) and nothing changes.
+    pub async fn cancel_turn(&self, thread: ThreadId, turn: u32) -> Result<Snapshot, Error> {
+        Ok(self.runtime.snapshot(&self.runtime.cancel(thread.0, Some(turn)).await?).await?)
     }
 
     /// Withdraws the approval that was [remembered](crate::Decision::approve_and_remember) on this hold.

@@ -27,7 +27,7 @@ pub(super) enum Consequence {
     Superseded,
     /// A person denied it.
     Denied,
-    /// A person gave its result.
+    /// A person gave its result, or said that it failed.
     Substituted,
     /// A question or a plan review got its answer.
     Answered,
@@ -163,7 +163,7 @@ impl Consequence {
             Outcome::Returned(output) if output.is_error => Self::Failed,
             Outcome::Rejected { .. } => Self::Failed,
             Outcome::Returned(_) | Outcome::StateUpdated | Outcome::HandedOff { .. } => Self::Succeeded,
-            Outcome::Substituted { .. } => Self::Substituted,
+            Outcome::Substituted { .. } | Outcome::SubstitutedError { .. } => Self::Substituted,
             Outcome::Answered { .. } => Self::Answered,
             Outcome::Denied { .. } => Self::Denied,
             Outcome::Expired => Self::Expired,

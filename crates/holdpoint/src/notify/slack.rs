@@ -28,6 +28,7 @@ pub(super) fn message(hold: &Hold, tenant: &str, link: Option<&str>) -> Value {
         ("Arguments as edited", &decision["arguments"]),
         ("Reason", &decision["reason"]),
         ("Feedback", &decision["feedback"]),
+        ("Failure", &decision["error"]),
         (if hold.kind() == HoldKind::Question { "Answer" } else { "Result" }, &decision["value"]),
     ];
     blocks.extend(parts.into_iter().flat_map(|(label, value)| part(label, value)));

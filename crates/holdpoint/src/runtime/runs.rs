@@ -1,8 +1,8 @@
-//! What can be done to a run once it exists.
+//! What can be done to a run, or its turn, once it exists.
 
 use std::sync::Arc;
 
-use holdpoint_core::{Command, Event, Record, Refusal, RunId};
+use holdpoint_core::{Command, Event, Record, Refusal, RunId, Thread, ThreadId};
 
 use super::commands::{Destination, fixed, retrying};
 use super::{Plan, Scope, Watch};
@@ -21,11 +21,16 @@ impl Scope {
         if is_deleted || watch.run.unstored { Err(Refusal::UnknownRun(run).into()) } else { Ok(watch) }
     }
 
+    /// Cancels the turn that has this number, or else whichever is under way.
+    pub async fn cancel(&self, thread: ThreadId, turn: Option<u32>) -> Result<Thread, Fault> {
+        self.execute(thread, Command::Cancel { turn, by: self.author().clone() }).await
+    }
+
     /// Cancels the turn that a run watches, unless the run has ended: the turn may then be a later one.
     pub async fn cancel_run(&self, run: RunId) -> Result<(), Fault> {
         let by = self.author().clone();
         let plan: Plan = Arc::new(move |thread| match thread.run(run) {
-            Some(run) if run.is_kept() && run.end.is_none() => Command::Cancel { by: by.clone() },
+            Some(run) if run.is_kept() && run.end.is_none() => Command::Cancel { turn: None, by: by.clone() },
             _ => Command::Wake,
         });
         retrying(|| self.deliver(Destination::Stored(run.thread()), plan.clone(), Vec::new())).await.map(drop)

@@ -106,6 +106,7 @@ fn a_decision_reads_and_writes_the_json_of_the_wire() {
         (Decision::approve_with(json!({})), json!({ "action": "approve", "arguments": {} })),
         (Decision::deny(), json!({ "action": "deny" })),
         (Decision::substitute(1), json!({ "action": "substitute", "value": 1 })),
+        (Decision::substitute_error("No."), json!({ "action": "substitute", "error": "No." })),
         (Decision::revise("Less."), json!({ "action": "revise", "feedback": "Less." })),
         (Decision::answer(json!(null)), json!({ "action": "answer", "value": null })),
         (Decision::retry(), json!({ "action": "retry" })),

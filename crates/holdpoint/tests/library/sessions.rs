@@ -98,6 +98,23 @@ async fn a_cancel_ends_a_run_whose_tool_is_still_at_work() {
 }
 
 #[tokio::test]
+async fn cancelling_an_earlier_turn_leaves_the_current_one_alone() {
+    let (world, model) = (World::new(), ScriptedModel::from_fn(pay_ann));
+    let holdpoint = world.clerk(&model, world.pay()).open().await.unwrap();
+    let first = only_hold(&holdpoint.run("clerk", "Pay Ann.").await.unwrap());
+    let thread = first.thread();
+    let seen = holdpoint.thread(thread).await.unwrap().summary().turn();
+    holdpoint.decide(first.id(), Decision::approve()).await.unwrap();
+    holdpoint.run_on(thread, "clerk", "Pay Ann.").await.unwrap();
+
+    assert_eq!(holdpoint.cancel_turn(thread, seen).await.unwrap_err().kind(), ErrorKind::Conflict);
+
+    assert_eq!(holdpoint.thread(thread).await.unwrap().holds().len(), 1);
+    assert!(holdpoint.cancel_turn(thread, seen + 1).await.unwrap().holds().is_empty());
+    assert_eq!(world.payments(), ["ann 5"]);
+}
+
+#[tokio::test]
 async fn a_fork_has_its_parents_answer_and_goes_its_own_way() {
     let (world, model) = (World::new(), ScriptedModel::new([Reply::text("One."), Reply::text("Two.")]));
     let holdpoint = world.clerk(&model, world.pay()).open().await.unwrap();

@@ -11,11 +11,11 @@ pub(super) fn choices(held: &Value) -> &'static str {
     match held["kind"].as_str() {
         Some("question") => "your answer, or: deny [REASON]",
         Some("plan_review") => "approve | revise FEEDBACK | deny [REASON]",
-        Some("unknown_outcome") => "retry | substitute RESULT | abandon",
+        Some("unknown_outcome") => "retry | substitute RESULT | fail ERROR | abandon",
         _ if held["can_remember"] == true => {
-            "approve | remember | edit NAME=VALUE | edit JSON | deny [REASON] | substitute RESULT"
+            "approve | remember | edit NAME=VALUE | edit JSON | deny [REASON] | substitute RESULT | fail ERROR"
         }
-        _ => "approve | edit NAME=VALUE | edit JSON | deny [REASON] | substitute RESULT",
+        _ => "approve | edit NAME=VALUE | edit JSON | deny [REASON] | substitute RESULT | fail ERROR",
     }
 }
 
@@ -35,6 +35,7 @@ pub(super) fn read(line: &str, held: &Value) -> Result<Value> {
         ("remember", None) => json!({ "action": "approve", "remember": true }),
         ("edit", Some(change)) => json!({ "action": "approve", "arguments": edited(change, held)? }),
         ("substitute", Some(text)) => json!({ "action": "substitute", "value": json::value(text)? }),
+        ("fail", Some(error)) => json!({ "action": "substitute", "error": error }),
         ("revise", Some(feedback)) => json!({ "action": "revise", "feedback": feedback }),
         (action @ ("retry" | "abandon"), None) => json!({ "action": action }),
         _ => {

@@ -13,6 +13,7 @@ impl Session<'_> {
     /// Returns once some hold has changed, or with `Pending` if the person leaves first.
     pub(super) async fn settle_hold(&mut self) -> Result {
         let thread = self.read(&["threads", &self.thread]).await?;
+        self.turn = thread["turn"].clone();
         let holds = elements(&thread["holds"]);
         for held in holds {
             if self.is_ours(held).await? {
@@ -40,10 +41,7 @@ impl Session<'_> {
         loop {
             let decision = match self.keyboard.ask("? ").await?.as_deref() {
                 None | Some("/quit") => return Ok(Status::Pending),
-                Some("/cancel") => {
-                    self.cancel().await?;
-                    return output::line("The turn was cancelled.").map(|()| Status::Done);
-                }
+                Some("/cancel") => return self.cancel().await.map(|()| Status::Done),
                 Some(line) => answer::read(line, held),
             };
             let decided = match decision {

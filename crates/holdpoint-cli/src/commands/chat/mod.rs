@@ -45,6 +45,8 @@ struct Session<'a> {
     agent: String,
     /// The thread's id, or the name that we chose for a new one.
     thread: String,
+    /// The number of the turn that the person was last shown.
+    turn: Value,
     /// Whether the server has the thread.
     has_begun: bool,
     /// Whether the person has sent or decided anything, so that a failure is this chat's own.
@@ -67,6 +69,7 @@ pub(super) async fn run(chat: Chat) -> Result {
     let mut session = Session {
         client: &client,
         thread: known["id"].as_str().map_or_else(|| format!("cli-{}", unique_name()), String::from),
+        turn: Value::Null,
         has_begun: !known.is_null(),
         has_acted: false,
         waits: !chat.no_wait,
@@ -158,10 +161,16 @@ impl Session<'_> {
         patiently(async || self.client.get(path).await).await
     }
 
+    /// A prompt may stand for hours, during which its turn can end and another begin.
     async fn cancel(&self) -> Result<()> {
-        patiently(async || self.client.post(&["threads", &self.thread, "cancel"], &json!({})).await)
-            .await
-            .map(drop)
+        let body = json!({ "turn": self.turn });
+        match patiently(async || self.client.post(&["threads", &self.thread, "cancel"], &body).await).await {
+            Ok(_) => output::line("The turn was cancelled."),
+            Err(failure) if failure.code.as_deref() == Some("turn_ended") => {
+                output::line("That turn had already ended, so nothing was stopped.")
+            }
+            Err(failure) => Err(failure),
+        }
     }
 }
 

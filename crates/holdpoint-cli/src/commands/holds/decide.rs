@@ -23,8 +23,14 @@ pub(super) enum Action {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Send nothing, and give the call this result
-    Substitute(Given),
+    /// Send nothing, and give the call this result, or record that it failed
+    Substitute {
+        #[command(flatten)]
+        given: Given,
+        /// Record that the call failed, with this text for the error
+        #[arg(long)]
+        error: bool,
+    },
     /// Have a team's manager change its plan
     Revise {
         /// The hold
@@ -86,7 +92,10 @@ pub(super) async fn run(client: &Client, format: Format, action: Action) -> Resu
             (json!({ "action": "approve", "arguments": arguments, "remember": approve.remember }), approve.id)
         }
         Action::Deny { id, reason } => (json!({ "action": "deny", "reason": reason }), id),
-        Action::Substitute(given) => {
+        Action::Substitute { given, error: true } => {
+            (json!({ "action": "substitute", "error": given.text()? }), given.id)
+        }
+        Action::Substitute { given, error: false } => {
             (json!({ "action": "substitute", "value": input::json::value(&given.text()?)? }), given.id)
         }
         Action::Revise { id, feedback } => (json!({ "action": "revise", "feedback": feedback }), id),

@@ -87,7 +87,13 @@ enum Verb {
         file: PathBuf,
     },
     /// End a thread's turn, and close its holds
-    Cancel(Named),
+    Cancel {
+        #[command(flatten)]
+        thread: Named,
+        /// Only if it is this one, as `show` numbers them [default: whichever is under way]
+        #[arg(long, value_name = "NUMBER")]
+        turn: Option<u32>,
+    },
     /// Erase a thread for good
     Delete {
         #[command(flatten)]
@@ -134,8 +140,11 @@ async fn carry_out(client: &Client, format: Format, verb: Verb) -> Result {
             transfer::move_away(client, format, &id, &output, to).await
         }
         Verb::Import { file } => transfer::import(client, format, &file).await,
-        Verb::Cancel(Named { id }) => {
-            let cancelled = client.post(&["threads", &id, "cancel"], &json!({})).await?;
+        Verb::Cancel { thread: Named { id }, turn } => {
+            let cancelled = client.post(&["threads", &id, "cancel"], &json!({ "turn": turn })).await?;
+            if cancelled["steps"][0]["status"] != "cancelled" {
+                output::note("No turn was under way, so nothing was stopped.");
+            }
             format.show(&cancelled, thread::sheet(&cancelled))
         }
         Verb::Delete { thread: Named { id }, yes } => {

@@ -59,5 +59,10 @@ pub(super) fn make_way(
         let close = |call| dispatch::settle(call, advance::cancellation(call, CancelReason::Superseded));
         return Ok(unanswered.map(close).collect());
     }
-    if sorted.fresh.is_empty() { cancel() } else { Err(Refusal::MidWorkflow) }
+    // Whoever types "go on" after a failure does not mean the workflow to begin again with that for its task.
+    let can_go_on = submission.supersede == Supersede::Functions
+        && submission.rewind.is_none()
+        && thread.root().kind == FrameKind::Workflow
+        && thread.failure().is_some();
+    if sorted.fresh.is_empty() && !can_go_on { cancel() } else { Err(Refusal::MidWorkflow) }
 }

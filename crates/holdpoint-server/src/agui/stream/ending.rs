@@ -1,10 +1,10 @@
 //! The last events of a run, which say what the thread waits for.
 
 use holdpoint::internal::Fault;
-use holdpoint_core::{CallId, CallState, FramePath, Thread, Usage};
+use holdpoint_core::{CallId, CallState, Ending, FramePath, Output, Thread, Usage};
 use serde_json::{Value, json};
 
-use super::Stream;
+use super::{MODEL_FAILED, Stream, WORKFLOW_FAILED};
 use crate::agui::events::Open;
 use crate::agui::interrupts;
 
@@ -42,14 +42,7 @@ impl Stream {
 
         let mut event = self.ids.clone();
         event["outcome"] = outcome(thread, interrupts, &self.announced, self.was_cancelled);
-        if let Some(ending) = thread.root().ending().filter(|ending| ending.falls_short()) {
-            event["metadata"]["holdpoint"]["ending"] = ending.name().into();
-        }
-        // The outcome may name only this run's calls, but a page that was reloaded must learn of the others.
-        let waiting: Vec<_> = client_calls(thread).collect();
-        if !waiting.is_empty() {
-            event["metadata"]["holdpoint"]["waitingToolCallIds"] = json!(waiting);
-        }
+        event["metadata"]["holdpoint"] = standing(thread);
         if !self.usage.is_empty() {
             event["usage"] = self
                 .usage
@@ -65,12 +58,40 @@ impl Stream {
     }
 }
 
-fn client_calls(thread: &Thread) -> impl Iterator<Item = CallId> {
-    thread.unsettled_calls().filter(|call| call.state == CallState::WithClient).map(|call| call.id())
+/// The outcome tells only of this run, but a page that was reloaded must learn how the thread stands.
+fn standing(thread: &Thread) -> Value {
+    let mut standing = json!({ "turn": thread.turn() });
+    let root = thread.root();
+    match (root.ending(), thread.failure()) {
+        (_, Some(failure)) => {
+            standing["failure"] = json!({ "code": MODEL_FAILED, "message": failure.message })
+        }
+        (Some(Ending::Failed), _) => {
+            let message = root.output.as_deref().map(Output::text).unwrap_or_default();
+            standing["failure"] = json!({ "code": WORKFLOW_FAILED, "message": message });
+        }
+        (Some(Ending::Cancelled), _) => standing["stopped"] = true.into(),
+        (Some(ending), _) if ending.falls_short() => standing["ending"] = ending.name().into(),
+        _ => {}
+    }
+    for (key, state) in
+        [("waitingToolCallIds", CallState::WithClient), ("runningToolCallIds", CallState::Dispatched)]
+    {
+        let calls: Vec<_> = calls_that_are(state, thread).collect();
+        if !calls.is_empty() {
+            standing[key] = json!(calls);
+        }
+    }
+    standing
+}
+
+fn calls_that_are(state: CallState, thread: &Thread) -> impl Iterator<Item = CallId> {
+    thread.unsettled_calls().filter(move |call| call.state == state).map(|call| call.id())
 }
 
 fn outcome(thread: &Thread, interrupts: Vec<Value>, announced: &[CallId], was_cancelled: bool) -> Value {
-    let pending: Vec<_> = client_calls(thread).filter(|id| announced.contains(id)).collect();
+    let pending: Vec<_> =
+        calls_that_are(CallState::WithClient, thread).filter(|id| announced.contains(id)).collect();
     if !interrupts.is_empty() {
         json!({ "type": "interrupt", "interrupts": interrupts })
     } else if was_cancelled {

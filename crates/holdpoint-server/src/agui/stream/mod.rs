@@ -19,6 +19,9 @@ use crate::sse;
 /// A chunk is sent once it has this size, though more may be ready.
 const CHUNK_BYTES: usize = 16 << 10;
 
+const MODEL_FAILED: &str = "model_failed";
+const WORKFLOW_FAILED: &str = "workflow_failed";
+
 pub(super) struct Stream {
     follower: Follower,
     events: Events,
@@ -72,7 +75,12 @@ impl Stream {
 
     /// Typing past a card is no error, but the page should be able to say where the text went.
     pub(super) fn refuse_message(&mut self) {
-        let value = json!({ "message": "the message was not sent, because a hold is waiting for an answer" });
+        let thread = self.follower.thread();
+        let cause = match thread.open_holds().next() {
+            None if thread.failure().is_some() => "the workflow has a turn to finish or stop first",
+            _ => "a hold is waiting for an answer",
+        };
+        let value = json!({ "message": format!("the message was not sent, because {cause}") });
         self.events.emit("CUSTOM", json!({ "name": "holdpoint.message_refused", "value": value }));
     }
 

@@ -4,7 +4,7 @@ use holdpoint::internal::{Delta, Fault, Update};
 use holdpoint_core::{CallId, Duty, Ending, Event, FrameKind, FramePath, Outcome, Output, Proposal, Usage};
 use serde_json::json;
 
-use super::Stream;
+use super::{MODEL_FAILED, Stream, WORKFLOW_FAILED};
 use crate::agui::transcript;
 
 impl Stream {
@@ -59,7 +59,7 @@ impl Stream {
                 self.count(frame, *usage).await?;
             }
             Event::ModelFailed { failure, .. } => {
-                self.failure = Some((failure.message.clone(), "model_failed"))
+                self.failure = Some((failure.message.clone(), MODEL_FAILED))
             }
             Event::FrameResumed { .. } => self.failure = None,
             Event::CallSettled { call, outcome } => self.show_result(*call, outcome),
@@ -79,7 +79,7 @@ impl Stream {
         else {
             return;
         };
-        self.events.start_step(path, frame.name());
+        self.events.start_step(path, frame.name(), self.follower.thread().turn());
         if let Some(start) =
             frame.start.as_ref().filter(|_| frame.kind != FrameKind::Step && !frame.is_manager())
         {
@@ -112,7 +112,7 @@ impl Stream {
             |_: &FramePath| if ending == Ending::Failed { json!(text) } else { json!({ "type": "success" }) };
         self.events.close_as(|frame, _| frame.is_within(path), outcome);
         if path.is_root() && ending == Ending::Failed {
-            self.failure = Some((text, "workflow_failed"));
+            self.failure = Some((text, WORKFLOW_FAILED));
         }
         if is_manager {
             let (thread, definitions) = self.follower.definitions(None).await?;
@@ -146,7 +146,12 @@ impl Stream {
         let knows_call = thread.batch_of(id).is_some_and(|batch| self.events.holds(&batch.reply.id));
         if knows_call && !is_clients_own {
             let message = transcript::result_id(&call.made);
-            let event = json!({ "messageId": message, "toolCallId": id, "role": "tool", "content": outcome.output().to_text() });
+            let output = outcome.output();
+            let mut event = json!({ "messageId": message, "toolCallId": id, "role": "tool", "content": output.to_text() });
+            // The event has no `error`, and a failure must not pass for a result until the next snapshot.
+            if output.is_error {
+                event["metadata"]["holdpoint"]["isError"] = true.into();
+            }
             self.events.emit_in(&call.frame, "TOOL_CALL_RESULT", event);
             self.events.gave(message);
         }

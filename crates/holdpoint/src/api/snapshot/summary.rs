@@ -22,6 +22,8 @@ pub struct ThreadSummary {
     owner: String,
     /// The id that its AG-UI client chose for it.
     alias: Option<String>,
+    /// The number of its latest turn, counted from 1, or 0 before the first.
+    turn: u32,
     /// How many records its log has.
     position: u64,
     created_at: Time,
@@ -82,6 +84,11 @@ impl ThreadSummary {
         self.alias.as_deref()
     }
 
+    /// The number of its latest turn, counted from 1, or 0 before the first.
+    pub fn turn(&self) -> u32 {
+        self.turn
+    }
+
     /// How many records its log has.
     pub fn position(&self) -> u64 {
         self.position
@@ -124,6 +131,7 @@ impl ThreadSummary {
             agent: thread.root().part.as_ref().map(|part| part.member.to_string()),
             owner: header.owner.clone(),
             alias: header.alias.clone(),
+            turn: thread.turn(),
             position: thread.position(),
             created_at: Time::of(thread.created()),
             updated_at: Time::of(thread.updated()),
