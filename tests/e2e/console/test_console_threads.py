@@ -106,7 +106,7 @@ def test_the_chat_keeps_its_cards_across_a_reload_and_a_restart(console, serve_a
     tab.press("Approve")
     expect(tab.card.filter(has_text='"bob"')).to_be_visible()
     tab.say("Hello?")
-    tab.expect_text("Your message was not sent")
+    tab.expect_text("The message was not sent")
     expect(tab.page.get_by_role("textbox", name="Message")).to_have_value("Hello?")
     holdpoint.restart()
     tab.page.reload()

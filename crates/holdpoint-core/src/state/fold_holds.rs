@@ -70,6 +70,7 @@ impl Thread {
             subject: subject.clone(),
             terms: terms.clone(),
             votes: Vec::new(),
+            voided: Vec::new(),
             requesters: [owner, held.caller.principal.clone()],
             opened: time,
             closure: None,
@@ -88,7 +89,10 @@ impl Thread {
             hold.subject.actions().contains(&vote.decision.action()),
             "the decision does not fit the hold",
         )?;
-        hold.votes.retain(|other| other.decision == vote.decision && other.by.principal != vote.by.principal);
+        hold.voided.extend(hold.votes.extract_if(.., |other| other.decision != vote.decision));
+        for votes in [&mut hold.votes, &mut hold.voided] {
+            votes.retain(|other| other.by.principal != vote.by.principal);
+        }
         hold.votes.push(vote);
         hold.marked_at = position;
         Ok(())

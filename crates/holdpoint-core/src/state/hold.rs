@@ -17,6 +17,8 @@ pub struct Hold {
     pub terms: Terms,
     /// The votes that stand, oldest first. They are all for one answer, and of distinct principals.
     pub votes: Vec<Vote>,
+    /// The votes that another person's different answer has voided, oldest first. Each principal has at most one.
+    pub voided: Vec<Vote>,
     /// The thread's owner, and whoever began the turn.
     pub(crate) requesters: [String; 2],
     /// When it was raised.

@@ -2,7 +2,7 @@
 
 use holdpoint::internal::{Fault, Scope, show_decision, show_hold};
 use holdpoint_core::{
-    Call, CallState, Decision, Definitions, Hold, HoldId, HoldStatus, Outcome, Refusal, Subject, Thread,
+    Call, CallState, Decision, Definitions, Hold, HoldId, HoldStatus, Outcome, Refusal, Subject, Thread, Vote,
 };
 use minijinja::{Value, context};
 use serde_json::{Value as Json, json};
@@ -32,6 +32,7 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
     Ok(context! {
         hold => show_hold(thread, hold, call, &definitions, Some(app.author())),
         standing => standing.map(|decision| answer(decision, &arguments)),
+        voided => hold.voided.iter().map(voided_vote).collect::<Value>(),
         agreement => voted.map(spell),
         // Spelled out, since the core takes no plain approval while an edit awaits votes.
         original => edited.map(|_| values::source(&json!({ "action": "approve", "arguments": arguments }))),
@@ -41,6 +42,10 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         sequel => (!is_open).then(|| sequel(thread, hold, call)),
         ..subject
     })
+}
+
+fn voided_vote(vote: &Vote) -> Value {
+    context! { by => vote.by.principal, decision => show_decision(&vote.decision) }
 }
 
 /// A decision, with its edit as a diff against `asked` and its value as an outline.
@@ -55,15 +60,19 @@ pub(super) fn answer(decision: &Decision, asked: &Json) -> Value {
 
 pub(super) fn result(outcome: &Outcome) -> Value {
     let output = outcome.output();
-    let label = match outcome {
+    context! { label => label(outcome), text => output.to_text(), is_error => output.is_error }
+}
+
+pub(super) fn label(outcome: &Outcome) -> &'static str {
+    let output = outcome.output();
+    match outcome {
         Outcome::Returned(_) | Outcome::Rejected { .. } if output.is_error => "Failed",
         Outcome::Unknown { .. } => "Outcome unknown",
         Outcome::Substituted { .. } => "Supplied result",
         Outcome::SubstitutedError { .. } => "Failed",
         _ if output.is_error => "Did not run",
         _ => "Result",
-    };
-    context! { label, text => output.to_text(), is_error => output.is_error }
+    }
 }
 
 fn about_call(call: &Call, schema: &Json, arguments: &Json) -> Value {
@@ -102,7 +111,8 @@ fn sequel(thread: &Thread, hold: &Hold, call: &Call) -> Value {
     context! {
         later => later.map(|later| context! { id => later.id.to_string(), kind => later.subject.kind() }),
         result => call.outcome().filter(|_| has_result).map(result),
-        is_running => has_result && matches!(call.state, CallState::Released | CallState::Dispatched),
+        is_running => call.state == CallState::Dispatched,
+        is_unsent => call.state == CallState::Released,
         is_pending => has_result && call.outcome().is_none(),
     }
 }

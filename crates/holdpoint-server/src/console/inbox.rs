@@ -2,12 +2,12 @@
 
 use axum::response::Response;
 use holdpoint::Hold;
-use holdpoint::internal::{HoldOrder, HoldQuery, ThreadQuery};
+use holdpoint::internal::{HoldOrder, HoldQuery, Scope, ThreadQuery};
 use holdpoint_core::HoldStatus;
 use minijinja::{Value, context};
 
-use super::values;
 use super::visit::{Found, PAGE_SIZE, Visit, word};
+use super::{card, values};
 use crate::extract::Query;
 use crate::responses::parse_hold_id;
 
@@ -46,14 +46,27 @@ async fn find(visit: &Visit, query: &Query) -> Found {
     let pages = visit.paginate(&mut ids, ToString::to_string);
     let is_first_run =
         ids.is_empty() && app.threads(ThreadQuery { status: None, after: None, limit: 1 }).await?.is_empty();
+    let mut rows = Vec::new();
+    for hold in app.view_holds(&ids).await? {
+        rows.push(context! { mishap => mishap(app, &hold).await, ..row(&hold) });
+    }
     Ok(context! {
-        rows => app.view_holds(&ids).await?.iter().map(row).collect::<Value>(),
+        rows,
         status => status.map_or("all", HoldStatus::name),
         order => order_name,
         agents => app.catalog().agents().keys().collect::<Vec<_>>(),
         pages,
         is_first_run,
     })
+}
+
+/// What went wrong with a call after it was approved, lest its row be read as saying that it ran.
+async fn mishap(app: &Scope, hold: &Hold) -> Option<&'static str> {
+    hold.decision().filter(|decision| ["approve", "retry"].contains(&decision.action()))?;
+    let id = parse_hold_id(&hold.id().to_string())?;
+    let thread = app.read(id.thread()).await.ok()?;
+    let outcome = thread.hold(id)?.1.outcome()?;
+    outcome.output().is_error.then(|| card::label(outcome))
 }
 
 /// A decided call is listed with the arguments that were approved.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use holdpoint::internal::show_decision;
 use holdpoint_core::{
-    Author, Call, CallId, Decision, Duty, Ending, Event, FrameKind, FramePath, FrameStart, HoldId, Record,
-    Runner, Subject, Task, Thread, Usage,
+    Author, Call, CallId, CancelReason, Decision, Duty, Ending, Event, FrameKind, FramePath, FrameStart,
+    HoldId, Record, Runner, Subject, Task, Thread, Usage,
 };
 use minijinja::{Value, context};
 
@@ -149,6 +149,9 @@ impl Story<'_> {
                 let deed =
                     format!("revoked the remembered approval of {}", thread.hold(*hold)?.1.tool_name());
                 self.act(by, &deed);
+            }
+            Event::TurnCancelled { by, reason: CancelReason::Superseded } => {
+                self.act(by, "ended the turn by changing the conversation")
             }
             Event::TurnCancelled { by, .. } => self.act(by, "stopped the turn"),
             Event::Moved { by, .. } => self.act(by, "moved the thread to another store"),

@@ -1,6 +1,6 @@
 /** A small AG-UI client. */
 
-import { post } from "./http.js";
+import { post, postForStream } from "./http.js";
 
 /**
  * @typedef {object} ToolCall
@@ -16,6 +16,12 @@ import { post } from "./http.js";
  * @property {string} [toolCallId]
  * @property {ToolCall[]} [toolCalls]
  *
+ * @typedef {object} Standing How a thread stands when a run ends.
+ * @property {number} turn
+ * @property {boolean} [stopped]
+ * @property {{code: string, message: string}} [failure]
+ * @property {string[]} [runningToolCallIds]
+ *
  * @typedef {{id: string, metadata: {thread_id: string}}} Interrupt
  *
  * @typedef {{type: "MESSAGES_SNAPSHOT", messages: Message[]}
@@ -25,10 +31,11 @@ import { post } from "./http.js";
  *   | {type: "TOOL_CALL_ARGS", toolCallId: string, delta: string}
  *   | {type: "TOOL_CALL_RESULT", messageId: string, toolCallId: string, content: string}
  *   | {type: "ACTIVITY_SNAPSHOT", messageId: string, content: unknown}
- *   | {type: "STEP_STARTED", stepName: string}
- *   | {type: "CUSTOM", name: string}
- *   | {type: "RUN_ERROR", message: string}
- *   | {type: "RUN_FINISHED", outcome: {type: string, interrupts?: Interrupt[]}}} AgUiEvent
+ *   | {type: "STEP_STARTED", stepName: string, metadata: {holdpoint: {turn: number}}}
+ *   | {type: "CUSTOM", name: string, value: {message: string}}
+ *   | {type: "RUN_STARTED"}
+ *   | {type: "RUN_ERROR", message: string, code: string}
+ *   | {type: "RUN_FINISHED", outcome: {interrupts?: Interrupt[]}, metadata: {holdpoint: Standing}}} AgUiEvent
  */
 
 /** `crypto.randomUUID` is missing from a page that is served over plain HTTP. */
@@ -49,7 +56,7 @@ export function newId() {
  */
 export async function run(agent, threadId, messages, onEvent) {
   const path = `/agui/agent/${encodeURIComponent(agent)}/${messages.length > 0 ? "run" : "connect"}`;
-  const response = await post(path, JSON.stringify({ threadId, runId: newId(), messages }));
+  const response = await postForStream(path, JSON.stringify({ threadId, runId: newId(), messages }));
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   while (reader) {
@@ -64,9 +71,14 @@ export async function run(agent, threadId, messages, onEvent) {
 }
 
 /**
+ * Ends this turn and no later one. Gives `false` if it had already ended.
+ *
  * @param {string} agent
  * @param {string} threadId
+ * @param {number} turn
+ * @returns {Promise<boolean>}
  */
-export function stop(agent, threadId) {
-  return post(`/agui/agent/${encodeURIComponent(agent)}/stop/${encodeURIComponent(threadId)}`);
+export async function stop(agent, threadId, turn) {
+  const path = `/agui/agent/${encodeURIComponent(agent)}/stop/${encodeURIComponent(threadId)}`;
+  return (await (await post(path, JSON.stringify({ turn }))).json()).stopped;
 }

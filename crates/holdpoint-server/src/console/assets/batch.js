@@ -9,6 +9,8 @@ import { all, localiseTimes, notify, on, one, toast } from "./page.js";
 const FOOT_PX = 72;
 
 const dialog = one(document, "#batch", HTMLDialogElement);
+/** Set while decisions are going out. Aborting it keeps the rest back. @type {AbortController | undefined} */
+let sending;
 
 /**
  * What the dialog shows never changes while it is open, so that what is confirmed is what was read.
@@ -20,7 +22,7 @@ export async function review(action, holds) {
   try {
     const query = new URLSearchParams({ action, holds: holds.join(",") });
     const form = one(await load(`/holds/batch?${query}`), "form", HTMLFormElement);
-    if (dialog.open) return;
+    if (dialog.open || sending) return;
     dialog.replaceChildren(form);
   } catch (error) {
     return toast(explain(error));
@@ -36,27 +38,78 @@ async function send(form) {
   const confirm = all(form, "button:not([type])", HTMLButtonElement)[0];
   if (!confirm || confirm.disabled) return;
   confirm.disabled = true;
+  const close = one(form, "#batch-close", HTMLElement);
+  close.textContent = "Stop";
+  sending = new AbortController();
+  const { signal } = sending;
   const [items, decision] = [all(form, "[data-hold]", HTMLElement), decisionOf(form)];
-  const fates = [];
-  for (const item of items) {
-    const { tone, text, fate } = await decide(item.dataset.hold ?? "", item.dataset.decision ?? decision);
-    notify(one(item, ".notice", HTMLElement), tone, text);
-    fates.push(fate);
+  for (const item of items.filter(isLeft)) {
+    if (signal.aborted) notify(one(item, ".notice", HTMLElement), "warn", "Not sent.");
+    else await sendOne(item, item.dataset.decision ?? decision);
   }
-  const taken = fates.filter((fate) => fate === "taken").length;
-  if (taken === items.length) {
+  sending = undefined;
+  close.textContent = "Close";
+  const taken = items.filter((item) => item.dataset.fate === "taken");
+  if (taken.length === items.length) {
     dialog.close();
-    const noun = form.dataset.action === "deny" ? "denial" : "approval";
-    return toast(`${taken} ${noun}${taken === 1 ? "" : "s"} recorded.`);
+    return toast(tally(taken, form.dataset.action === "deny" ? "denial" : "approval"));
   }
-  const summary = `${taken} of ${items.length} recorded. The others say why not.`;
-  notify(one(form, "#batch-summary", HTMLElement), "warn", summary);
-  confirm.disabled = !fates.includes("failed");
-  one(form, "#batch-close", HTMLElement).focus();
+  const summary = `${signal.aborted ? "Stopped. " : ""}${taken.length} of ${items.length} recorded.`;
+  if (!dialog.open) return toast(summary);
+  notify(one(form, "#batch-summary", HTMLElement), "warn", `${summary} The others say why not.`);
+  confirm.disabled = !items.some(isLeft);
+  confirm.textContent = `${form.dataset.action === "deny" ? "Deny" : "Approve"} the rest`;
+  close.focus();
+}
+
+/** Whether it can still be sent. @param {HTMLElement} item */
+function isLeft(item) {
+  return (item.dataset.fate ?? "failed") === "failed";
+}
+
+/**
+ * @param {HTMLElement} item
+ * @param {string} decision
+ */
+async function sendOne(item, decision) {
+  const hold = item.dataset.hold ?? "";
+  const { tone, text, fate, isVote } = await decide(hold, decision);
+  notify(one(item, ".notice", HTMLElement), tone, text);
+  item.dataset.fate = fate;
+  item.toggleAttribute("data-vote", Boolean(isVote));
+  if (fate === "failed") return;
+  item.querySelector(".badges")?.remove();
+  // A hold that has only had a vote stays in the list, and must not be part of the next batch.
+  const box = document.getElementById(`pick-${hold}`);
+  if (box instanceof HTMLInputElement && box.checked) {
+    box.checked = false;
+    box.dispatchEvent(new Event("change", { bubbles: true }));
+  }
+}
+
+/**
+ * As in "1 approval and 2 votes recorded."
+ *
+ * @param {HTMLElement[]} taken
+ * @param {string} noun
+ */
+function tally(taken, noun) {
+  const votes = taken.filter((item) => "vote" in item.dataset).length;
+  const counts = Object.entries({ [noun]: taken.length - votes, vote: votes }).filter(
+    ([, count]) => count > 0,
+  );
+  const said = counts.map(([what, count]) => `${count} ${what}${count === 1 ? "" : "s"}`).join(" and ");
+  return `${said} recorded.${votes > 0 ? " More people must agree." : ""}`;
 }
 
 on("submit", "#batch-form", (form) => form instanceof HTMLFormElement && send(form));
-on("click", "#batch-close", () => dialog.close());
+on("click", "#batch-close", () => (sending ? sending.abort() : dialog.close()));
+// The dialog stays, to show what went out before Esc.
+dialog.addEventListener("cancel", (event) => {
+  if (sending) event.preventDefault();
+  sending?.abort();
+});
+dialog.addEventListener("close", () => sending?.abort());
 dialog.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
   // The shortcut is no way past what has not been on the screen.

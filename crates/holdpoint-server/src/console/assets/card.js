@@ -7,6 +7,8 @@ import { replace, serially, track } from "./live.js";
 import { all, make, notify, one } from "./page.js";
 
 const SETTLE_MS = 1000;
+/** How long a decision may be on its way before the card says so. */
+const SLOW_MS = 1000;
 
 export class Card {
   #source;
@@ -71,9 +73,16 @@ export class Card {
     try {
       return one(await load(this.#source), ".hold", HTMLElement);
     } catch (error) {
-      if (error instanceof Refusal && error.status === 404)
-        notify(this.#notice, "bad", "Its thread is erased.");
+      if (error instanceof Refusal && error.status === 404) this.#showErased();
     }
+  }
+
+  #showErased() {
+    const article = this.#article;
+    for (const stale of all(article, ".hold-foot, .badges, .approvers", HTMLElement)) stale.remove();
+    article.dataset.status = "erased";
+    delete article.dataset.busy;
+    notify(this.#notice, "bad", "Its thread is erased.");
   }
 
   /** Takes no decision for a moment, lest a click that was meant for something else land on what is new. */
@@ -96,7 +105,10 @@ export class Card {
     }
     problem.replaceChildren();
     await this.#exclusively(async () => {
+      const slow = setTimeout(() => notify(problem, "info", "Waiting for the server to answer…"), SLOW_MS);
       const { tone, text, fate } = await decide(this.id, decision);
+      clearTimeout(slow);
+      problem.replaceChildren();
       if (fate === "failed") return notify(problem, tone, text);
       if (fate === "taken") this.#close(form);
       await this.#conclude(tone, text);
@@ -132,8 +144,8 @@ export class Card {
   /** @param {HTMLButtonElement} button */
   #press(button) {
     const { form, dataset } = button;
-    if (form && "close" in dataset) this.#close(form)?.focus();
-    if (form && "asJson" in dataset) this.#editAsJson(form, button);
+    if (form && "close" in dataset) this.#cancel(form);
+    if (form && "asJson" in dataset) this.#editAsJson(form);
     if (!dataset.revoke) return;
     this.#exclusively(() =>
       revoke(this.id).then(
@@ -141,6 +153,14 @@ export class Card {
         (error) => this.#conclude("bad", explain(error)),
       ),
     );
+  }
+
+  /** Forgets what was typed, lest it come back as part of a later answer. @param {HTMLFormElement} form */
+  #cancel(form) {
+    form.reset();
+    one(form, ".problem", HTMLElement).replaceChildren();
+    if (form === this.#editor) this.#showAsJson(form, false);
+    this.#close(form)?.focus();
   }
 
   /** @param {HTMLFormElement} form */
@@ -151,30 +171,35 @@ export class Card {
     return opener;
   }
 
-  /**
-   * @param {HTMLFormElement} form
-   * @param {HTMLElement} button
-   */
-  #editAsJson(form, button) {
+  /** @param {HTMLFormElement} form */
+  #editAsJson(form) {
     const text = one(form, ".whole textarea", HTMLTextAreaElement);
     try {
       text.value = argumentsOf(form);
     } catch (error) {
       return notify(one(form, ".problem", HTMLElement), "bad", explain(error));
     }
-    one(form, ".whole", HTMLElement).hidden = false;
-    one(form, ".fields", HTMLElement).hidden = true;
-    button.hidden = true;
+    this.#showAsJson(form, true);
     text.focus();
+  }
+
+  /**
+   * @param {HTMLFormElement} form
+   * @param {boolean} isJson
+   */
+  #showAsJson(form, isJson) {
+    one(form, ".whole", HTMLElement).hidden = !isJson;
+    for (const part of all(form, ".fields, [data-as-json]", HTMLElement)) part.hidden = isJson;
   }
 
   #edited() {
     // While another answer is being written, the plain one is out of reach.
-    const isWriting = Boolean(this.element.querySelector(".drawer:not([hidden])"));
-    for (const plain of all(this.element, ".plain .primary, .plain [name=remember]", HTMLElement)) {
-      plain.toggleAttribute("disabled", isWriting);
-    }
+    const drawer = this.element.querySelector(".drawer:not([hidden])");
     const form = this.#editor;
+    this.element.querySelector(".plain .primary")?.toggleAttribute("disabled", drawer !== null);
+    this.element
+      .querySelector("[name=remember]")
+      ?.toggleAttribute("disabled", drawer !== null && drawer !== form);
     if (!form || form.hidden) return;
     one(form, "button.primary", HTMLButtonElement).disabled = true;
     this.#preview();

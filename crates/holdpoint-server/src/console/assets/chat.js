@@ -11,6 +11,8 @@ import { Transcript } from "./transcript.js";
 
 /** A reader who is further than this from the end is left where they are. */
 const FOLLOW_PX = 240;
+/** No event brings the result of a call whose turn was stopped, so the page asks this often. */
+const POLL_MS = 1000;
 
 const agent = one(document, "#chat", HTMLElement).dataset.agent ?? "";
 const address = new URL(location.href);
@@ -26,48 +28,91 @@ const transcript = new Transcript(log, agent);
 
 /** @type {Map<string, Card>} */
 const cards = new Map();
-/** What is to be sent once the run in hand has ended. @type {Message[]} */
+/** The messages that the server is not known to have. Sending one twice is harmless. @type {Message[]} */
 let outbox = [];
+/** The turn that is on the page and has not ended, which is the only one that Stop may end. @type {number | undefined} */
+let turn;
 let isRunning = false;
 let isWatching = false;
+let pollTimer = 0;
 
 /** Sends what is in the outbox, or else catches up, and follows the thread until it rests. */
 const follow = serially(async () => {
-  const messages = outbox;
-  outbox = [];
-  transcript.add(messages);
+  const messages = [...outbox];
+  clearTimeout(pollTimer);
+  if (!retry.hidden) clearTrouble();
   isRunning = true;
-  show("Working…");
-  /** @type {import("./agui.js").Interrupt[] | undefined} */
-  let interrupts;
-  let ending = "";
+  show(messages.length > 0 ? "Working…" : undefined);
+  let status = "";
   try {
-    await run(agent, thread, messages, (event) => {
-      transcript.apply(event);
-      if (event.type === "RUN_ERROR") fail(event.message);
-      if (event.type === "CUSTOM" && event.name === "holdpoint.message_refused") giveBack(messages);
-      if (event.type === "RUN_FINISHED") {
-        interrupts = event.outcome.interrupts ?? [];
-        ending = event.outcome.type === "cancelled" ? "Stopped." : "";
-      }
-      show(event.type === "STEP_STARTED" ? `Working: ${event.stepName}…` : undefined);
-    });
-    if (interrupts) await showCards(interrupts);
+    status = await conclude(await stream(messages), messages);
   } catch (error) {
     fail(explain(error));
   }
   isRunning = false;
-  show(cards.size > 0 ? "Waiting for a decision." : ending);
+  show(cards.size > 0 ? "Waiting for a decision." : status);
 });
+
+/**
+ * Shows a run as it goes, and gives its last event.
+ *
+ * @param {Message[]} messages
+ */
+async function stream(messages) {
+  /** @type {import("./agui.js").AgUiEvent | undefined} */
+  let last;
+  await run(agent, thread, messages, (event) => {
+    if (event.type === "RUN_STARTED" && !last) {
+      transcript.add(messages);
+      outbox = outbox.filter((message) => !messages.includes(message));
+    }
+    last = event;
+    transcript.apply(event);
+    if (event.type === "RUN_ERROR") fail(event.message, event.code);
+    if (event.type === "CUSTOM" && event.name === "holdpoint.message_refused")
+      notify(trouble, "warn", `${event.value.message}.`);
+    if (event.type === "STEP_STARTED") turn = event.metadata.holdpoint.turn;
+    show(event.type === "STEP_STARTED" ? `Working: ${event.stepName}…` : undefined);
+  });
+  return last;
+}
+
+/**
+ * Shows how the thread stands after a run, and gives that in a few words.
+ *
+ * @param {import("./agui.js").AgUiEvent | undefined} last
+ * @param {Message[]} sent
+ */
+async function conclude(last, sent) {
+  if (last?.type === "RUN_ERROR") return "";
+  if (last && last.type !== "RUN_FINISHED")
+    throw new Error("The connection was lost. The agent goes on without it.");
+  if (!last) {
+    [turn, transcript.messages] = [undefined, []];
+    await showCards([]);
+    notify(trouble, "warn", "This thread does not exist, or was erased. A message begins a new one.");
+    return "";
+  }
+  const { turn: latest, stopped, failure, runningToolCallIds } = last.metadata.holdpoint;
+  const dropped = sent.filter((message) => !transcript.has(message));
+  if (dropped.length > 0)
+    input.value = [...dropped.map(({ content }) => content), input.value].join("\n").trimEnd();
+  await showCards(last.outcome.interrupts ?? []);
+  turn = cards.size > 0 || failure?.code === "model_failed" ? latest : undefined;
+  if (failure) fail(failure.message, failure.code);
+  if (!runningToolCallIds) return stopped ? "Stopped." : "";
+  pollTimer = setTimeout(follow, POLL_MS);
+  return `${stopped ? "Stopped. " : ""}A call that was already sent is still running, and may take effect.`;
+}
 
 /** @param {string} [status] */
 function show(status) {
   keepingInView(() => {
     transcript.draw(outbox);
     const isEmpty = transcript.messages.length === 0;
-    one(document, "#welcome", HTMLElement).hidden = !isEmpty || isRunning;
+    one(document, "#welcome", HTMLElement).hidden = !isEmpty || isRunning || outbox.length > 0;
     one(document, "#to-timeline", HTMLElement).hidden = isEmpty;
-    stopButton.hidden = !isRunning && cards.size === 0;
+    stopButton.hidden = turn === undefined;
     log.ariaBusy = String(isRunning);
     if (status !== undefined) activity.textContent = status;
   });
@@ -121,21 +166,18 @@ async function afterChange() {
   if (shown.some((card) => !card.isOpen)) follow();
 }
 
-/** @param {string} problem */
-function fail(problem) {
+/**
+ * @param {string} problem
+ * @param {string} [code]
+ */
+function fail(problem, code) {
   notify(trouble, "bad", problem);
-  retry.hidden = false;
+  retry.hidden = code === "workflow_failed";
 }
 
 function clearTrouble() {
   trouble.replaceChildren();
   retry.hidden = true;
-}
-
-/** @param {Message[]} messages */
-function giveBack(messages) {
-  input.value ||= messages.map((message) => message.content).join("\n");
-  notify(trouble, "warn", "Your message was not sent. Decide the card first, or stop the turn.");
 }
 
 composer.addEventListener("submit", (event) => {
@@ -159,20 +201,38 @@ input.addEventListener("keydown", (event) => {
 // The same message again is a repeat: it joins its run, or retries a model request that failed.
 retry.addEventListener("click", () => {
   const last = transcript.messages.findLast((message) => message.role === "user");
-  if (last) outbox.unshift({ id: last.id, role: last.role, content: last.content });
+  if (last && outbox.length === 0) outbox.push({ id: last.id, role: last.role, content: last.content });
   clearTrouble();
   follow();
 });
 
-stopButton.addEventListener("click", () =>
-  stop(agent, thread).then(
-    () => isRunning || follow(),
-    (error) => fail(explain(error)),
-  ),
-);
+stopButton.addEventListener("click", async () => {
+  if (turn === undefined) return;
+  try {
+    const isStopped = await stop(agent, thread, turn);
+    clearTrouble();
+    if (!isStopped) notify(trouble, "warn", "That turn had already ended, so nothing was stopped.");
+    if (!isRunning) follow();
+  } catch (error) {
+    notify(trouble, "bad", `The turn may not have stopped. ${explain(error)}`);
+  }
+});
 
+// A chat is with one agent, so choosing another begins a new one. What was being typed goes along.
 one(document, "select[name=agent]", HTMLSelectElement).addEventListener("change", ({ target }) => {
-  if (target instanceof HTMLSelectElement && transcript.messages.length === 0) target.form?.submit();
+  if (!(target instanceof HTMLSelectElement) || !target.form) return;
+  sessionStorage.setItem(
+    "draft",
+    [...outbox.map(({ content }) => content), input.value].join("\n").trimEnd(),
+  );
+  outbox = [];
+  target.form.submit();
+});
+input.value ||= sessionStorage.getItem("draft") ?? "";
+sessionStorage.removeItem("draft");
+
+addEventListener("beforeunload", (event) => {
+  if (outbox.length > 0) event.preventDefault();
 });
 
 one(document, "#to-timeline", HTMLAnchorElement).href = `/threads/${encodeURIComponent(thread)}`;

@@ -7,12 +7,15 @@ import { explain, post, Refusal } from "./http.js";
  * @property {"good" | "bad" | "warn" | "info"} tone
  * @property {string} text
  * @property {"taken" | "overtaken" | "failed"} fate After `failed`, the same form can be sent again.
+ * @property {boolean} [isVote] Whether it was taken, but more people must agree.
+ *
+ * @typedef {{action: string, arguments?: unknown, remember?: boolean, reason?: string, error?: string}} Decision
  *
  * @typedef {object} Hold
- * @property {string} status
  * @property {string | null} decided_by
  * @property {number} votes_needed
- * @property {{action: string, arguments?: unknown} | null} decision
+ * @property {{by: string, decision: Decision}[]} votes
+ * @property {Decision | null} decision
  */
 
 /** @type {Record<string, string>} */
@@ -22,7 +25,7 @@ const DONE = {
   substitute: "The agent has your result.",
   revise: "Your feedback is sent.",
   answer: "Your answer is sent.",
-  retry: "The call is being sent again.",
+  retry: "The call will be sent again.",
   abandon: "The call is abandoned.",
 };
 
@@ -41,9 +44,12 @@ const TOO_LATE = {
  */
 export async function decide(id, decision) {
   try {
-    return describe(await (await post(`/api/v1/holds/${id}/decision`, decision)).json());
+    return describe(
+      await (await post(`/api/v1/holds/${id}/decision`, decision)).json(),
+      JSON.parse(decision),
+    );
   } catch (error) {
-    if (!(error instanceof Refusal) || error.status === 0) {
+    if (!(error instanceof Refusal) || [0, 502, 504].includes(error.status)) {
       const text =
         "No answer came, so your decision may or may not be recorded. Sending it again is harmless.";
       return { tone: "bad", text, fate: "failed" };
@@ -55,19 +61,42 @@ export async function decide(id, decision) {
 
 /**
  * @param {Hold} hold
+ * @param {Decision} sent
  * @returns {Report}
  */
-function describe({ decision, decided_by, votes_needed }) {
+function describe({ decision, decided_by, votes, votes_needed }, sent) {
+  const { viewer } = document.body.dataset;
+  const standing = decision ?? votes[0]?.decision ?? sent;
+  const by = decided_by ?? viewer;
+  const difference = differenceOf(standing, sent);
+  if (difference || by !== viewer) {
+    const text = `Nothing changed: ${by} had already ${difference ?? "given the same answer"}.`;
+    return { tone: "warn", text, fate: "overtaken" };
+  }
   if (!decision) {
-    return { tone: "info", text: `Your vote is recorded. It needs ${votes_needed} more.`, fate: "taken" };
+    return {
+      tone: "info",
+      text: `Your vote is recorded. It needs ${votes_needed} more.`,
+      fate: "taken",
+      isVote: true,
+    };
   }
-  // The server takes an answer that agrees with an earlier one as a repeat, even if that had an edit.
-  if (decided_by !== document.body.dataset.viewer) {
-    const how = decision.arguments ? "approved this, with an edit" : "given the same answer";
-    return { tone: "warn", text: `Nothing changed: ${decided_by} had already ${how}.`, fate: "overtaken" };
-  }
-  const text = decision.arguments ? "Approved with an edit." : (DONE[decision.action] ?? "Decided.");
-  return { tone: "good", text, fate: "taken" };
+  const done =
+    decision.error === undefined ? (DONE[decision.action] ?? "Decided.") : "The failure is recorded.";
+  return { tone: "good", text: decision.arguments ? "Approved with an edit." : done, fate: "taken" };
+}
+
+/**
+ * The server takes a plain approval for a repeat of any approval, and a denial for a repeat of any denial.
+ *
+ * @param {Decision} standing
+ * @param {Decision} sent
+ */
+function differenceOf(standing, sent) {
+  if (standing.arguments && !sent.arguments) return "approved this, with an edit";
+  if (standing.remember && !sent.remember) return "approved this, and had it remembered";
+  if (standing.reason === sent.reason) return undefined;
+  return sent.reason ? "denied this, so your reason was not passed on" : "denied this";
 }
 
 /** @param {string} id */

@@ -15,12 +15,16 @@ export function decisionOf(form) {
   for (const name of ["reason", "feedback"]) {
     if (data.get(name)) members.push([`"${name}"`, JSON.stringify(data.get(name))]);
   }
-  if (data.has("remember")) members.push(['"remember"', "true"]);
+  // The box is beside the plain approval, and goes for an edited one too.
+  const remembers =
+    action === "approve" && form.closest(".controls")?.querySelector("[name=remember]:checked");
+  if (remembers) members.push(['"remember"', "true"]);
   if ("edit" in form.dataset) members.push(['"arguments"', argumentsOf(form)]);
   if (action === "answer") members.push(['"value"', readFields(form)]);
   if (action === "substitute") {
     const text = String(data.get("value"));
-    members.push(['"value"', data.has("is_json") ? checked(text, "The result") : JSON.stringify(text)]);
+    if (data.get("outcome") === "failed") members.push(['"error"', JSON.stringify(text)]);
+    else members.push(['"value"', data.has("is_json") ? checked(text, "The result") : JSON.stringify(text)]);
   }
   return object(members);
 }

@@ -1,5 +1,7 @@
 /** Requests to the server that served this page. */
 
+import { hasUnsentWork, make, showOutage } from "./page.js";
+
 /** A request that was refused, or got no answer. Then `status` is 0. */
 export class Refusal extends Error {
   /**
@@ -14,21 +16,57 @@ export class Refusal extends Error {
   }
 }
 
-const UNREACHABLE = "The server cannot be reached.";
-const token = document.querySelector("meta[name=csrf-token]")?.getAttribute("content");
-/** @type {Record<string, string>} */
-const headers = { "content-type": "application/json", ...(token ? { "x-csrf-token": token } : {}) };
+const TIMEOUT_MS = 10_000;
+
+let token = tokenOf(document);
 
 /**
  * @param {string} path
  * @param {string} [body] JSON as text, so that no number passes through a double.
  */
-export async function post(path, body = "{}") {
-  const response = await fetch(path, { method: "POST", headers, body }).catch(() => {
-    throw new Refusal(0, UNREACHABLE);
+export function post(path, body = "{}") {
+  return withToken(() => send(path, body, AbortSignal.timeout(TIMEOUT_MS)));
+}
+
+/**
+ * Like `post`, for a reply that may go on for as long as it likes.
+ *
+ * @param {string} path
+ * @param {string} body
+ */
+export function postForStream(path, body) {
+  return withToken(() => send(path, body, null));
+}
+
+/**
+ * Fetches markup. The page's policy lets no string become HTML, so the browser must parse it on arrival.
+ *
+ * @param {string} path
+ * @param {string} [body] JSON to post.
+ */
+export function load(path, body) {
+  return body === undefined ? fetchMarkup(path) : withToken(() => fetchMarkup(path, body));
+}
+
+/** @param {unknown} error */
+export function explain(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/**
+ * @param {string} path
+ * @param {string} body
+ * @param {AbortSignal | null} signal
+ */
+async function send(path, body, signal) {
+  const response = await fetch(path, { method: "POST", headers: headers(), body, signal }).catch(() => {
+    throw new Refusal(0, "The server cannot be reached.");
   });
-  if (response.ok) return response;
-  if (response.status === 401) signInAgain();
+  if (response.status === 401) throw signedOut();
+  if (response.ok) {
+    showOutage();
+    return response;
+  }
   const { error } = await response.json().catch(() => ({}));
   throw new Refusal(
     response.status,
@@ -38,22 +76,26 @@ export async function post(path, body = "{}") {
 }
 
 /**
- * Fetches markup. The page's policy lets no string become HTML, so the browser must parse it on arrival.
- *
  * @param {string} path
- * @param {string} [body] JSON to post.
+ * @param {string} [body]
  * @returns {Promise<Document>}
  */
-export function load(path, body) {
+function fetchMarkup(path, body) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.open(body === undefined ? "GET" : "POST", path);
     request.responseType = "document";
-    for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
-    request.onerror = () => reject(new Refusal(0, UNREACHABLE));
+    request.timeout = TIMEOUT_MS;
+    for (const [name, value] of Object.entries(headers())) request.setRequestHeader(name, value);
+    request.onerror = request.ontimeout = () => reject(unreachable(0));
     request.onload = () => {
       const { status, responseURL, responseXML: page } = request;
-      if (status === 401 || new URL(responseURL).pathname === "/sign-in") return signInAgain();
+      if (status === 401 || new URL(responseURL).pathname === "/sign-in") {
+        if (!hasUnsentWork()) location.assign(signInAddress());
+        return reject(signedOut());
+      }
+      if (status >= 502) return reject(unreachable(status));
+      showOutage();
       if (status === 200 && page) return resolve(page);
       reject(
         new Refusal(status, page?.querySelector("#error")?.textContent ?? `The server answered ${status}.`),
@@ -63,12 +105,58 @@ export function load(path, body) {
   });
 }
 
-function signInAgain() {
-  const query = new URLSearchParams({ error: "expired", next: location.pathname + location.search });
-  location.assign(`/sign-in?${query}`);
+/**
+ * A sign-in in another tab gives the session a new token. A request that was refused for the old one is
+ * sent again, but never in another person's name.
+ *
+ * @template T
+ * @param {() => Promise<T>} request
+ */
+async function withToken(request) {
+  const used = token;
+  try {
+    return await request();
+  } catch (error) {
+    if (!(error instanceof Refusal) || error.status !== 403) throw error;
+    const page = await fetchMarkup("/");
+    if (tokenOf(page) === used) throw error;
+    const { viewer } = page.body.dataset;
+    if (viewer !== document.body.dataset.viewer) {
+      throw new Refusal(
+        403,
+        `Nothing was sent: you are now signed in as ${viewer}. Reload the page to act as them.`,
+      );
+    }
+    token = tokenOf(page);
+    return request();
+  }
 }
 
-/** @param {unknown} error */
-export function explain(error) {
-  return error instanceof Error ? error.message : String(error);
+/** @returns {Record<string, string>} */
+function headers() {
+  return { "content-type": "application/json", ...(token ? { "x-csrf-token": token } : {}) };
+}
+
+/** @param {Document} page */
+function tokenOf(page) {
+  return page.querySelector("meta[name=csrf-token]")?.getAttribute("content");
+}
+
+/** @param {number} status */
+function unreachable(status) {
+  showOutage("The server does not answer, so this page may be out of date.");
+  return new Refusal(status, "The server cannot be reached.");
+}
+
+function signedOut() {
+  const link = Object.assign(make("a", "", "Sign in in a new tab"), {
+    href: signInAddress(),
+    target: "_blank",
+  });
+  showOutage("Your sign-in has expired. ", link, ", and then go on here.");
+  return new Refusal(401, "Nothing was sent, because your sign-in has expired.");
+}
+
+function signInAddress() {
+  return `/sign-in?${new URLSearchParams({ error: "expired", next: location.pathname + location.search })}`;
 }

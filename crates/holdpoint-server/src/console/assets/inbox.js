@@ -94,5 +94,5 @@ one(document, "#batch", HTMLElement).addEventListener("close", async () => {
 });
 
 track(one(document, "#holds", HTMLElement));
-showSelection();
+addEventListener("pageshow", showSelection);
 watchHolds(undefined, refresh);

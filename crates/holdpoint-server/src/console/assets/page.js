@@ -103,6 +103,30 @@ export function toast(text) {
   toastTimer = setTimeout(() => region.replaceChildren(), TOAST_MS);
 }
 
+/**
+ * Says why the page cannot reach the server. With nothing to say, it takes that back.
+ *
+ * @param {...(Node | string)} content
+ */
+export function showOutage(...content) {
+  const shown = document.getElementById("outage");
+  const fresh = Object.assign(make("p", "callout warn", ...content), { id: "outage", role: "alert" });
+  if (shown?.textContent === fresh.textContent) return;
+  shown?.remove();
+  if (content.length > 0) one(document, "main", HTMLElement).prepend(fresh);
+}
+
+/** Whether leaving the page would lose something that the person has typed or chosen. */
+export function hasUnsentWork() {
+  const inputs = all(document, "form[method=dialog] input", HTMLInputElement);
+  const fields = [...inputs, ...all(document, "textarea", HTMLTextAreaElement)];
+  return (
+    inputs.some((input) => input.checked !== input.defaultChecked) ||
+    fields.some((field) => field.value !== field.defaultValue) ||
+    document.querySelector("[data-unsent]") !== null
+  );
+}
+
 /** @param {ParentNode} root */
 export function localiseTimes(root) {
   for (const time of all(root, "time", HTMLTimeElement)) {

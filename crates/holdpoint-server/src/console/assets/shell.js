@@ -13,6 +13,14 @@ on("click", "#sign-out", () =>
   ),
 );
 
+// The first press may have put something else under the pointer, or in focus.
+on("click", "form button:not([type])", (_, event) => {
+  if (event instanceof MouseEvent && event.detail > 1) event.preventDefault();
+});
+on("keydown", "button, input", (_, event) => {
+  if (event instanceof KeyboardEvent && event.repeat && event.key === "Enter") event.preventDefault();
+});
+
 // Of the buttons in one group, only one has its panel open.
 on("click", "button[aria-controls]", (pressed) => {
   const opens = pressed.ariaExpanded !== "true";
@@ -21,8 +29,9 @@ on("click", "button[aria-controls]", (pressed) => {
     if (!panel) continue;
     panel.hidden = !(opens && button === pressed);
     button.ariaExpanded = String(!panel.hidden);
-    const controls = all(panel, "input, select, textarea, button", HTMLElement);
-    controls.find((control) => control.checkVisibility())?.focus();
+    // Never a button, which a second press of Enter would confirm unread.
+    const fields = all(panel, "input, select, textarea", HTMLElement);
+    (fields.find((field) => field.checkVisibility()) ?? panel).focus();
   }
   pressed.dispatchEvent(new Event("panelchange", { bubbles: true }));
 });

@@ -7,8 +7,8 @@ import { on, one, toast } from "./page.js";
 
 const element = one(document, "#thread", HTMLElement);
 const thread = element.dataset.thread;
-// The feed tries again, and refreshes once it is back.
-const refresh = serially(() => refreshPage().catch(() => {}));
+// An erased thread gives way to the page that says so. After any other failure, the feed tries again.
+const refresh = serially(() => refreshPage().catch((error) => error.status === 404 && location.reload()));
 
 track(element);
 watchHolds(thread, refresh);
@@ -27,8 +27,10 @@ on("click", "[data-revoke]", (button) =>
   report(revoke(button.dataset.revoke ?? ""), "Revoked. The next such call will wait for a decision."),
 );
 
-on("click", "#stop", () => {
+on("click", "#stop", (button) => {
   if (!confirm("Stop this turn? Its open holds close. A call that was already sent may still take effect."))
     return;
-  report(post(`/api/v1/threads/${thread}/cancel`), "The turn is stopped.");
+  // The turn may have ended while the question was open, and another begun.
+  const shown = JSON.stringify({ turn: Number(button.dataset.turn) });
+  report(post(`/api/v1/threads/${thread}/cancel`, shown), "The turn is stopped.");
 });

@@ -68,6 +68,11 @@ export class Transcript {
     for (const message of messages) Object.assign(this.#message(message.id, message.role), message);
   }
 
+  /** @param {Message} message */
+  has(message) {
+    return this.messages.some(({ id }) => id === message.id);
+  }
+
   /**
    * Redraws only what has changed, so that a selection or an open section elsewhere stays.
    *
@@ -75,7 +80,8 @@ export class Transcript {
    */
   draw(unsent) {
     const results = new Map(this.messages.map((message) => [message.toolCallId, message]));
-    const views = [...this.messages, ...unsent].flatMap((message) => {
+    const waiting = unsent.filter((message) => !this.has(message));
+    const views = [...this.messages, ...waiting].flatMap((message) => {
       if (message.role === "tool") return [];
       const { content, name, toolCalls = [] } = message;
       const source = JSON.stringify([content, name, toolCalls, toolCalls.map(({ id }) => results.get(id))]);
@@ -84,6 +90,7 @@ export class Transcript {
         drawn = { source, view: this.#view(message, results) };
         this.#drawn.set(message.id, drawn);
       }
+      drawn.view.toggleAttribute("data-unsent", waiting.includes(message));
       return [drawn.view];
     });
     const wanted = new Set(/** @type {Element[]} */ (views));
