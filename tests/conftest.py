@@ -11,6 +11,7 @@ from harness.agui import Tab
 from harness.app import App
 from harness.bank import Bank
 from harness.cluster import Cluster
+from harness.lossy import LossyProxy
 from harness.model import Model
 from harness.node import Driver
 from harness.postgres import QUICK_NODE, STEADY_NODE, Database, Postgres, find_binaries
@@ -67,7 +68,8 @@ def open_database(postgres) -> Iterator[Callable[[], Database]]:
 def open_store(request) -> Callable[[], Database | None]:
     """With HOLDPOINT_TEST_STORE=postgres, a test's servers run on databases instead of files."""
     needs_a_file = any(name in request.node.nodeid for name in ABOUT_THE_FILE)
-    is_postgres = os.environ.get("HOLDPOINT_TEST_STORE") == "postgres" and not needs_a_file
+    store = getattr(request, "param", os.environ.get("HOLDPOINT_TEST_STORE"))
+    is_postgres = store == "postgres" and not needs_a_file
     return request.getfixturevalue("open_database") if is_postgres else lambda: None
 
 
@@ -160,6 +162,13 @@ def open_cluster(postgres, tmp_path, model, bank) -> Iterator[Callable[..., Clus
             return stack.enter_context(closing(Cluster(tmp_path, whole, on.create_database(), model)))
 
         yield open_cluster
+
+
+@pytest.fixture
+def behind() -> Iterator[Callable[..., LossyProxy]]:
+    """Puts a proxy before these nodes."""
+    with ExitStack() as proxies:
+        yield lambda *nodes: proxies.enter_context(closing(LossyProxy(*nodes)))
 
 
 @pytest.fixture

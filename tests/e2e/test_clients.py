@@ -1,22 +1,18 @@
 """Unmodified clients: each has two calls approved, and then carries the conversation on."""
 
 import asyncio
-import json
-import select
-import socket
 from contextlib import closing
 from dataclasses import replace
 
 import openai
 import pytest
-import tomli_w
 
 from harness.app import refused
+from harness.codex import run_codex
 from harness.config import MODEL
 from harness.items import approve_all, mcp_calls
-from harness.node import CLIENTS, Driver, start_node
+from harness.node import Driver
 from harness.replies import call, calls, lookup, pay, says, thinks
-from harness.waiting import PATIENCE
 
 # ogx-client warns about its own request types.
 pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
@@ -175,47 +171,14 @@ def test_unreadable_provider_data_is_refused_without_being_quoted(app):
     assert "a-secret" not in refusal.error["message"]
 
 
-# Whatever would make Codex reach beyond its provider, or leave a process behind.
-CODEX_FEATURES = "apps plugins remote_plugin tool_suggest daemon_auto_start daemon_updates shell_snapshot"
-CODEX_CONFIG = {
-    "model": MODEL,
-    "model_provider": "holdpoint",
-    "check_for_update_on_startup": False,
-    "analytics": {"enabled": False},
-    "feedback": {"enabled": False},
-    "otel": {"exporter": "none", "trace_exporter": "none", "metrics_exporter": "none"},
-    "features": dict.fromkeys(CODEX_FEATURES.split(), False),
-    "tools": {"update_plan": {"enabled": True}},
-}
-
-
 def test_codex_completes_a_turn_with_one_of_its_functions(holdpoint, model, tmp_path):
-    home, project = tmp_path / "home", tmp_path / "project"
-    home.mkdir()
-    project.mkdir()
-    provider = {"name": "Holdpoint", "base_url": f"{holdpoint.url}/v1", "wire_api": "responses"}
-    provider |= {"request_max_retries": 0, "stream_max_retries": 0}
-    (home / "config.toml").write_text(
-        tomli_w.dumps(CODEX_CONFIG | {"model_providers": {"holdpoint": provider}})
-    )
     plan = call("update_plan", plan=[{"step": "Pay Ann", "status": "completed"}])
     model.script(thinks("A plan.", calls(plan)), says("Planned."))
-    arguments = ["exec", "--json", "--skip-git-repo-check", "--cd", project, "Make a plan."]
+    no_retries = {"request_max_retries": 0, "stream_max_retries": 0}
 
-    # As its proxy, this socket would get any request that is not for loopback.
-    with socket.create_server(("127.0.0.1", 0)) as outside:
-        proxy = f"http://127.0.0.1:{outside.getsockname()[1]}"
-        env = {"HOME": str(home), "CODEX_HOME": str(home), "NO_PROXY": "127.0.0.1"}
-        env |= {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}
-        with start_node(CLIENTS, "node_modules/@openai/codex/bin/codex.js", *arguments, env=env) as codex:
-            try:
-                printed, _ = codex.communicate(timeout=PATIENCE)
-            finally:
-                codex.terminate()
-        assert select.select([outside], [], [], 0)[0] == []
+    status, events = run_codex(tmp_path, f"{holdpoint.url}/v1", MODEL, "Make a plan.", **no_retries)
 
-    events = [json.loads(line) for line in printed.splitlines()]
-    assert (codex.returncode, events[-1]["type"]) == (0, "turn.completed"), printed
+    assert (status, events[-1]["type"]) == (0, "turn.completed"), events
     items = [event["item"] for event in events if event["type"] == "item.completed"]
     assert [item["text"] for item in items if item["type"] == "agent_message"] == ["Planned."]
     assert [request.results for request in model.requests] == [[], ["Plan updated"]]

@@ -16,6 +16,9 @@ console  the console in Chromium
 cli      the client commands, on pipes or a terminal
 identity people who sign in with keys
 postgres a database server of our own; `cluster` puts nodes on it, and `link` comes between
+stores   a mark that runs a test on both stores, and a way to change their rows
+lossy    a load balancer that loses requests and replies
+codex    the Codex CLI
 feed     the live feed of holds; `webhooks` receives and verifies notices
 threads  the routes for whole threads, and ways to change an export
 node     JavaScript programs, such as the clients in `tests/node`
