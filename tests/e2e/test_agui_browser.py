@@ -8,11 +8,12 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import config
-from harness.browser import ChatPage, Site, chromium
+from harness.browser import PENDING, ChatPage, Site, chromium
 from harness.console import consoles
 from harness.identity import key, secrets
-from harness.replies import call, calls, pay, says, slow_pay
-from harness.team import magentic
+from harness.replies import call, calls, fails, pay, says, slow_pay
+from harness.team import ledger, magentic
+from harness.threads import Threads
 from harness.waiting import Gate, eventually
 
 
@@ -57,18 +58,18 @@ def approve_the_first_of_two(chat, model, bank):
     model.script(calls(pay("ann"), pay("bob")), says("Both are paid."))
     chat.say("Pay Ann and Bob.")
     chat.expect_card("ann")
-    chat.expect_calls("Running", "Running")
+    chat.expect_calls(PENDING, PENDING)
     assert bank.ledger == []
 
     chat.press("Approve")
     chat.expect_card("bob")
-    chat.expect_calls("paid ann", "Running")
+    chat.expect_calls("paid ann", PENDING)
 
 
 def reload_and_approve_the_second(chat, model, bank):
     chat.page.reload()
     chat.expect_card("bob")
-    chat.expect_calls("paid ann", "Running")
+    chat.expect_calls("paid ann", PENDING)
     expect(chat.questions).to_have_text(["Pay Ann and Bob."])
     assert bank.ledger == ["pay ann"]
 
@@ -134,12 +135,13 @@ def test_the_card_edits_arguments_denies_with_a_reason_and_returns_after_a_bad_e
     chat.expect_card("<b>ann</b>", "500")
 
     def edit(amount):
-        chat.press("Edit")
         chat.fill("Arguments", json.dumps({"to": "ann", "amount": amount}))
         chat.press("Approve with changes")
 
+    chat.press("Edit")
     edit("lots")
     expect(chat.problem).to_contain_text("amount")
+    expect(chat.cards.get_by_label("Arguments")).to_have_value(re.compile("lots"))
     edit(50)
     chat.expect_card("bob")
     expect(chat.problem).to_have_count(0)
@@ -162,6 +164,7 @@ def test_typing_gets_the_card_again_and_a_card_denied_elsewhere_gives_way(start,
 
     chat.say("Yes, go ahead.")
     expect(chat.problem).to_be_visible()
+    expect(chat.box).to_have_value("Yes, go ahead.")
     chat.expect_card("ann")
     holdpoint.decide(holdpoint.wait_for_hold("approval")["id"], "deny")
     chat.press("Approve")
@@ -184,18 +187,18 @@ def test_questions_and_unknown_outcomes_have_cards_of_their_own(start, visit, mo
     chat.press("Answer")
     chat.press("Approve")
     bank.gate.wait_until_reached()
-    chat.expect_calls(re.compile("Ann"), re.compile("Rent"), "Running")
+    chat.expect_calls(re.compile("Ann"), re.compile("Rent"), PENDING)
     holdpoint.restart()
-    chat.press("Reload")
+    chat.press("Try again")
     chat.expect_card("Outcome unknown", "ann")
     chat.forgive("net::ERR_", "network error")
-    chat.press("Enter the result")
-    chat.fill("What happened?", "It went through.")
-    chat.press("Tell the agent")
+    chat.press("It failed")
+    chat.fill("What went wrong?", "It bounced.")
+    chat.press("Record that it failed")
 
     chat.expect_answer("Done.")
     who, why, payment = model.requests[-1].results
-    assert ("Ann" in who, "Rent." in why, "It went through." in payment) == (True, True, True)
+    assert ("Ann" in who, "Rent." in why, "failed: It bounced." in payment) == (True, True, True)
     assert bank.ledger == ["slow_pay ann"]
 
 
@@ -226,7 +229,7 @@ def test_a_front_end_call_runs_in_the_page_while_its_gated_sibling_waits(start, 
     expect(chat.page).to_have_title("Rent")
     eventually(lambda: b"The title is set." in holdpoint.stored_bytes(), "the result to be stored")
     chat.page.reload()
-    chat.expect_calls("The title is set.", "Running")
+    chat.expect_calls("The title is set.", PENDING)
     chat.press("Approve")
 
     chat.expect_answer("Done.")
@@ -266,6 +269,139 @@ def test_a_front_end_call_that_came_while_the_page_was_away_does_not_strand_the_
 
     chat.expect_answer("Done.")
     assert "reloaded" in model.requests[-1].results[-1]
+
+
+def test_a_double_click_does_not_approve_the_next_call(start, visit, model, bank):
+    holdpoint = start()
+    model.script(calls(pay("ann"), pay("bob")))
+    chat = visit()
+    chat.say("Pay Ann and Bob.")
+    chat.expect_card("ann")
+    # The page itself clicks as soon as the next card is there, so no slowness of the test can hide the fault.
+    chat.page.evaluate("""() => new MutationObserver((_, observer) => {
+        if (!document.querySelector(".card dl")?.textContent.includes("bob")) return;
+        observer.disconnect();
+        document.querySelector(".card .primary").click();
+    }).observe(document.body, { childList: true, subtree: true })""")
+
+    chat.press("Approve")
+    chat.expect_card("bob")
+    chat.button("Approve").click(trial=True)
+    chat.page.mouse.down(click_count=2)
+    chat.page.mouse.up(click_count=2)
+    chat.press("Deny")
+    chat.press("Deny")
+
+    chat.expect_answer("Done.")
+    assert ([hold["decision"]["action"] for hold in holdpoint.holds()], bank.ledger) == (
+        ["deny", "approve"],
+        ["pay ann"],
+    )
+
+
+def test_the_card_shows_and_sends_arguments_exactly(start, visit, model, bank):
+    start()
+    arguments = {"to": "ann\u202e", "amount": 1234567890123456789, "memo": "rent"}
+    model.script(calls(pay(**arguments)))
+    chat = visit()
+    chat.say("Pay.")
+    chat.expect_card("ann⟦U+202E⟧", "1234567890123456789")
+    expect(chat.page.locator(".call")).to_contain_text("1234567890123456789")
+
+    chat.press("Edit")
+    chat.fill("Arguments", chat.cards.get_by_label("Arguments").input_value().replace("rent", "food"))
+    chat.press("Approve with changes")
+
+    chat.expect_answer("Done.")
+    assert [each.arguments for each in bank.calls] == [arguments | {"memo": "food"}]
+
+
+def test_a_call_is_done_only_once_holdpoint_says_so(start, visit, model, bank):
+    holdpoint, gate = start(), Gate()
+    model.script(calls(pay("ann")), says("I did not ", gate, "pay."))
+    chat = visit()
+    state = chat.page.locator(".call-state")
+    chat.say("Pay.")
+    chat.expect_card("ann")
+    holdpoint.kill()
+
+    chat.press("Approve")
+    expect(chat.problem).to_be_visible()
+    expect(state).to_have_text(PENDING)
+    holdpoint.start()
+    chat.press("Try again")
+    chat.press("Deny")
+    chat.press("Deny")
+
+    expect(chat.answers.last).to_contain_text("I did not")
+    expect(state).to_have_text("Closed")
+    assert bank.calls == []
+    chat.forgive("net::ERR_", "Failed to fetch")
+
+
+def test_a_failure_outlasts_a_reload_and_a_refused_message_can_be_edited(start, visit, model):
+    start()
+    model.script(fails(400, "filtered"), says("Gladly."))
+    chat = visit()
+    chat.say("Something awful.")
+    expect(chat.problem).to_contain_text("filtered")
+    chat.page.reload()
+    expect(chat.problem).to_contain_text("filtered")
+
+    chat.page.once("dialog", lambda question: question.accept("Something nice."))
+    chat.questions.hover()
+    chat.page.get_by_test_id("copilot-edit-button").click()
+
+    chat.expect_answer("Gladly.")
+    assert model.requests[-1].texts("user") == ["Something nice."]
+    chat.forgive("filtered")
+
+
+def test_a_teams_failed_turn_is_given_up_only_on_purpose(start, visit, team):
+    team.agent("clerk", fails(400, "no credit"), fails(400, "still none"))
+    team.manager.script(ledger("clerk"))
+    start(team.config(), {"workflows": {"flow": magentic("clerk")}})
+    chat = visit("agent=flow")
+    chat.say("Close the books.")
+    expect(chat.problem).to_contain_text("no credit")
+
+    chat.say("Something else.")
+    expect(chat.problem).to_contain_text("still none")
+    expect(chat.box).to_have_value("Something else.")
+    assert team.manager.steps.count("plan") == 1
+    chat.press("Stop the turn")
+    expect(chat.problem).to_have_count(0)
+    chat.press("Send message")
+
+    chat.expect_answer("final 1")
+    chat.forgive("no credit", "still none")
+
+
+def test_the_node_runtime_stops_a_run_with_its_callers_key(serve, site, unstarted, model, bank):
+    sam = key("sam", ["run"])
+    unstarted.address = site.holdpoint_address
+    holdpoint = sam.on(serve(config.agent(bank.over_http()), sam, env=secrets(sam)))
+    model.script(calls(pay("ann")), says("Paid."), calls(pay("bob")))
+
+    def run(name):
+        message = {"id": name, "role": "user", "content": "Pay."}
+        holdpoint.http.post(
+            "/agui/agent/default/run", json={"threadId": "t", "runId": name, "messages": [message]}
+        )
+        return holdpoint.wait_for_hold("approval")
+
+    first = run("first")
+    holdpoint.decide(first["id"], "approve")
+    Threads(holdpoint).wait_until("t", "idle")
+    second = run("second")
+
+    with site.node_runtime():
+        for name, status in [("first", "open"), ("second", "cancelled")]:
+            reply = holdpoint.http.post(f"{site.runtime_url}/agent/default/stop/t", json={"runId": name})
+            assert (reply.json()["stopped"], holdpoint.hold(second["id"])["status"]) == (
+                name == "second",
+                status,
+            )
 
 
 def test_a_customers_page_goes_on_by_itself_once_finance_approves_in_the_console(

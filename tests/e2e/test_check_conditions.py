@@ -65,7 +65,9 @@ def test_a_floor_in_the_schema_is_enough_unless_it_is_only_that_of_the_type(chec
         ({"type": "integer", "minimum": -(2**53) + 1}, [NO_FLOOR]),
         ({"anyOf": [money, {"type": "integer"}]}, [NO_FLOOR]),
     ]:
-        bank.offer("pay", str, {"type": "object", "properties": {"amount": amount}, "$defs": {"money": money}})
+        bank.offer(
+            "pay", str, {"type": "object", "properties": {"amount": amount}, "$defs": {"money": money}}
+        )
         assert findings(check(SMALL)) == expected, amount
 
 

@@ -139,7 +139,10 @@ def test_the_rules_of_a_configured_server_follow_its_secret_url(serve_agent, ban
 
 
 def test_a_launcher_that_prints_its_url_does_not_leak_it(serve, model, bank):
-    launcher = {"command": sys.executable, "args": ["-c", "import sys; sys.exit(f'at {sys.argv[1]}')", bank.url]}
+    launcher = {
+        "command": sys.executable,
+        "args": ["-c", "import sys; sys.exit(f'at {sys.argv[1]}')", bank.url],
+    }
     holdpoint = serve(config.agent(launcher), env={"HOLDPOINT_LOG_LEVEL": "debug"})
 
     error_in(App(holdpoint, model, {"model": "default"}).post("Pay."), 424)
@@ -181,7 +184,10 @@ def test_a_thread_stored_with_its_whole_url_resumes_and_does_not_show_it(serve, 
     holdpoint = serve({"mcp": {"bank": {"url": bank.url.replace(SECRET, OTHER)}}})
     if holdpoint.database:
         pytest.skip("it rewrites the SQLite file")
-    app, threads = App(holdpoint, model, {"model": config.MODEL, "tools": [bank.as_tool()]}), Threads(holdpoint)
+    app, threads = (
+        App(holdpoint, model, {"model": config.MODEL, "tools": [bank.as_tool()]}),
+        Threads(holdpoint),
+    )
     paused = app.provoke(pay("ann"))
     holdpoint.stop()
     store_as_format_1(holdpoint, bank.url)

@@ -19,6 +19,7 @@ from harness.server import ROOT
 from harness.waiting import PATIENCE
 
 EXAMPLE = ROOT / "examples/copilotkit"
+PENDING = "No result yet"
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -44,11 +45,9 @@ class Site:
         self.origin = f"http://127.0.0.1:{own_port}"
         self.holdpoint_address = f"127.0.0.1:{holdpoint_port}"
         self._holdpoint_url = f"http://{self.holdpoint_address}/agui"
+        self.runtime_url = f"http://127.0.0.1:{self._runtime_port}"
 
-        env = {
-            "VITE_HOLDPOINT_URL": self._holdpoint_url,
-            "VITE_RUNTIME_URL": f"http://127.0.0.1:{self._runtime_port}",
-        }
+        env = {"VITE_HOLDPOINT_URL": self._holdpoint_url, "VITE_RUNTIME_URL": self.runtime_url}
         vite = ["node_modules/vite/bin/vite.js", "build", "--logLevel", "warn", "--outDir", folder]
         with (EXAMPLE / "package.json").open() as turn:
             # Vite refuses to build a project that another of pytest's workers is building.
@@ -83,6 +82,7 @@ class ChatPage:
         self.page = page
         self.complaints: list[str] = []
         self.cards = page.locator(".card")
+        self.box = page.get_by_test_id("copilot-chat-textarea")
         self.problem = page.locator(".problem")
         self.answers = page.get_by_test_id("copilot-assistant-message")
         self.questions = page.get_by_test_id("copilot-user-message")
@@ -91,7 +91,7 @@ class ChatPage:
         page.on("console", self._note)
 
     def say(self, text: str) -> None:
-        self.page.get_by_test_id("copilot-chat-textarea").fill(text)
+        self.box.fill(text)
         self.press("Send message")
 
     def button(self, name: str) -> Locator:
@@ -109,8 +109,8 @@ class ChatPage:
             expect(self.cards).to_contain_text(text)
 
     def expect_calls(self, *states: str) -> None:
-        """Each state is `Running`, or else the result."""
-        shown = self.page.locator(".call[data-state=Running] .call-state, .call samp")
+        """Each state is `PENDING`, or else the result."""
+        shown = self.page.locator(f".call[data-state='{PENDING}'] .call-state, .call samp")
         expect(shown).to_have_text(list(states))
 
     def expect_answer(self, text: str) -> None:

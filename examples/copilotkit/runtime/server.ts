@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { HttpAgent } from "@ag-ui/client";
 import { CopilotRuntime } from "@copilotkit/runtime/v2";
 import { createCopilotNodeListener } from "@copilotkit/runtime/v2/node";
-import { HoldpointRunner } from "./HoldpointRunner";
+import { authorization, HoldpointRunner } from "./HoldpointRunner";
 
 const {
   HOLDPOINT_URL = "http://127.0.0.1:8321/agui",
@@ -22,8 +22,10 @@ const runtime = new CopilotRuntime({
   runner: new HoldpointRunner(agentUrl),
 });
 
-createServer(createCopilotNodeListener({ runtime, cors: { origin: ORIGIN } })).listen(
-  Number(PORT),
-  "127.0.0.1",
-  () => console.log(`The runtime is listening on http://127.0.0.1:${PORT}`),
+const listener = createCopilotNodeListener({ runtime, cors: { origin: ORIGIN } });
+
+createServer((request, response) =>
+  authorization.run(request.headers.authorization, listener, request, response),
+).listen(Number(PORT), "127.0.0.1", () =>
+  console.log(`The runtime is listening on http://127.0.0.1:${PORT}`),
 );

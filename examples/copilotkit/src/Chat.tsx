@@ -1,6 +1,7 @@
 import type { Message } from "@ag-ui/client";
 import {
   CopilotChat,
+  type CopilotChatView,
   useAgent,
   useCopilotKit,
   useDefaultRenderTool,
@@ -9,22 +10,34 @@ import {
 } from "@copilotkit/react-core/v2";
 import { type ReactElement, useEffect, useRef, useState } from "react";
 import { z } from "zod";
+import { ChatView } from "./ChatView";
 import { HoldCard } from "./cards/HoldCard";
+import { stopTurn } from "./connection";
 import { ToolCall } from "./ToolCall";
 
-interface Finish {
-  outcome?: { type: string; pendingToolCallIds?: string[] };
-  metadata?: { holdpoint?: { waitingToolCallIds?: string[] } };
+/** What Holdpoint puts in the `metadata` of the event that ends a run. */
+interface Standing {
+  turn: number;
+  failure?: { code: string; message: string };
+  waitingToolCallIds?: string[];
 }
 
-export function Chat({ threadId }: { threadId: string }): ReactElement {
+interface Problem {
+  text: string;
+  canRetry?: boolean;
+  canStop?: boolean;
+}
+
+export function Chat({ agentId, threadId }: { agentId: string; threadId: string }): ReactElement {
   const { copilotkit } = useCopilotKit();
   const { agent } = useAgent({ updates: [] });
-  const [problem, setProblem] = useState<string>();
+  const [problem, setProblem] = useState<Problem>();
   // The page's own calls that have no result, as after a reload. CopilotKit runs only those that it saw begin.
   const [stranded, setStranded] = useState<string[]>([]);
   // In a card's key, so that one which comes back after a refused answer starts afresh.
   const runs = useRef(0);
+  // The turn that is on the page, which is the only one that Stop may end.
+  const turn = useRef<number>(undefined);
 
   useDefaultRenderTool({ render: (call) => <ToolCall {...call} /> });
 
@@ -45,7 +58,8 @@ export function Chat({ threadId }: { threadId: string }): ReactElement {
           <HoldCard
             key={`${runs.current} ${interrupt.id}`}
             interrupt={interrupt}
-            onAnswer={(answer) => resolve(answer, interrupt.id)}
+            // As text, so that no number is rounded on its way.
+            onAnswer={(answer) => resolve(JSON.stringify(answer), interrupt.id)}
             // Dismissing a card whose hold has closed decides nothing, and shows what followed.
             onClosed={() => cancel(interrupt.id)}
           />
@@ -58,16 +72,27 @@ export function Chat({ threadId }: { threadId: string }): ReactElement {
     const subscription = agent.subscribe({
       onRunInitialized: () => {
         runs.current += 1;
+        turn.current = undefined;
         setProblem(undefined);
         setStranded([]);
       },
+      onStepStartedEvent: ({ event }) => {
+        turn.current = event.metadata?.holdpoint?.turn;
+      },
       onRunFinishedEvent: ({ event }) => {
-        const { outcome, metadata } = event as Finish;
-        const isLeftToUs = outcome?.type === "success" && !outcome.pendingToolCallIds;
-        setStranded((isLeftToUs && metadata?.holdpoint?.waitingToolCallIds) || []);
+        const {
+          turn: latest,
+          failure,
+          waitingToolCallIds = [],
+        } = (event.metadata?.holdpoint ?? {}) as Standing;
+        turn.current = latest;
+        const isInTurn = failure?.code === "model_failed";
+        if (failure) setProblem({ text: failure.message, canRetry: isInTurn, canStop: isInTurn });
+        const isLeftToUs = event.outcome?.type === "success" && !event.outcome.pendingToolCallIds;
+        setStranded(isLeftToUs ? waitingToolCallIds : []);
       },
       onCustomEvent: ({ event }) => {
-        if (event.name === "holdpoint.message_refused") setProblem("Answer the card before you write more.");
+        if (event.name === "holdpoint.message_refused") setProblem({ text: event.value.message });
       },
       // While a card is open the client refuses to send anything but its answer. Let Holdpoint decide.
       onRunFinalized: () => {
@@ -82,6 +107,33 @@ export function Chat({ threadId }: { threadId: string }): ReactElement {
     const question = agent.messages.slice(0, position).findLastIndex(({ role }) => role === "user");
     agent.setMessages(agent.messages.slice(0, question + 1));
     copilotkit.runAgent({ agent });
+  }
+
+  function editMessage({ message }: { message: Message }): void {
+    const content = prompt("Your message", String(message.content));
+    if (!content) return;
+    const position = agent.messages.findIndex(({ id }) => id === message.id);
+    agent.setMessages([...agent.messages.slice(0, position), { ...message, content } as Message]);
+    copilotkit.runAgent({ agent });
+  }
+
+  /** Sends what has not arrived, tries a failed model request again, and brings back any open card. */
+  function retry(): void {
+    if (agent.messages.length > 0) copilotkit.runAgent({ agent });
+    else location.reload();
+  }
+
+  function stop(): void {
+    // Until the server has named the turn, the run's own id does.
+    if (turn.current === undefined) {
+      copilotkit.stopAgent({ agent });
+      return;
+    }
+    stopTurn(agentId, threadId, turn.current).then(
+      (isStopped) =>
+        setProblem(isStopped ? undefined : { text: "That turn had already ended, so nothing was stopped." }),
+      (error: Error) => setProblem({ text: `The turn may not have stopped. ${error.message}` }),
+    );
   }
 
   function reportStranded(): void {
@@ -104,18 +156,32 @@ export function Chat({ threadId }: { threadId: string }): ReactElement {
       )}
       {problem && (
         <p className="problem" role="alert">
-          <span>{problem}</span>
-          <button type="button" onClick={() => location.reload()}>
-            Reload
-          </button>
+          <span>{problem.text}</span>
+          {problem.canRetry && (
+            <button type="button" onClick={retry}>
+              Try again
+            </button>
+          )}
+          {problem.canStop && (
+            <button type="button" onClick={stop}>
+              Stop the turn
+            </button>
+          )}
         </p>
       )}
       <div className="chat">
         <CopilotChat
           threadId={threadId}
-          messageView={{ assistantMessage: { onRegenerate: regenerate } }}
+          chatView={ChatView as typeof CopilotChatView}
+          messageView={{
+            assistantMessage: { onRegenerate: regenerate },
+            userMessage: { onEditMessage: editMessage },
+          }}
+          onStop={stop}
           labels={{ chatDisclaimerText: "Reload the page or restart the server. Open cards come back." }}
-          onError={(event) => setProblem("error" in event ? event.error.message : undefined)}
+          onError={(event) =>
+            setProblem("error" in event ? { text: event.error.message, canRetry: true } : undefined)
+          }
         />
       </div>
     </main>

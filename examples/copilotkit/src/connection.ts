@@ -6,6 +6,15 @@ export const HEADERS: Record<string, string> = key ? { Authorization: `Bearer ${
 
 const RETRY_MILLISECONDS = 1000;
 
+/** Ends this turn and no later one. Gives `false` if it had already ended. */
+export async function stopTurn(agent: string, thread: string, turn: number): Promise<boolean> {
+  const url = `${HOLDPOINT_URL}/agent/${encodeURIComponent(agent)}/stop/${encodeURIComponent(thread)}`;
+  const headers = { ...HEADERS, "Content-Type": "application/json" };
+  const response = await fetch(url, { method: "POST", headers, body: JSON.stringify({ turn }) });
+  if (!response.ok) throw new Error(`Holdpoint answered ${response.status}.`);
+  return (await response.json()).stopped;
+}
+
 /** Gives `true` once somebody has closed a hold, also if the server restarts meanwhile. */
 export async function holdCloses(id: string, signal: AbortSignal): Promise<boolean> {
   while (!signal.aborted) {

@@ -39,6 +39,6 @@ createRoot(document.getElementById("root") as HTMLElement).render(
       <h1>Holdpoint</h1>
       <a href={`?${query}`}>New chat</a>
     </header>
-    <Chat threadId={threadId} />
+    <Chat agentId={agentId} threadId={threadId} />
   </CopilotKitProvider>,
 );

@@ -1,9 +1,11 @@
-import { type ReactElement, useState } from "react";
+import type { ReactElement } from "react";
+import { parseExactly } from "../exact";
 import type { Arguments, CardProps } from "./hold";
 import { ArgumentList, CallHeading, TextForm } from "./parts";
+import { useDraft } from "./useDraft";
 
 export function Approval({ hold, onAnswer }: CardProps): ReactElement {
-  const [step, setStep] = useState<"choose" | "edit" | "deny">("choose");
+  const [step, setStep] = useDraft<"choose" | "edit" | "deny">(hold.id, "choose");
   const back = () => setStep("choose");
 
   return (
@@ -25,15 +27,17 @@ export function Approval({ hold, onAnswer }: CardProps): ReactElement {
       )}
       {step === "edit" && (
         <TextForm
+          hold={hold}
           label="Arguments"
           action="Approve with changes"
           json={hold.arguments}
-          onSubmit={(text) => onAnswer({ approved: true, editedArgs: JSON.parse(text) as Arguments })}
+          onSubmit={(text) => onAnswer({ approved: true, editedArgs: parseExactly(text) as Arguments })}
           onBack={back}
         />
       )}
       {step === "deny" && (
         <TextForm
+          hold={hold}
           label="Reason for the agent (optional)"
           action="Deny"
           optional

@@ -1,5 +1,6 @@
-import { type ReactElement, useEffect, useEffectEvent, useState } from "react";
+import { type MouseEvent, type ReactElement, useEffect, useEffectEvent, useState } from "react";
 import { holdCloses } from "../connection";
+import { parseExactly } from "../exact";
 import { Approval } from "./Approval";
 import type { Answer, CardProps, Hold } from "./hold";
 import { PlanReview } from "./PlanReview";
@@ -13,6 +14,9 @@ const KINDS = {
   unknown_outcome: { title: "Outcome unknown", Body: UnknownOutcome },
 };
 
+/** A new card can appear just where the last one was clicked, so it takes no answer for this long. */
+const SETTLE_MILLISECONDS = 1000;
+
 interface HoldCardProps extends Omit<CardProps, "hold"> {
   /** Other people have closed the hold. */
   onClosed: () => void;
@@ -20,8 +24,15 @@ interface HoldCardProps extends Omit<CardProps, "hold"> {
 
 export function HoldCard({ interrupt, onAnswer, onClosed }: HoldCardProps): ReactElement {
   const [isAnswered, setAnswered] = useState(false);
-  const hold = interrupt.metadata as Hold;
+  const [isSettling, setSettling] = useState(true);
+  const parsed = interrupt.metadata as Hold;
+  const hold = parsed.exact && JSON.rawJSON ? (parseExactly(parsed.exact) as Hold) : parsed;
   const { title, Body } = KINDS[hold.kind];
+
+  useEffect(() => {
+    const timer = setTimeout(() => setSettling(false), SETTLE_MILLISECONDS);
+    return () => clearTimeout(timer);
+  }, []);
 
   const goOn = useEffectEvent(onClosed);
   useEffect(() => {
@@ -36,8 +47,18 @@ export function HoldCard({ interrupt, onAnswer, onClosed }: HoldCardProps): Reac
     onAnswer(value);
   }
 
+  if (hold.exact) {
+    return (
+      <p className="card">This browser would show a number wrongly. Decide this in Holdpoint's console.</p>
+    );
+  }
   return (
-    <fieldset className="card" data-kind={hold.kind} disabled={isAnswered || !hold.can_decide}>
+    <fieldset
+      className="card"
+      data-kind={hold.kind}
+      disabled={isSettling || isAnswered || !hold.can_decide}
+      onClickCapture={dropSecondClick}
+    >
       <legend>{title}</legend>
       <Body interrupt={interrupt} hold={hold} onAnswer={answer} />
       {!hold.can_decide && (
@@ -45,6 +66,13 @@ export function HoldCard({ interrupt, onAnswer, onClosed }: HoldCardProps): Reac
       )}
     </fieldset>
   );
+}
+
+/** The first click of a double click may have put another button under the pointer. */
+function dropSecondClick(event: MouseEvent): void {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function approvers(hold: Hold): string {

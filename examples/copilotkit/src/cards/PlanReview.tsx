@@ -1,9 +1,10 @@
-import { type ReactElement, useState } from "react";
+import type { ReactElement } from "react";
 import type { CardProps } from "./hold";
 import { TextForm } from "./parts";
+import { useDraft } from "./useDraft";
 
 export function PlanReview({ hold, onAnswer }: CardProps): ReactElement {
-  const [isRevising, setRevising] = useState(false);
+  const [isRevising, setRevising] = useDraft(hold.id, false);
   const { task, plan } = hold.payload as { task: string; plan: string };
 
   return (
@@ -12,6 +13,7 @@ export function PlanReview({ hold, onAnswer }: CardProps): ReactElement {
       <p className="subject">{plan}</p>
       {isRevising ? (
         <TextForm
+          hold={hold}
           label="What should change?"
           action="Send feedback"
           onSubmit={(feedback) => onAnswer({ action: "revise", feedback })}

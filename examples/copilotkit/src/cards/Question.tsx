@@ -1,14 +1,10 @@
 import type { ReactElement } from "react";
+import { parseExactly, show } from "../exact";
 import type { CardProps } from "./hold";
-import { show, TextForm } from "./parts";
-
-interface ValueSchema {
-  type?: string;
-  enum?: unknown[];
-}
+import { TextForm } from "./parts";
 
 export function Question({ interrupt, hold, onAnswer }: CardProps): ReactElement {
-  const schema: ValueSchema = interrupt.responseSchema?.properties?.value ?? {};
+  const schema = hold.schema ?? {};
   const answer = (value: unknown) => onAnswer({ action: "answer", value });
   const decline = (
     <button type="button" className="danger" onClick={() => onAnswer({ action: "deny" })}>
@@ -23,22 +19,23 @@ export function Question({ interrupt, hold, onAnswer }: CardProps): ReactElement
       {schema.enum ? (
         <div className="actions">
           {schema.enum.map((option) => (
-            <button type="button" key={String(option)} onClick={() => answer(option)}>
-              {String(option)}
+            <button type="button" key={show(option)} onClick={() => answer(option)}>
+              {show(option)}
             </button>
           ))}
           {decline}
         </div>
       ) : schema.type === "string" ? (
-        <TextForm label="Your answer" action="Answer" onSubmit={answer}>
+        <TextForm hold={hold} label="Your answer" action="Answer" onSubmit={answer}>
           {decline}
         </TextForm>
       ) : (
         <TextForm
+          hold={hold}
           label="Your answer, as JSON"
           action="Answer"
           json={{}}
-          onSubmit={(text) => answer(JSON.parse(text))}
+          onSubmit={(text) => answer(parseExactly(text))}
         >
           {decline}
         </TextForm>

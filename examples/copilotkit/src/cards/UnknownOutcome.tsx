@@ -1,26 +1,24 @@
-import { type ReactElement, useState } from "react";
+import type { ReactElement } from "react";
 import type { CardProps } from "./hold";
 import { ArgumentList, CallHeading, TextForm } from "./parts";
+import { useDraft } from "./useDraft";
 
 export function UnknownOutcome({ hold, onAnswer }: CardProps): ReactElement {
-  const [isReporting, setReporting] = useState(false);
+  const [step, setStep] = useDraft<"choose" | "worked" | "failed">(hold.id, "choose");
+  const back = () => setStep("choose");
 
   return (
     <>
       <CallHeading hold={hold} />
       <ArgumentList values={hold.arguments} />
       <p className="note">This call was sent and may have taken effect. Check before you send it again.</p>
-      {isReporting ? (
-        <TextForm
-          label="What happened?"
-          action="Tell the agent"
-          onSubmit={(value) => onAnswer({ action: "substitute", value })}
-          onBack={() => setReporting(false)}
-        />
-      ) : (
+      {step === "choose" && (
         <div className="actions">
-          <button type="button" className="primary" onClick={() => setReporting(true)}>
-            Enter the result
+          <button type="button" onClick={() => setStep("worked")}>
+            It worked
+          </button>
+          <button type="button" onClick={() => setStep("failed")}>
+            It failed
           </button>
           <button type="button" onClick={() => onAnswer({ action: "abandon" })}>
             Leave it unknown
@@ -29,6 +27,24 @@ export function UnknownOutcome({ hold, onAnswer }: CardProps): ReactElement {
             Send again
           </button>
         </div>
+      )}
+      {step === "worked" && (
+        <TextForm
+          hold={hold}
+          label="What was the result?"
+          action="Record that it worked"
+          onSubmit={(value) => onAnswer({ action: "substitute", value })}
+          onBack={back}
+        />
+      )}
+      {step === "failed" && (
+        <TextForm
+          hold={hold}
+          label="What went wrong?"
+          action="Record that it failed"
+          onSubmit={(error) => onAnswer({ action: "substitute", error })}
+          onBack={back}
+        />
       )}
     </>
   );

@@ -4,6 +4,7 @@ export type Arguments = Record<string, unknown>;
 
 /** What Holdpoint puts in an interrupt's `metadata`. */
 export interface Hold {
+  id: string;
   kind: "approval" | "question" | "plan_review" | "unknown_outcome";
   can_decide: boolean;
   /** Who must agree, as `user:NAME` and `group:NAME`. */
@@ -16,6 +17,10 @@ export interface Hold {
   reason?: string | null;
   /** What a question is about, or the task and plan of a plan review. */
   payload?: unknown;
+  /** What the answer to a question must fit. */
+  schema?: { type?: string; enum?: unknown[] };
+  /** All of the above as JSON text, if it has a number that JavaScript rounds. */
+  exact?: string;
 }
 
 export type Answer =
@@ -23,6 +28,7 @@ export type Answer =
   | { approved: false; reason?: string }
   | { action: "approve" | "deny" | "retry" | "abandon" }
   | { action: "answer" | "substitute"; value: unknown }
+  | { action: "substitute"; error: string }
   | { action: "revise"; feedback: string };
 
 export interface CardProps {

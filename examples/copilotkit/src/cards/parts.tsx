@@ -1,5 +1,7 @@
-import { type ReactElement, type ReactNode, useId, useState } from "react";
+import { type ReactElement, type ReactNode, useId } from "react";
+import { parseExactly, show, toJson } from "../exact";
 import type { Arguments, Hold } from "./hold";
+import { useDraft } from "./useDraft";
 
 export function CallHeading({ hold }: { hold: Hold }): ReactElement {
   return (
@@ -18,7 +20,7 @@ export function ArgumentList({ values = {} }: { values?: Arguments }): ReactElem
     <dl>
       {Object.entries(values).map(([name, value]) => (
         <div key={name}>
-          <dt>{name}</dt>
+          <dt>{show(name)}</dt>
           <dd>{show(value)}</dd>
         </div>
       ))}
@@ -26,11 +28,8 @@ export function ArgumentList({ values = {} }: { values?: Arguments }): ReactElem
   );
 }
 
-export function show(value: unknown): string {
-  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
-}
-
 interface TextFormProps {
+  hold: Hold;
   label: string;
   action: string;
   /** Makes it a JSON editor that starts with this value. */
@@ -42,6 +41,7 @@ interface TextFormProps {
 }
 
 export function TextForm({
+  hold,
   label,
   action,
   json,
@@ -52,8 +52,14 @@ export function TextForm({
 }: TextFormProps): ReactElement {
   const id = useId();
   const isJson = json !== undefined;
-  const [text, setText] = useState(isJson ? JSON.stringify(json, null, 2) : "");
+  const initial = isJson ? toJson(json) : "";
+  const [text, setText] = useDraft(`${hold.id} ${label}`, initial);
   const fault = isJson ? jsonFault(text) : undefined;
+
+  function abandon(): void {
+    setText(initial);
+    onBack?.();
+  }
 
   return (
     <form action={() => onSubmit(text)}>
@@ -72,7 +78,7 @@ export function TextForm({
           {action}
         </button>
         {onBack && (
-          <button type="button" onClick={onBack}>
+          <button type="button" onClick={abandon}>
             Back
           </button>
         )}
@@ -84,8 +90,8 @@ export function TextForm({
 
 function jsonFault(text: string): string | undefined {
   try {
-    JSON.parse(text);
+    parseExactly(text);
   } catch (error) {
-    return `This is not JSON. ${(error as SyntaxError).message}`;
+    return error instanceof SyntaxError ? `This is not JSON. ${error.message}` : (error as Error).message;
   }
 }
