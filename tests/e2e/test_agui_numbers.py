@@ -2,7 +2,7 @@
 
 import json
 
-from harness.replies import calls, pay
+from harness.replies import call, calls, pay
 
 LARGE = 1234567890123456789
 
@@ -30,3 +30,15 @@ def test_a_large_integer_that_comes_back_unchanged_is_taken(tab, model, bank):
     tab.answer({"approved": True, "editedArgs": {"to": "bob", "amount": 10**18}})
 
     assert [each.arguments for each in bank.calls] == [{"to": "bob", "amount": 10**18}]
+
+
+def test_shared_state_keeps_the_digits_that_a_page_sends_back_rounded(open_chat, model, threads):
+    tab = open_chat(tools=["builtin/update_state"])
+    model.script(calls(call("update_state", changes={"account": LARGE})))
+    tab.say("Note the account.")
+    assert tab.state["account"] != LARGE
+
+    tab.state["colour"] = "red"
+    tab.say("Again.")
+
+    assert threads.show(tab.thread_id)["state"] == {"account": LARGE, "colour": "red"}

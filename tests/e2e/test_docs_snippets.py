@@ -200,13 +200,31 @@ def test_a_hold_is_found_and_edited_from_the_command_line(script, shell, hold, m
     assert [each.arguments for each in bank.calls] == [{"to": "ann", "amount": 30}]
 
 
-@runs("holds.md", script="curl")
+@runs("holds.md", script="order=urgent")
 def test_a_hold_is_found_and_edited_with_curl(script, shell, clerk, hold, model, bank):
     printed = shell.run(script.aimed_at({"127.0.0.1:8321": clerk.holdpoint.address}), ID=hold["id"])
 
     assert json.JSONDecoder().raw_decode(printed)[0]["data"] == [hold]
     model.wait_for_requests(2)
     assert [each.arguments for each in bank.calls] == [{"to": "ann", "amount": 30}]
+
+
+@runs("holds.md", script='"substitute"')
+def test_a_failure_is_recorded_with_curl(script, shell, clerk, hold, model, bank):
+    shell.run(script.aimed_at({"127.0.0.1:8321": clerk.holdpoint.address}), ID=hold["id"])
+
+    model.wait_for_requests(2)
+    assert ("failed: The bank has no such payment." in model.requests[-1].results[0], bank.calls) == (
+        True,
+        [],
+    )
+
+
+@runs("sessions.md", script="/cancel")
+def test_a_turn_is_stopped_with_curl(script, shell, clerk, hold):
+    shell.run(script.aimed_at({"127.0.0.1:8321": clerk.holdpoint.address}), THREAD=hold["thread_id"])
+
+    assert clerk.holdpoint.hold(hold["id"])["status"] == "cancelled"
 
 
 @runs("cli.md", script="| holdpoint chat")

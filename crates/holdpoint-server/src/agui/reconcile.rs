@@ -13,7 +13,7 @@ use holdpoint_core::{
 };
 
 use super::input::{self, Input, Role};
-use super::interrupts;
+use super::{interrupts, numbers};
 use crate::ApiError;
 
 /// The command that a run's input comes to. It is `Wake` where the client only wants to catch up.
@@ -39,7 +39,11 @@ pub(super) fn command(
     let retries = thread.can_be_nudged() && !input.messages.is_empty();
     // A tab that has not seen the last change would undo it.
     let is_current = input.seen.unwrap_or_else(|| last_known(thread, input)) >= thread.state_updated_at();
-    let state = input.state.clone().filter(|state| is_current && thread.shared_state() != Some(state));
+    let mut state = input.state.clone().filter(|_| is_current);
+    if let Some((state, stored)) = state.as_mut().zip(thread.shared_state()) {
+        numbers::restore(state, stored);
+    }
+    let state = state.filter(|state| thread.shared_state() != Some(state));
     if answers.is_empty() && !speaks && !retries && (state.is_none() || thread.root().entries().is_empty()) {
         return Ok(Command::Wake);
     }

@@ -160,6 +160,12 @@ impl Operation<'_> {
         self
     }
 
+    pub(super) fn optional_body<T: JsonSchema>(self) -> Self {
+        let operation = self.body::<T>();
+        operation.json["requestBody"]["required"] = false.into();
+        operation
+    }
+
     pub(super) fn reply<T: JsonSchema>(self, status: &str, meaning: &str) -> Self {
         let schema = self.replies.subschema_for::<T>();
         self.json["responses"][status] =

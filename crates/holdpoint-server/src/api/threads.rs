@@ -31,7 +31,7 @@ pub(super) fn register(api: &mut Api) {
         .reply::<Deleted>("200", "It is gone.");
     api.route(Method::POST, "/threads/{id}/cancel", "cancelThread", cancel)
         .summary("End a thread's turn, and close its holds")
-        .body::<CancelRequest>()
+        .optional_body::<CancelRequest>()
         .reply::<Snapshot>("200", "The thread. A call that was already sent is still recorded.")
         .refusal("409", "`turn_ended`: the turn that was named is over, so nothing was stopped.");
     api.route(Method::GET, "/threads/{id}/checkpoints", "listCheckpoints", checkpoints)

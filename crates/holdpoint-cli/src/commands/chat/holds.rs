@@ -13,7 +13,7 @@ impl Session<'_> {
     /// Returns once some hold has changed, or with `Pending` if the person leaves first.
     pub(super) async fn settle_hold(&mut self) -> Result {
         let thread = self.read(&["threads", &self.thread]).await?;
-        self.turn = thread["turn"].clone();
+        self.turn = thread["turn"].as_u64().unwrap_or_default();
         let holds = elements(&thread["holds"]);
         for held in holds {
             if self.is_ours(held).await? {

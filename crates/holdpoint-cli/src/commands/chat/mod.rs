@@ -45,8 +45,8 @@ struct Session<'a> {
     agent: String,
     /// The thread's id, or the name that we chose for a new one.
     thread: String,
-    /// The number of the turn that the person was last shown.
-    turn: Value,
+    /// The number of the turn that the person was last shown, or 0.
+    turn: u64,
     /// Whether the server has the thread.
     has_begun: bool,
     /// Whether the person has sent or decided anything, so that a failure is this chat's own.
@@ -69,7 +69,7 @@ pub(super) async fn run(chat: Chat) -> Result {
     let mut session = Session {
         client: &client,
         thread: known["id"].as_str().map_or_else(|| format!("cli-{}", unique_name()), String::from),
-        turn: Value::Null,
+        turn: 0,
         has_begun: !known.is_null(),
         has_acted: false,
         waits: !chat.no_wait,
@@ -118,7 +118,7 @@ impl Session<'_> {
         while let Some(line) = self.keyboard.ask("> ").await? {
             let message = match line.as_str() {
                 "/quit" => break,
-                "/cancel" if !self.has_begun => continue,
+                "/cancel" if self.turn == 0 => continue,
                 "/retry" => self.transcript.last_prompt.clone(),
                 "/cancel" => self.cancel().await.map(|()| None)?,
                 _ => Some(self.transcript.prompt(format!("message-{}", unique_name()), &line)),

@@ -84,7 +84,7 @@ impl Session<'_> {
 
     fn finish(&mut self, event: &Value, failure: Option<Failure>) -> Result<Ending> {
         self.transcript.pause()?;
-        self.turn = event["metadata"]["holdpoint"]["turn"].clone();
+        self.turn = event["metadata"]["holdpoint"]["turn"].as_u64().unwrap_or_default();
         if let ending @ Value::String(_) = &event["metadata"]["holdpoint"]["ending"] {
             output::line(format_args!("The turn ended short of an answer: {}.", text::plain(ending)))?;
         }
