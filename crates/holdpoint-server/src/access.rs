@@ -1,7 +1,6 @@
 //! The extractors by which a handler says what it is for, and gets the runtime as its caller may use it.
 
 use axum::extract::FromRequestParts;
-use axum::http::header;
 use axum::http::request::Parts;
 use holdpoint::internal::{Caller, Purpose, Scope};
 use holdpoint_core::Channel;
@@ -51,14 +50,19 @@ pub(crate) fn caller(parts: &Parts) -> Result<&Caller, ApiError> {
 }
 
 /// The guard marks a request that came with the console's cookie.
+///
+/// Other clients of `/api/v1` can only say what they are, so nothing but the record may depend on that.
 pub(crate) fn channel(parts: &Parts) -> Channel {
-    let agent = parts.headers.get(header::USER_AGENT).map(|agent| agent.as_bytes()).unwrap_or_default();
+    let claims =
+        |channel: Channel| parts.headers.get("holdpoint-via").is_some_and(|via| via == channel.name());
+    let has_no_cookies = || parts.extensions.get::<SignIn>().is_some_and(|sign_in| !sign_in.is_required);
     match (parts.uri.path(), parts.extensions.get()) {
         (_, Some(&marked)) => marked,
         (path, _) if path.starts_with("/v1/") => Channel::Responses,
         (path, _) if path.starts_with("/agui/") => Channel::AgUi,
         (path, _) if !path.starts_with("/api/") => Channel::Console,
-        _ if agent.starts_with(b"holdpoint-cli/") => Channel::Cli,
+        _ if claims(Channel::Console) && has_no_cookies() => Channel::Console,
+        _ if claims(Channel::Cli) => Channel::Cli,
         _ => Channel::Api,
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use holdpoint::internal::{client_for, is_loopback, root_cause};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::Client;
@@ -35,9 +35,12 @@ impl Connection {
     pub(crate) fn open(&self) -> Result<Client> {
         let (base, key) = (self.base()?, self.key()?);
         let has_key = key.is_some();
+        let via = (HeaderName::from_static("holdpoint-via"), HeaderValue::from_static("cli"));
         let mut builder = client_for(&base)
             .user_agent(concat!("holdpoint-cli/", env!("CARGO_PKG_VERSION")))
-            .default_headers(HeaderMap::from_iter(key.map(|key| (AUTHORIZATION, key))))
+            .default_headers(HeaderMap::from_iter(
+                key.map(|key| (AUTHORIZATION, key)).into_iter().chain([via]),
+            ))
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
         if base.scheme() == "http" {

@@ -134,7 +134,11 @@ async function withToken(request) {
 
 /** @returns {Record<string, string>} */
 function headers() {
-  return { "content-type": "application/json", ...(token ? { "x-csrf-token": token } : {}) };
+  return {
+  "content-type": "application/json",
+  "holdpoint-via": "console",
+  ...(token ? { "x-csrf-token": token } : {}),
+};
 }
 
 /** @param {Document} page */
