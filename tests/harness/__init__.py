@@ -15,6 +15,7 @@ browser  the CopilotKit example in Chromium
 console  the console in Chromium
 cli      the client commands, on pipes or a terminal
 identity people who sign in with keys
+nginx    a real reverse proxy
 postgres a database server of our own; `cluster` puts nodes on it, and `link` comes between
 stores   a mark that runs a test on both stores, and a way to change their rows
 lossy    a load balancer that loses requests and replies

@@ -1,30 +1,33 @@
 //! Tells the requests of other sites' pages from our own.
 //!
 //! A page can reach loopback from its visitor's browser. It gives itself away by `Origin` or, after
-//! pointing its own name at 127.0.0.1, by `Host`.
+//! pointing its own name at 127.0.0.1, by `Host`. A proxy makes anyone look like a caller on loopback.
 
 use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::ConnectInfo;
-use axum::http::StatusCode;
 use axum::http::header::{self, AsHeaderName, HeaderValue};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use axum::http::{StatusCode, Version};
 use holdpoint::internal::AuthSettings;
 
 use crate::guard::is_under;
 use crate::{ApiError, App};
 
-/// Keeps web pages and other machines away from a server on which every caller is an administrator.
+/// Keeps web pages, proxies and other machines away from a server on which every caller is an administrator.
 pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
     let (host, settings) = (host(parts), app.auth());
     // An application that mounts the router may listen wherever it likes.
-    if let Some(ConnectInfo(peer)) = parts.extensions.get::<ConnectInfo<SocketAddr>>()
-        && !peer.ip().to_canonical().is_loopback()
-        && !settings.allows_anonymous
-    {
+    if peer(parts).is_some_and(|peer| !peer.is_loopback()) && !settings.allows_anonymous {
         return Err(forbidden("without keys, only callers on the server's own machine are served"));
+    }
+    if let Some(sign) = sign_of_proxy(parts).filter(|_| !settings.allows_anonymous) {
+        return Err(forbidden(format!(
+            "this request seems to come through a proxy, since it has {sign}: without keys, that would make \
+             anyone an administrator. Add `[[auth.keys]]` or `[auth.oidc]`"
+        )));
     }
     if settings.allows_anonymous && !is_beyond_a_pages_control(&host, settings) {
         return Err(forbidden(format!(
@@ -74,6 +77,21 @@ pub(super) fn base_url(parts: &Parts, settings: &AuthSettings) -> Option<String>
 pub(super) fn came_over_https(parts: &Parts) -> bool {
     text(parts, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))
         || text(parts, header::ORIGIN).is_some_and(|origin| origin.starts_with("https://"))
+}
+
+/// The other end of the connection, if whoever serves the router says.
+pub(super) fn peer(parts: &Parts) -> Option<IpAddr> {
+    parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical())
+}
+
+fn sign_of_proxy(parts: &Parts) -> Option<String> {
+    let is_added_by_proxy =
+        |name: &&str| name.starts_with("x-forwarded-") || matches!(*name, "forwarded" | "via" | "x-real-ip");
+    match parts.headers.keys().map(|name| name.as_str()).find(is_added_by_proxy) {
+        Some(name) => Some(format!("the header `{name}`")),
+        // A bare `proxy_pass` in nginx adds no header, but speaks a version that no current client does.
+        None => (parts.version < Version::HTTP_11).then(|| format!("the version {:?}", parts.version)),
+    }
 }
 
 fn is_ours(origin: &str, host: &str, settings: &AuthSettings) -> bool {
