@@ -136,7 +136,7 @@ def test_one_denial_closes_a_hold_but_a_substitute_needs_the_quorum(office, app_
 
 
 def test_nobody_approves_their_own_request_where_a_rule_forbids_it(office, app_of, decide):
-    office(rule("bank/pay", "ask", self_approval=False, **FINANCE))
+    office(rule("bank/pay", "ask", self_approval=False))
 
     assert approval_requests(app_of(ANN).provoke(pay("ann"))) == []
 
@@ -145,7 +145,7 @@ def test_nobody_approves_their_own_request_where_a_rule_forbids_it(office, app_o
 
 
 def test_a_requester_who_votes_over_the_responses_api_is_not_asked_again(office, app_of, bank):
-    office(rule("bank/pay", "ask", quorum=2))
+    office(rule("bank/pay", "ask", quorum=2, self_approval=True))
     app = app_of(CUSTOMER)
     paused = app.provoke(pay("ann"))
 

@@ -206,7 +206,7 @@ def test_a_hold_for_other_people_is_waited_for_across_a_restart(serve_people, ba
     holdpoint = serve_people(approvers=["group:finance"])
     left = cli.of(ANN)("chat", "--no-wait", input=typed("Pay.", "approve"), status=PENDING)
     (hold,) = BOB.on(holdpoint).holds()
-    assert f"Waiting for group:finance: {holdpoint.url}/holds/{hold['id']}" in left.out
+    assert f"group:finance, other than the requester: {holdpoint.url}/holds/{hold['id']}" in left.out
 
     with cli.of(ANN).running("chat", "--thread", hold["thread_id"]) as chat:
         chat.expect("Waiting for group:finance")
@@ -218,7 +218,7 @@ def test_a_hold_for_other_people_is_waited_for_across_a_restart(serve_people, ba
 
 
 def test_a_vote_waits_for_its_quorum_and_is_asked_again_after_an_edit(serve_people, bank, cli):
-    holdpoint = serve_people(approvers=["group:sales"], quorum=2)
+    holdpoint = serve_people(approvers=["group:sales"], quorum=2, self_approval=True)
 
     with cli.of(ANN).running("chat") as chat:
         chat.type("Pay.\napprove")

@@ -157,7 +157,9 @@ def test_check_explains_which_rule_a_call_would_meet(serve_agent, bank):
     first, second, verdict = explained.stdout.splitlines()
     assert first.endswith("`bank/pay when args.amount < 100` does not match: its condition is false")
     assert second.endswith("the rule `rest` matches")
-    assert verdict == "ask, by rule `rest`; needs 2 of group:finance; expires after 2h"
+    assert (
+        verdict == "ask, by rule `rest`; needs 2 of group:finance, other than the requester; expires after 2h"
+    )
     assert "did you mean `pay`" in check(server, "--call", "bank/pya").stderr
     assert "do not fit" in check(server, "--call", "bank/pay").stderr
     assert bank.calls == []

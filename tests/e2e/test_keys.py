@@ -193,6 +193,7 @@ def test_a_mistake_in_the_auth_table_is_refused_with_its_fix(unstarted):
         ({"keys": [ann | {"roles": []}]}, "has no role"),
         ({"keys": [ann | {"roles": ["reviewer"]}]}, "did you mean `review`?"),
         ({"keys": [ann | {"tenant": ""}]}, "this name is empty"),
+        ({"keys": [ann | {"trusted_key_maker": True}]}, "only an administrator makes keys"),
         ({"keys": [ann], "insecure_allow_anonymous": True}, "makes every caller sign in"),
         ({"oidc": oidc | {"issuer": "http://id.example"}}, "use https"),
         ({"oidc": oidc | {"audience": []}}, "nobody could sign in"),
@@ -201,9 +202,9 @@ def test_a_mistake_in_the_auth_table_is_refused_with_its_fix(unstarted):
         ({"allowed_mcp_urls": ["https://*.example/mcp"]}, "last part of the path"),
         ({"allowed_mcp_urls": ["https://tools.example/mcp?a=1"]}, "are compared"),
     ]
-    rule = {"tool": "*/*", "effect": "ask", "approvers": ["user:Ann@example.com"]}
+    rule = {"tool": "*/*", "effect": "ask", "approvers": ["user:a\u200bnn"]}
     pieces = [({"auth": auth}, advice) for auth, advice in mistakes]
-    for piece, advice in [*pieces, ({"rules": [rule]}, 'write "user:ann@example.com"')]:
+    for piece, advice in [*pieces, ({"rules": [rule]}, "invisible character")]:
         unstarted.configure(piece)
 
         finished = run_holdpoint(*unstarted.serve_arguments(), cwd=unstarted.folder, env=env)

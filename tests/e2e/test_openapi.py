@@ -79,7 +79,7 @@ def api(serve, bank, team):
     holdpoint = serve(
         team.config(),
         {"mcp": {"bank": bank.over_http()}, "workflows": {"flow": magentic("idler", plan_review=True)}},
-        config.rule("bank/pay", "ask", name="payments", quorum=2, expires_after="1h"),
+        config.rule("bank/pay", "ask", name="payments", quorum=2, self_approval=True, expires_after="1h"),
         config.tool_options("slow_pay", timeout="1s"),
         *people,
         env=secrets(*people),

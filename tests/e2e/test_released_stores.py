@@ -52,7 +52,9 @@ def server_on(tmp_path, model, bank, team, request):
         config.agent(bank.over_http(), model="local/default"),
         team.config(),
         workflows(flow=graph(nodes), team=magentic("clerk", plan_review=True)),
-        config.rule("bank/pay", "ask", name="payments", approvers=["group:finance"], quorum=2),
+        config.rule(
+            "bank/pay", "ask", name="payments", approvers=["group:finance"], quorum=2, self_approval=True
+        ),
         config.rule("bank/slow_pay", "allow"),
         ANN,
         BOB,

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import sqlite3
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from starlette.responses import Response
 
 from harness import config
 from harness.app import App
-from harness.identity import key, secrets
+from harness.identity import key, make_key, secrets, signed_in
 from harness.items import approval_requests, hold_id
 from harness.replies import call, lookup, pay
 from harness.server import run_holdpoint
@@ -21,6 +22,7 @@ from harness.webhooks import Receiver, new_secret
 SECRET, NEXT_SECRET = new_secret(), new_secret()
 BASE = "https://holdpoint.example/desk"
 PUBLIC = {"server": {"public_url": f"{BASE}/"}}
+ANONYMOUS = {"auth": {"insecure_allow_anonymous": True}}
 SLACK_PATH = "/services/T0/B0/hush-hush"
 
 
@@ -47,6 +49,8 @@ def slack(**options):
 def notifying(serve, model, bank, receiver):
     def notifying(*pieces, env=None, **options):
         own = {"SECRET": SECRET, "NEXT_SECRET": NEXT_SECRET, "SLACK_URL": receiver.url + SLACK_PATH}
+        if not any("auth" in piece for piece in pieces):
+            pieces = (*pieces, ANONYMOUS)
         holdpoint = serve(config.agent(bank.over_http(), **options), PUBLIC, *pieces, env=own | (env or {}))
         return App(holdpoint, model, {"model": "default"})
 
@@ -122,10 +126,10 @@ def test_holds_are_routed_by_rule_kind_tenant_and_event(notifying, receiver):
         key("eve", ["admin"], tenant="other"),
     )
     app = notifying(
-        config.rule("bank/pay", "ask", name="payments", quorum=2),
-        hook(receiver, "all"),
+        config.rule("bank/pay", "ask", name="payments", quorum=2, self_approval=True),
+        hook(receiver, "all", tenants="*"),
         hook(receiver, "payments", rules=["payments"], tenants=["default"]),
-        hook(receiver, "questions", kinds=["question"]),
+        hook(receiver, "questions", kinds=["question"], tenants="default"),
         hook(receiver, "other", tenants=["other"], events=["hold.closed"]),
         *people,
         env=secrets(*people),
@@ -149,6 +153,40 @@ def test_holds_are_routed_by_rule_kind_tenant_and_event(notifying, receiver):
     assert [each.hold.get("question") for each in receiver.wait_for(1, "/questions")] == ["Who?"]
     assert news(receiver.wait_for(1, "/other")) == [("hold.closed", "decided", "abroad")]
     assert len(receiver.deliveries) == 10
+
+
+def test_a_webhook_hears_only_the_default_tenant_unless_the_file_says(notifying, open_receiver):
+    receiver, ann, eve = open_receiver(), key("ann", ["admin"]), key("eve", ["admin"], tenant="other")
+    retries = {"retry_after": ["50ms"] * 400, "timeout": "500ms"}
+    app = notifying(hook(receiver, tenants="*", **retries), ann, eve, env=secrets(ann, eve))
+    stored = make_key(eve.on(app.holdpoint), "eve", "admin")["secret"]
+
+    app = notifying(hook(receiver, **retries), ann, env=secrets(ann))
+    receiver.start()
+    raise_hold(replace(app, holdpoint=signed_in(app.holdpoint, stored)), pay("abroad"))
+    raise_hold(replace(app, holdpoint=ann.on(app.holdpoint)), pay("ann"))
+
+    eventually(lambda: not outbox_of(app.holdpoint), "the outbox to be emptied")
+    assert news(receiver.deliveries) == [("hold.opened", "open", "ann")]
+
+
+def outbox_of(holdpoint):
+    if holdpoint.database:
+        return holdpoint.database.sql("SELECT number FROM outbox")
+    with closing(sqlite3.connect(holdpoint.store_path)) as store:
+        return store.execute("SELECT number FROM outbox").fetchall()
+
+
+def test_where_several_tenants_can_exist_a_webhook_must_name_its_own(unstarted, receiver):
+    eve = key("eve", ["admin"], tenant="other")
+    oidc = {"issuer": "https://id.example", "audience": "api", "tenant_claim": "org", "roles": {"run": ["*"]}}
+    for auth in (eve, {"auth": {"oidc": oidc}}):
+        unstarted.configure(hook(receiver), auth)
+        env = secrets(eve) | {"SECRET": SECRET}
+
+        refusal = run_holdpoint(*unstarted.serve_arguments(), cwd=unstarted.folder, env=env)
+
+        assert (refusal.returncode != 0, 'tenants = ["NAME"]' in refusal.stderr) == (True, True)
 
 
 def test_a_failure_is_retried_with_the_same_id_and_body_and_no_redirect_is_followed(notifying, receiver):
@@ -334,7 +372,7 @@ MISTAKES = [
 def test_a_mistake_in_a_webhook_is_named_and_its_secrets_are_not(unstarted):
     env = {"SECRET": SECRET, "WEAK": "whsec_aHVzaC1odXNo", "SLACK_URL": STANDARD["url"]}
     for table, more, words in MISTAKES:
-        unstarted.configure({"webhooks": {"main": table}}, more)
+        unstarted.configure({"webhooks": {"main": table}}, ANONYMOUS, more)
 
         finished = run_holdpoint(*unstarted.serve_arguments(), cwd=unstarted.folder, env=env)
 

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use self::course::{Consequence, Courses, Sequel};
 use crate::api::time::Time;
+use crate::identity::names;
 use crate::runtime::Scope;
 use crate::store::{AuditQuery, AuditRow};
 use crate::{Decision, Fault, HoldId, ThreadId};
@@ -70,7 +71,8 @@ impl Scope {
     /// The tenant's entries that match, newest first. The scope must be one for [`Purpose::Audit`].
     ///
     /// [`Purpose::Audit`]: crate::runtime::Purpose::Audit
-    pub async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditEntry>, Fault> {
+    pub async fn audit(&self, mut query: AuditQuery) -> Result<Vec<AuditEntry>, Fault> {
+        query.principal = query.principal.map(|name| names::normalise(name.trim()));
         let mut by_thread: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (number, row) in self.store.audit(self.tenant(), query).await? {
             by_thread.entry(row.thread).or_default().push((number, row));

@@ -1,8 +1,7 @@
 //! The library's entry point. Its methods are in `api/`, by topic.
 
-use holdpoint_core::Author;
-
 use crate::Config;
+use crate::identity::names;
 use crate::runtime::Scope;
 
 /// An open store, with the agents and workflows that run on it. Clones share it.
@@ -19,14 +18,19 @@ impl Holdpoint {
     ///
     /// Threads, decisions and votes are then theirs, and rules see them as `caller`. It still reaches every
     /// thread of its tenant. Without this, the principal is `local`.
+    ///
+    /// A name with an `@` is put in lower case, as it is for a key or a token. With a name that a key could not
+    /// have, such as one with a space at its end, running and deciding fail as [`InvalidInput`].
+    ///
+    /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
     #[must_use]
     pub fn as_user(
         &self,
         principal: impl Into<String>,
         groups: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let (principal, groups) = (principal.into(), groups.into_iter().map(Into::into).collect());
-        let author = Author { principal, groups, via: self.runtime.author().via };
+        let groups: Vec<_> = groups.into_iter().map(Into::into).collect();
+        let author = names::author(&principal.into(), &groups, self.runtime.author().via);
         Self { runtime: self.runtime.unchecked_scope(self.runtime.tenant().into(), author, true) }
     }
 

@@ -225,7 +225,7 @@ impl Rule {
         approvers(approvers: impl IntoIterator<Item = impl Into<String>>) => texts;
         /// How many distinct people must agree. The default is 1.
         quorum(count: u32);
-        /// Whether whoever made the request may answer. The default is `true`.
+        /// Whether whoever made the request may answer. By default they may not, under `approvers` or a quorum above 1.
         self_approval(is_allowed: bool);
         /// How long a hold stays open. By default it never expires.
         expires_after(limit: Duration) => duration;

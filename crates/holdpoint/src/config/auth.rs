@@ -18,7 +18,13 @@ const ROLES: &[(&str, Role)] = &[("run", Role::Run), ("review", Role::Review), (
 const DEFAULT_SESSION_LIFETIME: Duration = Duration::from_hours(12);
 const DEFAULT_SCOPES: [&str; 3] = ["openid", "email", "profile"];
 const MIN_SECRET_BYTES: usize = 16;
+const TRUSTED: &str = "trusted_key_maker";
 const ANONYMOUS: &str = "insecure_allow_anonymous";
+
+const NO_SIGN_IN: &str = "and no API keys are configured: anyone who could reach it could approve calls";
+const ADD_SIGN_IN: &str =
+    "add `[[auth.keys]]` or `[auth.oidc]`, or set `auth.required = true` if the store has keys";
+const ALLOW_ANONYMOUS: &str = "To let everyone in, set `auth.insecure_allow_anonymous = true`";
 
 pub(super) fn read(
     root: &Table<'_>,
@@ -40,19 +46,21 @@ pub(super) fn read(
     if is_exposed && !is_required && !allows_anonymous {
         return Err(exposure(*listen, &server));
     }
+    let is_proxied = public_url.as_ref().is_some_and(|url| !is_loopback(url));
+    if let Some(entry) = server.get("public_url").filter(|_| is_proxied && !is_required && !allows_anonymous)
+    {
+        let problem = format!("this address is beyond loopback, {NO_SIGN_IN}");
+        return Err(entry.error(problem, format!("{ADD_SIGN_IN}. {ALLOW_ANONYMOUS}")));
+    }
     if is_exposed && public_url.is_none() && oidc.as_ref().is_some_and(|oidc| oidc.client.is_some()) {
         let fix = "set `server.public_url` to the address at which browsers reach Holdpoint";
         return Err(table.table("oidc")?.error("the provider needs an address to send people back to", fix));
     }
-    refuse_misspelled_approvers(root)?;
 
     let mcp_urls = table.optional("allowed_mcp_urls", |list| {
         let entries = list.elements(r#"allowed_mcp_urls = ["https://tools.example.com/mcp"]"#)?;
         entries.iter().map(|entry| entry.parse(allowed_url)).collect()
     })?;
-    // A proxy in front exposes the server as much as an open port does.
-    let is_proxied =
-        (is_required || allows_anonymous) && public_url.as_ref().is_some_and(|url| !is_loopback(url));
     let session_lifetime = table.optional("session_lifetime", |entry| entry.parse(values::duration))?;
     Ok(AuthSettings {
         is_required,
@@ -66,14 +74,9 @@ pub(super) fn read(
 }
 
 fn exposure(listen: SocketAddr, server: &Table<'_>) -> ConfigError {
-    let problem = format!(
-        "{listen} is not a loopback address, and no API keys are configured: anyone who could reach it \
-         could approve calls"
-    );
+    let problem = format!("{listen} is not a loopback address, {NO_SIGN_IN}");
     let fix = format!(
-        "add `[[auth.keys]]` or `[auth.oidc]`, or set `auth.required = true` if the store has keys. Or give \
-         127.0.0.1:{} to `server.listen`, --listen or HOLDPOINT_LISTEN. To let everyone in, set \
-         `auth.{ANONYMOUS} = true`",
+        "{ADD_SIGN_IN}. Or give 127.0.0.1:{} to `server.listen`, --listen or HOLDPOINT_LISTEN. {ALLOW_ANONYMOUS}",
         listen.port()
     );
     let is_in_force = |entry: &&Entry<'_>| entry.text().is_ok_and(|text| text.trim().parse() == Ok(listen));
@@ -87,9 +90,8 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
     let mut keys = Vec::<DeclaredKey>::new();
     for element in auth.optional("keys", |keys| keys.elements("[[auth.keys]]"))?.unwrap_or_default() {
         let table = element.table()?;
-        table.allow_only(&["principal", "secret_env", "tenant", "roles", "groups"])?;
-        let principal = table.required("principal", r#""ann@example.com""#)?;
-        let principal = principal.parse(|text| names::principal(text).map_err(misnamed))?;
+        table.allow_only(&["principal", "secret_env", "tenant", "roles", "groups", TRUSTED])?;
+        let principal = normalised_name(table.required("principal", r#""ann@example.com""#)?)?;
         let variable = table.required("secret_env", r#""ANN_KEY""#)?;
         let digest = variable.parse(|name| secret_digest(&values::variable(name, environment)?))?;
         if keys.iter().any(|key| key.digest == digest) {
@@ -102,8 +104,13 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
             return Err(list.key_error("the key has no role", "give it `run`, `review` or `admin`"));
         }
         let tenant = table.optional("tenant", name)?.unwrap_or(DEFAULT_TENANT.into());
-        let groups = table.optional("groups", name_list)?.unwrap_or_default();
-        keys.push(DeclaredKey { digest, caller: Caller { tenant, principal, groups, roles } });
+        let groups = table.optional("groups", group_list)?.unwrap_or_default();
+        let caller = Caller { tenant, principal, groups, roles };
+        let is_trusted_key_maker = table.optional(TRUSTED, Entry::flag)?.unwrap_or(false);
+        if let Some(entry) = table.get(TRUSTED).filter(|_| is_trusted_key_maker && !caller.has(Role::Admin)) {
+            return Err(entry.key_error("only an administrator makes keys", "give it the role `admin`"));
+        }
+        keys.push(DeclaredKey { digest, caller, is_trusted_key_maker });
     }
     Ok(keys)
 }
@@ -139,7 +146,7 @@ fn oidc(table: &Table<'_>, environment: Environment<'_>) -> Result<OidcSettings,
     let mapping = table.required("roles", r#"{ run = ["*"], admin = ["operators"] }"#)?.table()?;
     mapping.allow_only(&ROLES.iter().map(|&(key, _)| key).collect::<Vec<_>>())?;
     let roles = ROLES.iter().filter_map(|&(key, role)| Some((role, mapping.get(key)?)));
-    let roles = roles.map(|(role, groups)| Ok((role, name_list(groups)?)));
+    let roles = roles.map(|(role, groups)| Ok((role, group_list(groups)?)));
     Ok(OidcSettings {
         issuer,
         audiences,
@@ -185,21 +192,7 @@ fn allowed_url(text: &str) -> Result<AllowedUrl, Diagnostic> {
     AllowedUrl::new(values::http_url(text)?).map_err(|problem| Diagnostic::new(problem, fix))
 }
 
-/// A rule that spelled an address in capitals would wait for someone who can never sign in.
-fn refuse_misspelled_approvers(root: &Table<'_>) -> Result<(), ConfigError> {
-    for rule in root.get("rules").map(Entry::one_or_many).unwrap_or_default() {
-        for entry in rule.table()?.get("approvers").map(Entry::one_or_many).unwrap_or_default() {
-            let Some(written) = entry.text()?.strip_prefix("user:").map(str::trim) else { continue };
-            if let Some(principal) = names::principal(written).ok().filter(|principal| principal != written) {
-                let fix = format!("write \"user:{principal}\"");
-                return Err(entry.public_error("an e-mail address signs in in lower case", fix));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn name(entry: &Entry<'_>) -> Result<String, ConfigError> {
+pub(super) fn name(entry: &Entry<'_>) -> Result<String, ConfigError> {
     entry.parse(|text| names::check(text).map(|()| text.into()).map_err(misnamed))
 }
 
@@ -207,6 +200,14 @@ fn name_list(entry: &Entry<'_>) -> Result<Vec<String>, ConfigError> {
     entry.one_or_many().iter().map(name).collect()
 }
 
-fn misnamed(problem: &str) -> Diagnostic {
+fn normalised_name(entry: &Entry<'_>) -> Result<String, ConfigError> {
+    entry.parse(|text| names::read(text).map_err(misnamed))
+}
+
+fn group_list(entry: &Entry<'_>) -> Result<Vec<String>, ConfigError> {
+    entry.one_or_many().iter().map(normalised_name).collect()
+}
+
+pub(super) fn misnamed(problem: &str) -> Diagnostic {
     Diagnostic::new(format!("this name {problem}"), "use 1 to 256 bytes of visible text")
 }

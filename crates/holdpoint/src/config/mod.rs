@@ -181,10 +181,11 @@ impl ConfigBuilder {
         agents.extend(workflows::read(&root, &providers, &agents, &mut mentions)?);
         let mut rules = Vec::new();
         rules::read(&root, &mut rules, &mut mentions)?;
+        let auth = auth::read(&root, &server, environment)?;
         Ok(Config {
-            auth: auth::read(&root, &server, environment)?,
             operations: operations::read(&root, environment)?,
-            webhooks: webhooks::read(&root, &rules, environment)?,
+            webhooks: webhooks::read(&root, &rules, &auth, environment)?,
+            auth,
             providers,
             servers: servers.targets,
             agents,

@@ -2,9 +2,11 @@
 
 use holdpoint_core::{Approver, Requirement, Rule, RuleEffect};
 
+use super::auth::misnamed;
 use super::diagnostic::{ConfigError, Diagnostic};
 use super::reader::{Entry, Table};
 use super::{Mentions, values};
+use crate::identity::names;
 
 const EFFECTS: &[(&str, RuleEffect)] =
     &[("allow", RuleEffect::Allow), ("ask", RuleEffect::Ask), ("deny", RuleEffect::Deny)];
@@ -78,7 +80,9 @@ fn requirement(table: &Table<'_>) -> Result<Requirement, ConfigError> {
                 .public_error("the quorum is more than the number of approvers", "lower it, or name more"));
         }
     }
-    requirement.self_approval = table.optional("self_approval", Entry::flag)?.unwrap_or(true);
+    // Whoever names approvers or asks for several people means someone other than the requester.
+    let is_for_anyone = requirement.approvers.is_empty() && requirement.quorum == 1;
+    requirement.self_approval = table.optional("self_approval", Entry::flag)?.unwrap_or(is_for_anyone);
     Ok(requirement)
 }
 
@@ -88,8 +92,8 @@ fn approver(text: &str) -> Result<Approver, Diagnostic> {
         .map(|(kind, name)| (kind.trim(), name.trim()))
         .filter(|(_, name)| !name.is_empty())
     {
-        Some(("user", principal)) => Ok(Approver::User(principal.into())),
-        Some(("group", group)) => Ok(Approver::Group(group.into())),
+        Some(("user", principal)) => names::read(principal).map(Approver::User).map_err(misnamed),
+        Some(("group", group)) => names::read(group).map(Approver::Group).map_err(misnamed),
         _ => Err(Diagnostic::new("expected a user or a group", r#"write "user:NAME" or "group:NAME""#)),
     }
 }

@@ -8,7 +8,9 @@ use url::Url;
 
 use super::diagnostic::{ConfigError, Diagnostic};
 use super::reader::{Entry, Table};
-use super::{Environment, values};
+use super::{Environment, auth, values};
+use crate::identity::AuthSettings;
+use crate::runtime::DEFAULT_TENANT;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const HOUR: u64 = 3600;
@@ -17,6 +19,8 @@ const DEFAULT_RETRY_SECONDS: [u64; 10] =
     [5, 60, 300, 1800, 2 * HOUR, 5 * HOUR, 10 * HOUR, 14 * HOUR, 20 * HOUR, 24 * HOUR];
 
 const FORMATS: &[(&str, Format)] = &[("standard", Format::Standard), ("slack", Format::Slack)];
+
+const NAME_TENANTS: &str = r#"write `tenants = ["NAME"]`, or `tenants = ["*"]` to send it every tenant's"#;
 
 pub(crate) const OPENED: &str = "hold.opened";
 pub(crate) const CLOSED: &str = "hold.closed";
@@ -57,17 +61,17 @@ impl Selection {
 pub(super) fn read(
     root: &Table<'_>,
     rules: &[Rule],
+    auth: &AuthSettings,
     environment: Environment<'_>,
 ) -> Result<Vec<Webhook>, ConfigError> {
-    let has_public_url = root.table("server")?.get("public_url").is_some();
-    let read = |entry| webhook(entry, rules, has_public_url, environment);
+    let read = |entry| webhook(entry, rules, auth, environment);
     root.table("webhooks")?.entries().iter().map(read).collect()
 }
 
 fn webhook(
     entry: &Entry<'_>,
     rules: &[Rule],
-    has_public_url: bool,
+    auth: &AuthSettings,
     environment: Environment<'_>,
 ) -> Result<Webhook, ConfigError> {
     let table = entry.table()?;
@@ -76,7 +80,7 @@ fn webhook(
         &[&["url", "url_env", "secret_env", "format", "timeout", "retry_after"], &routing[..]].concat(),
     )?;
     let format = table.optional("format", |entry| entry.choice(FORMATS))?.unwrap_or(Format::Standard);
-    if format == Format::Slack && !has_public_url {
+    if format == Format::Slack && auth.public_url.is_none() {
         let fix = r#"under `[server]`, add a line such as `public_url = "https://holdpoint.example.com"`"#;
         return Err(table.error("a Slack message links to its hold, but `server.public_url` is not set", fix));
     }
@@ -92,7 +96,7 @@ fn webhook(
         events: selection(&table, "events", |entry| one_of(entry, &[OPENED, CLOSED]))?,
         rules: selection(&table, "rules", |entry| rule(entry, rules))?,
         kinds: selection(&table, "kinds", |entry| one_of(entry, &Subject::KINDS))?,
-        tenants: selection(&table, "tenants", |entry| entry.string())?,
+        tenants: tenants(&table, auth)?,
         timeout: table.optional("timeout", |entry| entry.parse(values::duration))?.unwrap_or(DEFAULT_TIMEOUT),
         retry_after: retry_after.unwrap_or_else(|| DEFAULT_RETRY_SECONDS.map(Duration::from_secs).into()),
     })
@@ -135,6 +139,19 @@ fn key(secret: &str) -> Result<SecretSlice<u8>, Diagnostic> {
             "make a secret with `echo whsec_$(openssl rand -base64 32)`",
         )
     })
+}
+
+/// A message has the call's arguments, so no tenant's go anywhere unless the file says so.
+fn tenants(table: &Table<'_>, auth: &AuthSettings) -> Result<Selection, ConfigError> {
+    let names = match table.get("tenants") {
+        Some(list) => some_of(list, NAME_TENANTS)?.iter().map(auth::name).collect::<Result<_, _>>()?,
+        None if auth.has_other_tenants() => {
+            let problem = "`[auth]` has tenants other than `default`, and this webhook does not say whose holds it may read";
+            return Err(table.error(problem, NAME_TENANTS));
+        }
+        None => vec![DEFAULT_TENANT.into()],
+    };
+    Ok(Selection(Some(names).filter(|names| !names.iter().any(|name| name == "*"))))
 }
 
 fn selection(

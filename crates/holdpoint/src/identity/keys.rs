@@ -137,8 +137,7 @@ impl Scope {
 impl KeyRequest {
     fn checked(mut self) -> Result<Self, Fault> {
         let invalid = |field: &str, problem: &str| Fault::Invalid(format!("{field}: this {problem}"));
-        self.principal =
-            names::principal(&self.principal).map_err(|problem| invalid("principal", problem))?;
+        self.principal = names::read(&self.principal).map_err(|problem| invalid("principal", problem))?;
         self.name.as_deref().map_or(Ok(()), names::check).map_err(|problem| invalid("name", problem))?;
         if self.roles.is_empty() {
             return Err(invalid("roles", "needs at least one of run, review and admin"));
@@ -146,8 +145,8 @@ impl KeyRequest {
         if self.groups.len() > MAX_GROUPS {
             return Err(invalid("groups", &format!("may list at most {MAX_GROUPS}")));
         }
-        for (index, group) in self.groups.iter().enumerate() {
-            names::check(group).map_err(|problem| invalid(&format!("groups[{index}]"), problem))?;
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            *group = names::read(group).map_err(|problem| invalid(&format!("groups[{index}]"), problem))?;
         }
         if self.expires_in_seconds == Some(0) {
             return Err(invalid("expires_in_seconds", "must be above zero"));

@@ -35,6 +35,8 @@ pub(crate) struct DeclaredKey {
     /// Of the secret.
     pub(crate) digest: Digest,
     pub(crate) caller: Caller,
+    /// Whether the keys that its principal makes for others count as theirs alone.
+    pub(crate) is_trusted_key_maker: bool,
 }
 
 /// The `[auth.oidc]` table.
@@ -77,6 +79,12 @@ impl Runtime {
 }
 
 impl AuthSettings {
+    /// Whether a caller could be in a tenant other than the default one.
+    pub(crate) fn has_other_tenants(&self) -> bool {
+        self.keys.iter().any(|key| key.caller.tenant != DEFAULT_TENANT)
+            || self.oidc.as_ref().is_some_and(|oidc| oidc.tenant_claim.is_some())
+    }
+
     /// Whether a tenant can have an administrator without any stored key.
     pub(super) fn provides_admin(&self, tenant: &str) -> bool {
         self.keys.iter().any(|key| key.caller.tenant == tenant && key.caller.has(Role::Admin))
@@ -95,7 +103,7 @@ impl OidcSettings {
         tenant: Option<&str>,
         mut groups: Vec<String>,
     ) -> Result<Person, String> {
-        let principal = names::principal(name).map_err(|problem| format!("its principal {problem}"))?;
+        let principal = names::read(name).map_err(|problem| format!("its principal {problem}"))?;
         if principal == Caller::local().principal {
             return Err(format!("the principal {principal:?} is reserved"));
         }
@@ -107,6 +115,7 @@ impl OidcSettings {
 
     /// Gives a person the roles of their groups, which may be none.
     pub fn caller(&self, Person { tenant, principal, groups, .. }: Person) -> Caller {
+        let groups = names::normalise_all(&groups);
         let is_member = |group: &String| group == EVERYONE || groups.contains(group);
         let roles = self.roles.iter().filter(|(_, holders)| holders.iter().any(is_member));
         let roles = roles.map(|&(role, _)| role).collect();

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{
-    Arguments, Author, CallId, Case, Channel, Digest, Host, RuleEffect, Tool, ToolSpec, Verdict,
-};
+use holdpoint_core::{Arguments, CallId, Case, Channel, Digest, Host, RuleEffect, Tool, ToolSpec, Verdict};
 
 use super::report::effect_name;
 use crate::config::Config;
 use crate::config::diagnostic::{printable, suggest};
+use crate::identity::names;
 use crate::tools::mcp::Pool;
 
 /// A call that nobody makes.
@@ -36,7 +35,8 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
         .map_err(|problem| format!("the call is invalid: {problem}"))?;
     let spec = find_tool(config, &trial.tenant, server, name).await.map_err(|problem| printable(&problem))?;
     let tool = &Tool::new(server, Host::Configured { identity: Digest::of_bytes(&[]) }, spec);
-    let caller = &Author { principal: trial.caller, via: Channel::Cli, groups: trial.groups };
+    let caller = &names::author(&trial.caller, &trial.groups, Channel::Cli);
+    names::check_author(&trial.tenant, caller)?;
     let case =
         Case { tool, arguments: &Arguments::new(), agent: &trial.agent, caller, tenant: &trial.tenant };
 

@@ -4,6 +4,7 @@ mod conditions;
 mod explain;
 mod own_tools;
 mod patterns;
+mod people;
 mod report;
 mod schema_lookup;
 #[cfg(test)]
@@ -86,6 +87,7 @@ impl Config {
         findings.extend(patterns::findings(self, &inventory));
         findings.extend(conditions::findings(self, &inventory));
         findings.extend(own_tools::unmatched_delegates(self));
+        findings.extend(people::findings(self));
         if let Some(file) = &self.mentions.empty_file {
             let problem = format!("{file} sets nothing, so there are no rules");
             findings.push((Severity::Warning, Diagnostic::new(problem, "fill it in, or remove it")));

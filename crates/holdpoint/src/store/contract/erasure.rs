@@ -20,7 +20,7 @@ async fn a_thread_is_erased_only_as_expected_and_leaves_only_its_audit_trail() {
     with_store(async |store| {
         let log = Log::new(Some("chat"));
         store.append(Commit { holds: vec![log.open_hold()], ..log.commit_from(0) }).await.unwrap();
-        let author = Author { principal: OWNER.into(), via: Channel::Library, groups: Vec::new() };
+        let author = Author::new(OWNER, Channel::Library);
         let by = |reach| Erasure { by: Some((author.clone(), reach)), ..erasure(&log) };
         for refused in [
             Erasure { expected: Some(2), ..erasure(&log) },
