@@ -101,6 +101,19 @@ def test_stop_warns_of_a_call_in_flight_and_then_shows_its_result(console, serve
     assert (bank.ledger, len(model.requests)) == (["slow_pay ann"], 1)
 
 
+def test_a_card_stops_saying_running_while_the_model_still_writes(console, serve_agent, model, bank):
+    serve_agent()
+    model.script(calls(slow_pay("ann")), says("Well, ", Gate()))
+    tab = console().go("/chat")
+    tab.say("Pay.")
+    tab.press("Approve")
+    expect(tab.card).to_contain_text("The call is running…")
+
+    bank.gate.open()
+
+    expect(tab.card).to_contain_text("Result paid ann")
+
+
 def test_stop_in_a_stale_chat_leaves_the_next_turn_alone(console, tab, model, bank):
     model.script(calls(pay("ann")), says("Paid."), calls(pay("bob")))
     tab.say("Pay Ann.")

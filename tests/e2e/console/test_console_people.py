@@ -137,8 +137,9 @@ def test_a_proposed_result_is_shown_to_those_who_must_agree(console, raise_hold,
     hold = raise_hold(TWO_OF_FINANCE)
     ANN.on(unstarted).decide(hold["id"], "substitute", value={"receipt": 2**53 + 1})
 
-    bob = console(BOB).open_hold(hold["id"])
-    bob.expect_text("ann supplied a result", str(2**53 + 1))
+    bob = console(BOB)
+    bob.expect_text("1 of 2 for another answer")
+    bob.open_hold(hold["id"]).expect_text("ann supplied a result", str(2**53 + 1))
     bob.press("Agree with ann")
 
     model.wait_for_requests(2)

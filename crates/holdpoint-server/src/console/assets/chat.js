@@ -3,7 +3,7 @@
 import { newId, run, stop } from "./agui.js";
 import { Card } from "./card.js";
 import { explain, load } from "./http.js";
-import { serially, watchHolds } from "./live.js";
+import { pollWhileBusy, serially, watchHolds } from "./live.js";
 import { localiseTimes, notify, one } from "./page.js";
 import { Transcript } from "./transcript.js";
 
@@ -236,4 +236,6 @@ addEventListener("beforeunload", (event) => {
 });
 
 one(document, "#to-timeline", HTMLAnchorElement).href = `/threads/${encodeURIComponent(thread)}`;
+// A decided card stays until its run ends, which may be long after its call has.
+pollWhileBusy(() => Promise.all([...cards.values()].map((card) => card.refresh())));
 if (address.searchParams.has("thread")) follow();
