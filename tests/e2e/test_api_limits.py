@@ -40,7 +40,7 @@ def test_an_import_takes_eight_times_the_usual_body(serve_agent, threads, elsewh
     export, there = json.dumps(threads.move(hold["thread_id"])), elsewhere()
 
     too_large = there.request("POST", "/import", content=export.ljust(8 * MAX_BODY + 1))
-    error_in(too_large, 413, f"{8 * MAX_BODY} bytes (8 times `server.max_body`)", code="request_too_large")
+    error_in(too_large, 413, f"{8 * MAX_BODY} bytes", code="request_too_large")
 
     assert there.request("POST", "/import", content=export.ljust(8 * MAX_BODY)).status_code == 201
     assert there.holdpoint.hold(hold["id"])["status"] == "open"

@@ -1,7 +1,7 @@
 //! Content addresses.
 
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, io};
 
 use data_encoding::BASE32_DNSSEC as BASE32;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,14 +17,40 @@ pub struct Digest(pub(crate) [u8; 25]);
 impl Digest {
     /// Hashes exactly these bytes.
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        let hash = Sha256::digest(bytes);
-        Self(std::array::from_fn(|index| hash[index]))
+        Hasher(Sha256::new_with_prefix(bytes)).finish()
     }
 
     /// Hashes a JSON value, whatever the order of its keys.
     pub fn of_json(mut value: Value) -> Self {
         value.sort_all_objects();
-        Self::of_bytes(value.to_string().as_bytes())
+        Self::of_serialized(&value).expect("a value has only string keys")
+    }
+
+    /// Hashes JSON as it is written, without keeping it.
+    pub(crate) fn of_serialized(value: &impl Serialize) -> Result<Self, serde_json::Error> {
+        let mut hasher = Hasher(Sha256::new());
+        serde_json::to_writer(&mut hasher, value)?;
+        Ok(hasher.finish())
+    }
+}
+
+struct Hasher(Sha256);
+
+impl Hasher {
+    fn finish(self) -> Digest {
+        let hash = self.0.finalize();
+        Digest(std::array::from_fn(|index| hash[index]))
+    }
+}
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

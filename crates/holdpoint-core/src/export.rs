@@ -1,26 +1,26 @@
 //! A thread as one JSON document that stands alone.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
+use crate::export_text::{Fields, MAX_EXACT_INTEGER, canonical, checksum, field};
 use crate::json::exceeds;
 use crate::whole_urls::redact_texts;
 use crate::{
     CLIENT_LABEL, Cast, Definitions, Digest, Event, FORMAT, FUNCTIONS_LABEL, Host, Inconsistent, MAX_DEPTH,
-    Pinned, Position, Record, Refusal, Setup, Thread, Tool, redact_tools,
+    Pinned, Position, Record, Refusal, Setup, Thread, Tool, Toolbox, redact_tools,
 };
 
 const FORMAT_NAME: &str = "holdpoint.thread";
 
 /// Leaves room for a record around outside JSON, and for a later record around a part of this one.
 const MAX_STORED_DEPTH: usize = MAX_DEPTH + 32;
-
-/// The largest integer that every JSON reader keeps exactly.
-const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// A whole log, a fork's prefix included, with every definition that it names.
 #[derive(Debug)]
@@ -75,45 +75,45 @@ impl Export {
     pub fn write(&self, open_holds: &impl Serialize) -> String {
         // As text, because a digest is of exact bytes, and tools respell JSON.
         let definitions: BTreeMap<_, _> = self.definitions.values().flat_map(Setup::stored).collect();
-        let mut document = json!({
-            "format": FORMAT_NAME,
-            "version": FORMAT,
-            "thread_id": self.thread.id(),
-            "records": self.records.iter().map(|record| portable(json!(record))).collect::<Value>(),
-            "definitions": definitions,
-        });
-        document["checksum"] = json!(checksum(document.clone()));
-        document["open_holds"] = json!(open_holds);
-        document.to_string()
+        let fields = [
+            ("format", raw(&FORMAT_NAME)),
+            ("version", raw(&FORMAT)),
+            ("thread_id", raw(&self.thread.id())),
+            ("records", raw(&self.records.iter().map(|record| portable(record)).collect::<Vec<_>>())),
+            ("definitions", raw(&definitions)),
+        ];
+        let checksum = checksum(&fields.iter().map(|(name, text)| (name.to_string(), &**text)).collect());
+        let rest = [("checksum", raw(&checksum.ok())), ("open_holds", raw(open_holds))];
+        let document: IndexMap<_, _> = fields.into_iter().chain(rest).collect();
+        Box::<str>::from(raw(&document)).into()
     }
 
     /// Reads what [`Self::write`] wrote, however it has been respelled since.
     pub fn read(bytes: &[u8]) -> Result<Self, BadExport> {
-        let mut document: Map<String, Value> = serde_json::from_slice(bytes).map_err(|error| {
+        let document: Fields<'_> = serde_json::from_slice(bytes).map_err(|error| {
             if error.is_eof() { BadExport::Truncated(error) } else { BadExport::NotJson(error) }
         })?;
-        let is_ours = document.get("format").is_some_and(|format| format == FORMAT_NAME);
-        match document.get("version").and_then(Value::as_u64).filter(|_| is_ours) {
+        let is_ours = field::<String>(&document, "format").is_some_and(|format| format == FORMAT_NAME);
+        let version = field::<u64>(&document, "version").filter(|_| is_ours);
+        match version {
             None => return Err(BadExport::OtherFormat),
             Some(version) if version > FORMAT.into() => return Err(BadExport::Newer(version)),
             Some(_) => {}
         }
-        let claimed = document.remove("checksum");
-        document.remove("open_holds");
-        let document = Value::Object(document);
-        if claimed != Some(json!(checksum(document.clone()))) {
+        if field(&document, "checksum") != Some(checksum(&document).map_err(BadExport::NotJson)?) {
             return Err(BadExport::Changed);
         }
-        let mut records = read_records(&document["records"]).map_err(BadExport::Faulty)?;
-        if document["version"] == 1 {
+        let mut records = read_records(&document).map_err(BadExport::Faulty)?;
+        if version == Some(1) {
             records.iter_mut().for_each(redact_texts);
         }
         let casts: BTreeSet<_> = Self::casts(&records).collect();
-        let definitions =
-            casts.into_iter().map(|cast| Ok((cast, read_setup(&document["definitions"], cast)?)));
+        let mut texts =
+            Texts { texts: field(&document, "definitions").unwrap_or_default(), toolboxes: HashMap::new() };
+        let definitions = casts.into_iter().map(|cast| Ok((cast, texts.setup(cast)?)));
         let definitions = definitions.collect::<Result<_, _>>().map_err(BadExport::Faulty)?;
         let export = Self::new(records, definitions)?;
-        if document["thread_id"] != json!(export.thread.id()) {
+        if field(&document, "thread_id") != Some(export.thread.id()) {
             return Err(BadExport::Faulty("its `thread_id` is not that of its records".into()));
         }
         Ok(export)
@@ -156,7 +156,7 @@ impl Export {
 }
 
 /// A record with a number that JavaScript would round or respell travels as text.
-fn portable(record: Value) -> Value {
+fn portable(record: &Record) -> Box<RawValue> {
     fn has_wide_number(value: &Value) -> bool {
         match value {
             Value::Number(number) => number.as_f64().is_none_or(|number| number.abs() >= MAX_EXACT_INTEGER),
@@ -165,49 +165,69 @@ fn portable(record: Value) -> Value {
             _ => false,
         }
     }
-    if has_wide_number(&record) { record.to_string().into() } else { record }
+    let is_wide = has_wide_number(&json!(record));
+    if is_wide { raw(&raw(record).get()) } else { raw(record) }
 }
 
-fn read_records(records: &Value) -> Result<Vec<Arc<Record>>, String> {
-    let records = records.as_array().ok_or("its `records` are not a list")?.iter().enumerate();
-    let read = |record: &Value| match record.as_str().map(serde_json::from_str) {
-        Some(parsed) => read_part(&parsed.map_err(|error| format!("cannot be read: {error}"))?),
-        None => read_part(record),
+fn raw(part: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(part).expect("an export has only string keys")
+}
+
+fn read_records(document: &Fields<'_>) -> Result<Vec<Arc<Record>>, String> {
+    let records: Vec<&RawValue> = field(document, "records").ok_or("its `records` are not a list")?;
+    let read = |record: &RawValue| match parse(record.get())? {
+        Value::String(text) => serde_json::from_value(parse(&text)?).map_err(unreadable),
+        record => serde_json::from_value(record).map_err(unreadable),
     };
+    let records = records.into_iter().enumerate();
     records
         .map(|(index, record)| read(record).map_err(|problem| format!("record {index} {problem}")))
         .collect()
 }
 
-fn read_part<T: DeserializeOwned>(part: &Value) -> Result<T, String> {
-    if exceeds(part, MAX_STORED_DEPTH) {
+fn parse(text: &str) -> Result<Value, String> {
+    let part = serde_json::from_str(text).map_err(unreadable)?;
+    if exceeds(&part, MAX_STORED_DEPTH) {
         return Err(format!("nests more than {MAX_STORED_DEPTH} levels deep"));
     }
-    Deserialize::deserialize(part).map_err(|error| format!("cannot be read: {error}"))
+    Ok(part)
 }
 
-fn read_setup(definitions: &Value, digest: Digest) -> Result<Setup, String> {
-    let cast: Pinned<Cast> = read_definition(definitions, digest)?;
-    let toolboxes: BTreeSet<_> = cast.members.values().map(|member| member.toolbox).collect();
-    let toolboxes =
-        toolboxes.into_iter().map(|digest| read_definition(definitions, digest)).collect::<Result<_, _>>()?;
-    Setup::new(cast, toolboxes)
+fn unreadable(error: serde_json::Error) -> String {
+    format!("cannot be read: {error}")
 }
 
-fn read_definition<T: Serialize + DeserializeOwned>(
-    definitions: &Value,
-    digest: Digest,
-) -> Result<Pinned<T>, String> {
-    let read = || {
-        let text = definitions[digest.to_string()].as_str().ok_or("is missing")?;
-        if Digest::of_bytes(text.as_bytes()) != digest {
-            return Err("does not match its digest".into());
+/// A document's definitions, by digest.
+struct Texts<'a> {
+    texts: Fields<'a>,
+    /// Those read so far. Any number of casts can share one.
+    toolboxes: HashMap<Digest, Pinned<Toolbox>>,
+}
+
+impl Texts<'_> {
+    fn setup(&mut self, digest: Digest) -> Result<Setup, String> {
+        let cast: Pinned<Cast> = self.read(digest)?;
+        let mut toolboxes = Vec::new();
+        for digest in cast.members.values().map(|member| member.toolbox).collect::<BTreeSet<_>>() {
+            if !self.toolboxes.contains_key(&digest) {
+                self.toolboxes.insert(digest, self.read(digest)?);
+            }
+            toolboxes.push(self.toolboxes[&digest].clone());
         }
-        let unreadable = |error| format!("cannot be read: {error}");
-        read_part::<serde::de::IgnoredAny>(&serde_json::from_str(text).map_err(unreadable)?)?;
-        Pinned::from_json(text).map_err(unreadable)
-    };
-    read().map_err(|problem: String| format!("the definition {digest} {problem}"))
+        Setup::new(cast, toolboxes)
+    }
+
+    fn read<T: Serialize + DeserializeOwned>(&self, digest: Digest) -> Result<Pinned<T>, String> {
+        let read = || {
+            let text: String = field(&self.texts, &digest.to_string()).ok_or("is missing")?;
+            if Digest::of_bytes(text.as_bytes()) != digest {
+                return Err("does not match its digest".into());
+            }
+            parse(&text)?;
+            Pinned::from_json(&text).map_err(unreadable)
+        };
+        read().map_err(|problem: String| format!("the definition {digest} {problem}"))
+    }
 }
 
 /// Rules go by a tool's label and by where it runs, so neither may pose as another.
@@ -223,22 +243,4 @@ fn check_tool(tool: &Tool) -> Result<(), String> {
     };
     let name = format!("{}/{}", tool.label, tool.spec.name);
     is_genuine.then_some(()).ok_or_else(|| format!("the tool {name:?} does not run where it says"))
-}
-
-/// Shows damage and careless edits. It is no signature: anyone can work it out.
-fn checksum(document: Value) -> Digest {
-    Digest::of_json(canonical(document))
-}
-
-/// Spells `1.0` as `1`, as JavaScript does with whatever passes through it.
-fn canonical(value: Value) -> Value {
-    match value {
-        Value::Number(number) if number.is_f64() => match number.as_f64() {
-            Some(float) if float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER => (float as i64).into(),
-            _ => number.into(),
-        },
-        Value::Array(items) => items.into_iter().map(canonical).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, field)| (key, canonical(field))).collect(),
-        other => other,
-    }
 }

@@ -1,4 +1,4 @@
-//! The limits on JSON from outside: its depth, its size and its integers.
+//! The limits on JSON from outside: its depth, its weight and its integers.
 
 use std::collections::HashSet;
 
@@ -22,6 +22,55 @@ pub(crate) fn exceeds(value: &Value, room: usize) -> bool {
         Value::Object(fields) => room == 0 || fields.values().any(|field| exceeds(field, room - 1)),
         _ => false,
     }
+}
+
+/// The most that a reply, or the JSON in one string, may [weigh](weight).
+pub const MAX_WEIGHT: usize = 24 << 20;
+
+/// A parsed value's place in its list or object, with the room that those keep spare.
+const VALUE_WEIGHT: usize = 128;
+/// The least that a list or an object allocates.
+const CONTAINER_WEIGHT: usize = 256;
+
+/// About how many bytes JSON takes once it is parsed. Many small values take a hundred times their size.
+///
+/// It allocates nothing and takes any bytes, so every door asks it before parsing.
+pub fn weight(json: &[u8]) -> usize {
+    let (mut weight, mut in_string, mut at) = (json.len(), false, 0);
+    while at < json.len() {
+        match json[at] {
+            b'"' => in_string = !in_string,
+            b'\\' => at += 1,
+            _ if in_string => {}
+            b',' => weight = weight.saturating_add(VALUE_WEIGHT),
+            b'[' | b'{' => weight = weight.saturating_add(VALUE_WEIGHT + CONTAINER_WEIGHT),
+            _ => {}
+        }
+        at += 1;
+    }
+    weight
+}
+
+/// Whether JSON weighs more than [`MAX_WEIGHT`]. Short JSON cannot, and is not looked at.
+pub fn is_too_heavy(json: impl AsRef<[u8]>) -> bool {
+    let json = json.as_ref();
+    json.len() > MAX_WEIGHT / (1 + VALUE_WEIGHT + CONTAINER_WEIGHT) && weight(json) > MAX_WEIGHT
+}
+
+/// About the [`weight`] of a value's JSON.
+pub fn weight_of(value: &Value) -> usize {
+    let of_parts = match value {
+        Value::String(text) => return text.len(),
+        Value::Array(items) => items.iter().map(|item| VALUE_WEIGHT + weight_of(item)).sum::<usize>(),
+        Value::Object(fields) => fields.iter().map(weight_of_field).sum(),
+        _ => return 0,
+    };
+    CONTAINER_WEIGHT + of_parts
+}
+
+/// What one field adds to an object's weight.
+pub fn weight_of_field((key, value): (&String, &Value)) -> usize {
+    VALUE_WEIGHT + key.len() + weight_of(value)
 }
 
 /// Roughly the length of a value's JSON.
@@ -55,5 +104,19 @@ fn has_float(value: &Value, floats: &HashSet<u64>) -> bool {
         Value::Array(items) => items.iter().any(|item| has_float(item, floats)),
         Value::Object(fields) => fields.values().any(|field| has_float(field, floats)),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_add_weight_and_the_punctuation_in_strings_does_not() {
+        let extra = |json: &str| weight(json.as_bytes()) - json.len();
+        assert_eq!(extra(r#"[1,2,{"a":3}]"#), 4 * VALUE_WEIGHT + 2 * CONTAINER_WEIGHT);
+        assert_eq!(extra(r#""[1,\",{""#), 0);
+        assert_eq!(extra(r#""\\",1"#), VALUE_WEIGHT);
+        assert_eq!(extra("\"cut off \\"), 0);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value};
 
-use crate::is_too_deep;
+use crate::{is_too_deep, is_too_heavy};
 
 /// Bounds the search in a text that is full of brackets.
 const MAX_CANDIDATES: usize = 64;
@@ -15,11 +15,12 @@ pub(crate) fn only_value(text: &str) -> Option<Value> {
         let start = text.find(['{', '['])?;
         text.get(start..=text.rfind(if text[start..].starts_with('{') { '}' } else { ']' })?)
     };
-    let fenced = || match text.split("```").collect::<Vec<_>>()[..] {
+    let fenced = || match text.splitn(4, "```").collect::<Vec<_>>()[..] {
         [_, code, _] => Some(code.strip_prefix("json").unwrap_or(code)),
         _ => None,
     };
-    let mut candidates = [Some(text), fenced(), bracketed()].into_iter().flatten();
+    let mut candidates =
+        [Some(text), fenced(), bracketed()].into_iter().flatten().filter(|json| !is_too_heavy(json));
     candidates.find_map(|json| serde_json::from_str(json).ok()).filter(|value| !is_too_deep(value))
 }
 
@@ -28,6 +29,7 @@ pub(crate) fn object_with(key: &str, text: &str) -> Result<Value, String> {
     let find = |text: &str| {
         let starts = text.match_indices('{').take(MAX_CANDIDATES);
         starts
+            .take_while(|&(start, _)| !is_too_heavy(&text[start..]))
             .filter_map(|(start, _)| Deserializer::from_str(&text[start..]).into_iter().next()?.ok())
             .filter(|value: &Value| value.get(key).is_some() && !is_too_deep(value))
             .max_by_key(|value| value.as_object().map(serde_json::Map::len))
@@ -58,7 +60,9 @@ pub(crate) fn choice<'a>(value: &Value, names: &'a [String]) -> Option<&'a Strin
 /// Text that is wholly an object or a list becomes one. Any other stays text.
 pub(crate) fn structure(text: String) -> Value {
     let is_structure = |value: &Value| (value.is_object() || value.is_array()) && !is_too_deep(value);
-    serde_json::from_str(&text).ok().filter(is_structure).unwrap_or(Value::String(text))
+    let parsed =
+        Some(&text).filter(|text| !is_too_heavy(text)).and_then(|text| serde_json::from_str(text).ok());
+    parsed.filter(is_structure).unwrap_or(Value::String(text))
 }
 
 /// The reverse of [`structure`].

@@ -13,6 +13,7 @@ mod checkpoint;
 mod definition;
 mod digest;
 mod export;
+mod export_text;
 mod expression;
 mod file;
 mod id;
@@ -26,6 +27,7 @@ mod policy;
 mod public_url;
 mod record;
 mod schema;
+mod schema_cost;
 mod state;
 mod toolbox;
 mod whole_urls;
@@ -38,11 +40,15 @@ pub use checkpoint::Checkpoint;
 pub use definition::{Cast, Definitions, Member, Pinned, Role, Setup};
 pub use digest::Digest;
 pub use export::{BadExport, Export};
+pub use export_text::weight_in_strings;
 pub use expression::Expression;
 pub use file::DataUrl;
 pub use id::{CallId, Entropy, HoldId, MalformedId, Position, ReplyId, RunId, ThreadId, Timestamp};
 pub use input::{Input, InputMode, InputRequest, InputRound, ServerState};
-pub use json::{MAX_DEPTH, is_too_deep, json_size, rounds_an_integer};
+pub use json::{
+    MAX_DEPTH, MAX_WEIGHT, is_too_deep, is_too_heavy, json_size, rounds_an_integer, weight, weight_of,
+    weight_of_field,
+};
 pub use machine::{
     Anchor, Answer, Availability, CallReport, Command, Context, Edit, Handled, Receipt, Refusal, Submission,
     Supersede, TeamProgress, parse_arguments,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Digest;
+use crate::schema_cost::CompileCost;
 
 const MAX_PROBLEMS: usize = 5;
 const MAX_PROBLEM_CHARS: usize = 300;
@@ -44,6 +45,11 @@ impl Schema {
         self.validator().as_ref().err().map(String::as_str)
     }
 
+    /// Like [`Self::defect`], but keeps nothing. Most of a server's tools are never called.
+    pub fn find_defect(&self) -> Option<String> {
+        self.compile().err()
+    }
+
     /// Checks a value, and says where it does not fit.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let validator =
@@ -65,22 +71,25 @@ impl Schema {
     }
 
     fn validator(&self) -> &Result<Validator, String> {
-        self.validator.get_or_init(|| {
-            if crate::is_too_deep(&self.json) {
-                return Err(format!("it nests more than {} levels deep", crate::MAX_DEPTH));
-            }
-            let options = || jsonschema::options().offline();
-            // The linear-time engine has no look-around, which zod's patterns for e-mail addresses
-            // and dates use. Those get the backtracking engine, on a budget.
-            options()
-                .with_pattern_options(PatternOptions::regex())
-                .build(&self.json)
-                .or_else(|_| {
-                    let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000);
-                    options().with_pattern_options(patterns).build(&self.json)
-                })
-                .map_err(|error| error.to_string())
-        })
+        self.validator.get_or_init(|| self.compile())
+    }
+
+    fn compile(&self) -> Result<Validator, String> {
+        if crate::is_too_deep(&self.json) {
+            return Err(format!("it nests more than {} levels deep", crate::MAX_DEPTH));
+        }
+        let size_limit = CompileCost::of(&self.json).room_for_each_regex()?;
+        let options = || jsonschema::options().offline();
+        // The linear-time engine has no look-around, which zod's patterns for e-mail addresses
+        // and dates use. Those get the backtracking engine, on a budget.
+        options()
+            .with_pattern_options(PatternOptions::regex().size_limit(size_limit))
+            .build(&self.json)
+            .or_else(|_| {
+                let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(size_limit);
+                options().with_pattern_options(patterns).build(&self.json)
+            })
+            .map_err(|error| error.to_string())
     }
 }
 

@@ -2,54 +2,78 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use holdpoint::internal::BodyLimit;
 use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::upload::{Allowance, receive};
 use crate::{ApiError, App};
 
-/// A JSON object within the limits on size and depth. An empty body is an empty object.
-pub(crate) struct Body(pub(crate) Value);
+/// A JSON object within the limits on size, weight and depth. An empty body is an empty object.
+pub(crate) struct Body(pub(crate) Document);
+
+/// A parsed body, which counts against the memory for bodies until it is dropped.
+pub(crate) struct Document {
+    value: Value,
+    pub(crate) allowance: Allowance,
+}
+
+impl Deref for Document {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.value
+    }
+}
+
+impl DerefMut for Document {
+    fn deref_mut(&mut self) -> &mut Value {
+        &mut self.value
+    }
+}
 
 impl FromRequest<App> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        parse(&RawBody::from_request(request, app).await?.0).map(Self)
+        let RawBody(bytes, allowance) = RawBody::from_request(request, app).await?;
+        Ok(Self(Document { value: parse(&bytes)?, allowance }))
     }
 }
 
-/// A body within the limit on size, less any byte order mark.
-pub(crate) struct RawBody(pub(crate) Bytes);
+/// A body that is fit to be parsed.
+pub(crate) struct RawBody(pub(crate) Bytes, pub(crate) Allowance);
 
 impl FromRequest<App> for RawBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        read_bytes(request, app.max_body_bytes(), "`server.max_body`").await.map(Self)
+        let (bytes, allowance) = receive(request, app, BodyLimit::of_request(app.max_body_bytes())).await?;
+        Ok(Self(bytes, allowance))
     }
 }
 
 /// Like [`Body`], but it refuses an integer that would be rounded, since other digits would then run.
-pub(crate) struct ExactBody(pub(crate) Value);
+pub(crate) struct ExactBody(pub(crate) Document);
 
 impl FromRequest<App> for ExactBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let RawBody(bytes) = RawBody::from_request(request, app).await?;
-        let body = parse(&bytes)?;
+        let RawBody(bytes, allowance) = RawBody::from_request(request, app).await?;
+        let value = parse(&bytes)?;
         let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;
-        Ok(Self(body))
+        Ok(Self(Document { value, allowance }))
     }
 }
 
@@ -61,26 +85,6 @@ pub(crate) fn check_integers(json: &str, at: impl Display) -> Result<(), ApiErro
         }
         _ => Ok(()),
     }
-}
-
-/// `setting` tells the sender where the limit comes from.
-pub(crate) async fn read_bytes(request: Request, limit: usize, setting: &str) -> Result<Bytes, ApiError> {
-    let too_large = || {
-        let problem = format!("the body is larger than the limit of {limit} bytes ({setting})");
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
-    };
-    if axum::body::HttpBody::size_hint(request.body()).lower() > limit as u64 {
-        return Err(too_large());
-    }
-    let body = Limited::new(request.into_body(), limit).collect().await.map_err(|error| {
-        if error.is::<LengthLimitError>() {
-            too_large()
-        } else {
-            bad_body(format_args!("was cut off: {error}"))
-        }
-    })?;
-    let bytes = body.to_bytes();
-    Ok(bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)))
 }
 
 fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
@@ -114,17 +118,19 @@ fn bad_body(problem: impl Display) -> ApiError {
 
 /// Reads the part of a body that is found at `at`, which is empty for the whole.
 pub(crate) fn read<'a, T: Deserialize<'a>>(value: &'a Value, at: impl Display) -> Result<T, ApiError> {
-    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
-        let problem = error.inner().to_string();
-        let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
-        let steps = [at.to_string(), error.path().to_string(), missing.unwrap_or_default().into()];
-        let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step.as_str(), "" | ".")).collect();
-        let param = steps.join(".").replace(".[", "[");
-        match missing {
-            Some(_) => ApiError::missing(param),
-            None => ApiError::invalid(param, problem),
-        }
-    })
+    T::deserialize(value).map_err(drop).or_else(|()| serde_path_to_error::deserialize(value)).map_err(
+        |error| {
+            let problem = error.inner().to_string();
+            let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
+            let steps = [at.to_string(), error.path().to_string(), missing.unwrap_or_default().into()];
+            let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step.as_str(), "" | ".")).collect();
+            let param = steps.join(".").replace(".[", "[");
+            match missing {
+                Some(_) => ApiError::missing(param),
+                None => ApiError::invalid(param, problem),
+            }
+        },
+    )
 }
 
 /// Like [`read`], for an element of a list. serde alone would take a list for a struct.

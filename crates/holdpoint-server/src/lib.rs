@@ -26,6 +26,7 @@ mod limits;
 mod metrics;
 mod responses;
 mod sse;
+mod upload;
 
 use std::sync::Arc;
 

@@ -14,7 +14,9 @@ pub use crate::error::Fault;
 pub use crate::identity::{
     ApiKey, Attempt, AuthSettings, KeyRequest, Keyring, OidcClient, OidcSettings, Person,
 };
-pub use crate::limits::{Lane, LimitSettings, Limits, Place, Places, Reservation};
+pub use crate::limits::{
+    BodyLimit, BodyMemory, Charge, Lane, LimitSettings, Limits, Overrun, Place, Places, Reservation,
+};
 #[cfg(feature = "fuzzing")]
 pub use crate::model::fuzzing::read_model_reply;
 pub use crate::outbound::{client_for, is_loopback, root_cause, with_causes};

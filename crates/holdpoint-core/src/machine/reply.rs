@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     Arguments, CallId, Context, Effect, Event, FramePath, MAX_DEPTH, ModelFailure, ModelOutput, Position,
-    Proposal, Reply, ReplyId, Thread, ToolCall, ToolName, is_too_deep, rounds_an_integer,
+    Proposal, Reply, ReplyId, Thread, ToolCall, ToolName, is_too_deep, is_too_heavy, rounds_an_integer,
 };
 
 /// Gives `None` for a reply that the thread no longer waits for, as after a cancel.
@@ -59,6 +59,9 @@ pub(super) fn record(
 pub fn parse_arguments(text: &str) -> Result<Arguments, String> {
     if text.trim().is_empty() {
         return Ok(Arguments::new());
+    }
+    if is_too_heavy(text) {
+        return Err("its arguments have too many values".into());
     }
     match serde_json::from_str(text) {
         Ok(value) if is_too_deep(&value) => {

@@ -3,28 +3,26 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use holdpoint::Snapshot;
-use holdpoint::internal::{Imported, Scope};
-use holdpoint_core::ThreadId;
+use holdpoint::internal::{BodyLimit, Imported, Scope};
+use holdpoint_core::{ThreadId, weight, weight_in_strings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::openapi::Api;
 use super::threads::Named;
-use crate::ApiError;
 use crate::access::{Admin, Runner};
-use crate::extract::{Body, read, read_bytes};
-
-/// An export has all of a thread's requests, and their results too.
-const IMPORT_FACTOR: usize = 8;
-const IMPORT_SETTING: &str = "8 times `server.max_body`";
+use crate::extract::{Body, read};
+use crate::upload::receive;
+use crate::{ApiError, App};
 
 /// Room for what a move adds to an export, besides its author, its destination and a byte for each hold.
 const MOVE_BYTES: usize = 256;
+const MOVE_WEIGHT: usize = 16 << 10;
 
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/threads/{id}/export", "exportThread", export)
@@ -44,7 +42,7 @@ pub(super) fn register(api: &mut Api) {
         .reply::<ImportedThread>("201", "The store did not have the thread.")
         .reply::<ImportedThread>("200", "It had the beginning, or all of it.")
         .refusal("409", "`thread_diverged`, `name_taken` or `call_in_flight`.")
-        .refusal("413", &format!("The body is larger than {IMPORT_SETTING}."));
+        .refusal("413", "The body is too large, or has too many values.");
 }
 
 /// A whole thread that stands alone. Its checksum covers every other field.
@@ -96,26 +94,31 @@ async fn check_importable(app: &Scope, id: ThreadId, to: Option<&str>) -> Result
         return Ok(());
     }
     let added = MOVE_BYTES + json!([app.author(), to]).to_string().len() + thread.open_holds().count();
-    let (size, limit) = (app.export(id).await?.len() + added, import_limit(app));
-    if size <= limit {
-        return Ok(());
-    }
+    let (export, limit) = (app.export(id).await?, BodyLimit::of_import(app.max_body_bytes()));
+    let size = export.len() + added;
+    let weight = weight(export.as_bytes()) + weight_in_strings(export.as_bytes()) + added + MOVE_WEIGHT;
+    let (verb, found, most) = match (size > limit.size, weight > limit.weight) {
+        (true, _) => ("have", size, limit.size),
+        (_, true) => ("weigh", weight, limit.weight),
+        _ => return Ok(()),
+    };
     let problem = format!(
-        "the thread was not moved: its export would have about {size} bytes, and an import takes {limit} \
-         ({IMPORT_SETTING}); raise that setting on both servers"
+        "the thread was not moved: its export would {verb} about {found} bytes, and an import takes {most}; \
+         raise `server.max_body` on both servers"
     );
     Err(ApiError::new(StatusCode::CONFLICT, problem).code("export_too_large"))
 }
 
-async fn import(Admin(app): Admin, request: Request) -> Result<(StatusCode, Json<ImportedThread>), ApiError> {
-    let body = read_bytes(request, import_limit(&app), IMPORT_SETTING).await?;
+async fn import(
+    Admin(app): Admin,
+    State(runtime): State<App>,
+    request: Request,
+) -> Result<(StatusCode, Json<ImportedThread>), ApiError> {
+    let (body, allowance) = receive(request, &runtime, BodyLimit::of_import(app.max_body_bytes())).await?;
+    allowance.add_weight(weight_in_strings(&body))?;
     let (thread, import) = app.import(&body).await?;
     let status = if import == Imported::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(ImportedThread { thread: app.snapshot(&thread).await?, import })))
-}
-
-fn import_limit(app: &Scope) -> usize {
-    app.max_body_bytes().saturating_mul(IMPORT_FACTOR)
 }
 
 fn document(json: String) -> Response {

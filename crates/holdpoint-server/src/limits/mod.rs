@@ -7,9 +7,9 @@ mod demand;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request, State};
-use axum::http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
+use axum::http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, CONNECTION, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -51,9 +51,9 @@ pub(crate) async fn enforce(State(gate): State<Arc<Gate>>, request: Request, nex
     let mut admission = admit(limits, caller, demand, demand.lane());
     if admission.is_err() && demand == Demand::Turn {
         // Only a request that would be refused pays for being read twice.
-        let bytes = match RawBody::from_request(Request::new(body), app).await {
-            Ok(RawBody(bytes)) => bytes,
-            Err(error) => return refusal(&gate, &parts, error),
+        let RawBody(bytes, _allowance) = match RawBody::from_request(Request::new(body), app).await {
+            Ok(body) => body,
+            Err(error) => return closing(refusal(&gate, &parts, error)),
         };
         // It is counted first, so that the rate bounds these reads of the store too.
         if let Some(answers) = Answers::of(&parts, &bytes)
@@ -69,10 +69,20 @@ pub(crate) async fn enforce(State(gate): State<Arc<Gate>>, request: Request, nex
         Ok(admission) => admission,
         Err(overload) => return refuse(app, overload, |error| refusal(&gate, &parts, error)),
     };
-    if let Some(place) = run {
-        parts.extensions.insert(Reservation::new(place));
+    let has_body = !body.is_end_stream();
+    if has_body || run.is_some() {
+        let charge = limits.bodies.open(demand.lane());
+        if let Some(place) = run {
+            parts.extensions.insert(Reservation::new(place, charge.clone()));
+        }
+        parts.extensions.insert(charge);
     }
     let response = next.run(Request::from_parts(parts, body)).await;
+    if has_body
+        && matches!(response.status(), StatusCode::PAYLOAD_TOO_LARGE | StatusCode::SERVICE_UNAVAILABLE)
+    {
+        return closing(response);
+    }
     if !is_event_stream(&response) {
         return response;
     }
@@ -93,6 +103,12 @@ fn admit(limits: &Limits, caller: &Caller, demand: Demand, lane: Lane) -> Result
         admission.follower = Some(limits.followers.try_take(lane).ok_or(Overload::Followers)?);
     }
     Ok(admission)
+}
+
+/// A body that is refused unread ends its connection. Unwarned, a client would reuse that.
+fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
 }
 
 fn keeping(place: Place, body: Body) -> Body {

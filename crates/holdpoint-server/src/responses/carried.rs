@@ -42,8 +42,12 @@ impl Carried {
 
     /// `None` for anyone else's content.
     pub(super) fn decode(text: &str) -> Option<Self> {
-        let json: Value =
-            serde_json::from_slice(&BASE64.decode(text.strip_prefix(PREFIX)?.as_bytes()).ok()?).ok()?;
+        let json: Value = serde_json::from_slice(&json_in(text)?).ok()?;
         Self::deserialize(Some(&json).filter(|json| !is_too_deep(json))?).ok()
     }
+}
+
+/// The JSON in an `encrypted_content` of ours.
+pub(super) fn json_in(text: &str) -> Option<Vec<u8>> {
+    BASE64.decode(text.strip_prefix(PREFIX)?.as_bytes()).ok()
 }

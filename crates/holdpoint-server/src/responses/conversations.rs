@@ -11,6 +11,7 @@ use super::listing::{self, Listed};
 use super::ogx::Dialect;
 use super::recall::Recalled;
 use super::request::check_metadata;
+use super::weight;
 use super::{history, ids, items};
 use crate::ApiError;
 use crate::access::Runner;
@@ -19,6 +20,7 @@ use crate::extract::{Body, Params, Query};
 
 pub(super) async fn create(Runner(app): Runner, Body(body): Body) -> Result<Json<Value>, ApiError> {
     let metadata = read_metadata(&body)?;
+    body.allowance.add_weight(weight::of_items(&body["items"]))?;
     let messages = to_history(&app, &read_items(&body["items"], "items")?).await?;
     Ok(view(&app.create_conversation(Command::Seed { messages, metadata }).await?))
 }
@@ -60,6 +62,7 @@ pub(super) async fn add_items(
     dialect: Dialect,
     Body(body): Body,
 ) -> Result<Json<Value>, ApiError> {
+    body.allowance.add_weight(weight::of_items(&body["items"]))?;
     let (thread, items) = (find(&app, &id).await?, read_items(&body["items"], "items")?);
     let is_own = |item: &Item<'_>| item.mention().is_some_and(|mention| mention.thread() == thread.id());
     if let Some(index) = items.iter().position(is_own) {

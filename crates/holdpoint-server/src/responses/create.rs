@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use holdpoint::internal::{Fault, Scope};
+use holdpoint::internal::{Fault, Scope, Watch};
 use holdpoint_core::{Anchor, Answer, Digest, HoldId, Refusal, RunId, Submission};
 use serde_json::json;
 
@@ -11,11 +11,11 @@ use super::ogx::{Dialect, ProviderData};
 use super::placement::{self, Placement};
 use super::projection::{Details, Projection};
 use super::request::Request;
-use super::{conversations, ids};
+use super::{conversations, ids, weight};
 use crate::ApiError;
 use crate::access::Runner;
 use crate::error::is_unknown_id;
-use crate::extract::Body;
+use crate::extract::{Body, Document};
 
 pub(super) async fn create(
     Runner(app): Runner,
@@ -23,9 +23,22 @@ pub(super) async fn create(
     dialect: Dialect,
     Body(body): Body,
 ) -> Result<Response, ApiError> {
-    let request = Request::read(&body, &ProviderData::read(&headers)?)?;
+    let (streams, in_background) = (body["stream"] == true, body["background"] == true);
+    // A parsed body takes many times its size, so it is not kept while the run goes on.
+    let projection = Projection::new(start(&app, &headers, body).await?, dialect);
+    match (streams, in_background) {
+        (true, _) => Ok(projection.stream(None)),
+        (false, true) => projection.so_far().await,
+        (false, false) => projection.await_end().await,
+    }
+}
+
+async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch, ApiError> {
+    body.allowance
+        .add_weight(weight::of_items(&body["input"]).saturating_add(weight::of_namespaces(&body["tools"])))?;
+    let request = Request::read(&body, &ProviderData::read(headers)?)?;
     let items = read_items(&body["input"], "input")?;
-    let Placement { thread, after, answers, messages } = place(&app, &request, &items).await?;
+    let Placement { thread, after, answers, messages } = place(app, &request, &items).await?;
 
     let may_start_turn = !messages.is_empty()
         || answers.iter().any(|answer| matches!(answer, Answer::Result { .. }))
@@ -45,7 +58,7 @@ pub(super) async fn create(
         app.request_key(key.as_bytes(), Digest::of_json(json!([details.echo, request.body["input"]])))
     });
     // Decisions and repeats need no setup, so they are taken even while a tool's server is down.
-    let setup = if may_start_turn { request.setup(&app).await.map(Some) } else { Ok(None) };
+    let setup = if may_start_turn { request.setup(app, &body.allowance).await.map(Some) } else { Ok(None) };
     let setup = match (setup, key) {
         (Err(_), Some(key)) if app.has_seen(key).await? => None,
         (setup, _) => setup?,
@@ -64,13 +77,9 @@ pub(super) async fn create(
         details: serde_json::value::to_raw_value(&details).expect("details have only string keys"),
         ..Submission::new(app.author().clone())
     };
+    drop(details);
     let follower = app.submit(thread, submission, request.tools.servers().cloned().collect()).await;
-    let projection = Projection::new(follower.map_err(|fault| explain(fault, &request, &items))?, dialect);
-    match (streams, in_background) {
-        (true, _) => Ok(projection.stream(None)),
-        (false, true) => projection.so_far().await,
-        (false, false) => projection.await_end().await,
-    }
+    follower.map_err(|fault| explain(fault, &request, &items))
 }
 
 async fn place(app: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Placement, ApiError> {

@@ -23,6 +23,7 @@ mod request;
 mod stored;
 mod tools;
 mod verdict;
+mod weight;
 
 use axum::routing::{get, post};
 use axum::{Json, Router};

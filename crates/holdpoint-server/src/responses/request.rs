@@ -14,6 +14,7 @@ use super::ogx::ProviderData;
 use super::tools::Tools;
 use crate::ApiError;
 use crate::extract::{read, read_object};
+use crate::upload::Allowance;
 
 /// The fields that a response shows as they were sent.
 const ECHOED: &[&str] = &[
@@ -33,6 +34,9 @@ const ECHOED: &[&str] = &[
     "safety_identifier",
     "prompt_cache_key",
 ];
+
+/// A turn keeps many copies of its model's name.
+const MAX_MODEL_BYTES: usize = 1 << 10;
 
 const UNSUPPORTED: &[(&str, &str)] = &[("prompt", "stored prompts"), ("guardrails", "guardrails")];
 
@@ -88,6 +92,9 @@ struct FormatFields<'a> {
 impl<'a> Request<'a> {
     pub(super) fn read(body: &'a Value, secrets: &ProviderData) -> Result<Self, ApiError> {
         let fields: Fields<'_> = read(body, "")?;
+        if fields.model.len() > MAX_MODEL_BYTES {
+            return Err(ApiError::invalid("model", format_args!("the limit is {MAX_MODEL_BYTES} bytes")));
+        }
         let is_asked_for = |value: &Value| ![Value::Null, false.into(), json!([])].contains(value);
         if let Some((key, feature)) = UNSUPPORTED.iter().find(|(key, _)| is_asked_for(&body[key])) {
             return Err(ApiError::unsupported(key, feature));
@@ -121,14 +128,14 @@ impl<'a> Request<'a> {
     }
 
     /// What a turn that this request starts runs on.
-    pub(super) async fn setup(&self, runtime: &Scope) -> Result<Setup, ApiError> {
+    pub(super) async fn setup(&self, runtime: &Scope, allowance: &Allowance) -> Result<Setup, ApiError> {
         let mut blueprint = runtime.catalog().blueprint(runtime.tenant(), self.fields.model).await?;
         if let Some(instructions) = self.fields.instructions {
             blueprint.instruct(instructions);
         }
         match blueprint.lead_agent() {
             Some((agent, tools)) => {
-                self.tools.add_to(tools, runtime).await?;
+                self.tools.add_to(tools, runtime, allowance).await?;
                 self.adjust(agent);
                 for server in &self.tools.echo {
                     if let (Some(label), Some(about)) =

@@ -13,13 +13,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::ids;
 use super::ogx::ProviderData;
+use super::{ids, weight};
 use crate::ApiError;
 use crate::extract::{read, read_list, read_object, read_type};
+use crate::upload::Allowance;
 
 /// Each is connected to at once, so their number is bounded.
 const MAX_SERVERS: usize = 32;
+/// Each of a server's tools has a copy of its label and its public URL.
+const MAX_NAME_BYTES: usize = 2 << 10;
 
 #[derive(Default)]
 pub(super) struct Tools {
@@ -102,18 +105,24 @@ impl Tools {
     }
 
     /// Lists the servers, and adds the request's tools to an agent's.
-    pub(super) async fn add_to(&self, own: &mut Vec<Tool>, runtime: &Scope) -> Result<(), ApiError> {
+    pub(super) async fn add_to(
+        &self,
+        own: &mut Vec<Tool>,
+        runtime: &Scope,
+        allowance: &Allowance,
+    ) -> Result<(), ApiError> {
         // All are checked before any is contacted.
         for server in self.servers() {
             runtime.catalog().admit(server).map_err(|problem| {
                 ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed")
             })?;
         }
-        let listings =
-            try_join_all(self.servers().map(|server| runtime.catalog().tools_of(runtime.tenant(), server)))
-                .await?;
-        for (server, mut tools) in self.servers.iter().zip(listings) {
+        let listings = self.servers.iter().map(|server| async move {
+            let mut tools = runtime.catalog().tools_of(runtime.tenant(), &server.address).await?;
             tools.retain(|tool| server.allowed.as_ref().is_none_or(|filter| filter.picks(&tool.spec)));
+            allowance.add_weight(weight::of_listed(&tools)).map(|()| tools)
+        });
+        for (server, mut tools) in self.servers.iter().zip(try_join_all(listings).await?) {
             for tool in &mut tools {
                 tool.require_approval = server.approval.applies_to(&tool.spec);
             }
@@ -197,6 +206,11 @@ impl Tools {
         self.claim("server_label", server_label, at)?;
         let headers = read_headers(tool, secrets.headers_for(&url), at)?;
         let address = RequestedServer::new(server_label, url, headers);
+        if server_label.len() + address.public_url().len() > MAX_NAME_BYTES {
+            let problem =
+                format!("its label and its URL, less the query, may have {MAX_NAME_BYTES} bytes together");
+            return Err(ApiError::invalid(at, problem));
+        }
         let allowed = Filter::read(&tool["allowed_tools"], &format_args!("{at}.allowed_tools"))?;
         let approval = Approval::read(&tool["require_approval"], &format_args!("{at}.require_approval"))?;
         self.echo.push(json!({

@@ -7,7 +7,7 @@ use holdpoint_core::Digest;
 use super::diagnostic::{ConfigError, Diagnostic};
 use super::reader::Table;
 use super::{Environment, values};
-use crate::limits::LimitSettings;
+use crate::limits::{BodyLimit, LimitSettings};
 
 /// They admit 5,000 slow streams twice over, and more requests than a few cores can serve.
 const DEFAULT_LIMITS: LimitSettings = LimitSettings {
@@ -17,6 +17,8 @@ const DEFAULT_LIMITS: LimitSettings = LimitSettings {
     // Longer than load balancers keep an idle connection, so that they are the ones to close it.
     head_timeout: Duration::from_secs(75),
     body_timeout: Duration::from_secs(60),
+    // It follows from `server.max_body`.
+    body_memory: 0,
 };
 
 /// A longer timeout would be none, and could overflow the clock.
@@ -36,15 +38,25 @@ pub(crate) struct Operations {
 pub(super) fn read(root: &Table<'_>, environment: Environment<'_>) -> Result<Operations, ConfigError> {
     let server = root.table("server")?;
     Ok(Operations {
-        limits: limits(&root.table("limits")?)?,
+        limits: limits(&root.table("limits")?, &server)?,
         retention: server.optional("retention", |entry| entry.parse(values::duration))?,
         metrics_token: server
             .optional("metrics_token_env", |entry| entry.parse(|name| token(name, environment)))?,
     })
 }
 
-fn limits(table: &Table<'_>) -> Result<LimitSettings, ConfigError> {
-    table.allow_only(&["runs", "followers", "requests_per_second", "head_timeout", "body_timeout"])?;
+fn limits(table: &Table<'_>, server: &Table<'_>) -> Result<LimitSettings, ConfigError> {
+    table.allow_only(&[
+        "runs",
+        "followers",
+        "requests_per_second",
+        "head_timeout",
+        "body_timeout",
+        "body_memory",
+    ])?;
+    let max_body = server.optional("max_body", |entry| entry.parse(values::byte_size))?;
+    let least_memory = BodyLimit::least_memory(max_body.unwrap_or_default());
+    let memory = table.optional("body_memory", |entry| entry.parse(|text| memory(text, least_memory)))?;
     let count = |key| table.optional(key, |entry| entry.count(1));
     let time = |key| table.optional(key, |entry| entry.parse(timeout));
     Ok(LimitSettings {
@@ -53,6 +65,14 @@ fn limits(table: &Table<'_>) -> Result<LimitSettings, ConfigError> {
         requests_per_second: count("requests_per_second")?.unwrap_or(DEFAULT_LIMITS.requests_per_second),
         head_timeout: time("head_timeout")?.unwrap_or(DEFAULT_LIMITS.head_timeout),
         body_timeout: time("body_timeout")?.unwrap_or(DEFAULT_LIMITS.body_timeout),
+        body_memory: memory.unwrap_or(least_memory),
+    })
+}
+
+fn memory(text: &str, least: usize) -> Result<usize, Diagnostic> {
+    Some(values::byte_size(text)?).filter(|&bytes| bytes >= least).ok_or_else(|| {
+        let fix = format!(r#"write "{}MiB" or more"#, least.div_ceil(1 << 20));
+        Diagnostic::new("this leaves no room for a body of `server.max_body`", fix)
     })
 }
 

@@ -1,12 +1,18 @@
 //! How much one process takes on. The server refuses requests by these; the runtime only counts its runs.
 
+mod bodies;
+mod cache;
 mod places;
 mod rate;
+mod replies;
 
 use std::time::Duration;
 
+pub use self::bodies::{BodyLimit, BodyMemory, Charge, Overrun};
+pub(crate) use self::cache::Cache;
 pub use self::places::{Place, Places, Reservation};
 use self::rate::Rate;
+pub(crate) use self::replies::{Excess, MAX_REPLY_BYTES, Meter};
 use crate::runtime::Caller;
 
 /// The least rate at which a principal may look at holds, and answer them.
@@ -25,6 +31,8 @@ pub struct LimitSettings {
     pub head_timeout: Duration,
     /// How long a request's body may take to arrive.
     pub body_timeout: Duration,
+    /// How many bytes requests' bodies may take together, while they arrive and are parsed.
+    pub body_memory: usize,
 }
 
 /// What a request is for. Each has its own allowance, so that a flood of one leaves room for the others.
@@ -47,13 +55,15 @@ pub struct Limits {
     pub runs: Places,
     /// One for each open stream, and each request that waits for a response.
     pub followers: Places,
+    /// What bodies take of `body_memory`.
+    pub bodies: BodyMemory,
     rate: Rate,
 }
 
 impl Limits {
     pub(crate) fn new(settings: LimitSettings) -> Self {
         let (runs, followers) = (Places::new(settings.runs), Places::new(settings.followers));
-        Self { settings, runs, followers, rate: Rate::new() }
+        Self { settings, runs, followers, bodies: BodyMemory::new(settings.body_memory), rate: Rate::new() }
     }
 
     /// Counts a request against its caller's rate, or says how long to wait.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use super::Lane;
+use super::{Charge, Lane};
 
 /// How many places beyond the limit are kept for requests that bring a decision.
 const KEPT_FOR_DECISIONS: usize = 1000;
@@ -20,7 +20,10 @@ pub struct Places {
 
 /// It is free again once this is dropped.
 #[derive(Debug)]
-pub struct Place(Arc<AtomicUsize>);
+pub struct Place {
+    taken: Arc<AtomicUsize>,
+    charge: Option<Charge>,
+}
 
 /// A run's place on its way from the request that took it to the thread that will keep it.
 #[derive(Clone, Debug)]
@@ -35,13 +38,13 @@ impl Places {
     pub fn try_take(&self, lane: Lane) -> Option<Place> {
         let limit = self.limit.saturating_add(if lane == Lane::Decision { KEPT_FOR_DECISIONS } else { 0 });
         self.taken.fetch_update(Relaxed, Relaxed, |taken| (taken < limit).then_some(taken + 1)).ok()?;
-        Some(Place(self.taken.clone()))
+        Some(Place { taken: self.taken.clone(), charge: None })
     }
 
     /// A place for work that is owed already, as after a decision or a restart.
     pub(crate) fn take(&self) -> Place {
         self.taken.fetch_add(1, Relaxed);
-        Place(self.taken.clone())
+        Place { taken: self.taken.clone(), charge: None }
     }
 
     pub(crate) fn taken(&self) -> usize {
@@ -51,13 +54,14 @@ impl Places {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.taken.fetch_sub(1, Relaxed);
     }
 }
 
 impl Reservation {
-    /// The place is given up with the last clone, unless a thread has claimed it.
-    pub fn new(place: Place) -> Self {
+    /// The place is given up with the last clone, unless a thread has claimed it. It keeps the request's charge.
+    pub fn new(mut place: Place, charge: Charge) -> Self {
+        place.charge = Some(charge);
         Self(Arc::new(Mutex::new(Some(place))))
     }
 

@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
+use holdpoint_core::weight_of;
 use serde_json::{Map, Value, json};
 
 /// How many parts of one root are merged. References can form a cycle, or fan out without end.
 const MAX_PARTS: usize = 128;
+/// Merging copies a part, so a heavy one counts once more for each this much.
+const PART_WEIGHT: usize = 128 << 10;
 
 const REFUSED_AT_ROOT: [&str; 7] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const"];
 
@@ -42,9 +45,13 @@ impl<'a> Shape<'a> {
             properties: schema["properties"].as_object().cloned().unwrap_or_default(),
             required: list(&schema["required"]).filter_map(Value::as_str).collect(),
         };
-        let mut shape_of = |part| {
-            let Some(left) = budget.checked_sub(1) else { return Some(Self::default()) };
-            *budget = left;
+        let mut shape_of = |part: &'a Value| {
+            let copied = || weight_of(&part["properties"]) + weight_of(&part["required"]);
+            let left = budget.checked_sub(1).and_then(|left| left.checked_sub(copied() / PART_WEIGHT));
+            *budget = left.unwrap_or(0);
+            if left.is_none() {
+                return Some(Self::default());
+            }
             Self::of(part, root, budget)
         };
         let target = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));

@@ -1,18 +1,16 @@
 //! Tool lists as they are sent. They are the bulk of most requests, and seldom change.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use holdpoint_core::{Digest, Pinned, Toolbox};
-use lru::LruCache;
-use parking_lot::Mutex;
+use holdpoint_core::{Pinned, Toolbox};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::schema;
+use crate::limits::Cache;
 
-const CAPACITY: NonZeroUsize = NonZeroUsize::new(64).expect("it is not zero");
+const MAX_CACHED_BYTES: u64 = 8 << 20;
 
 /// The JSON of a toolbox, or `None` if it has nothing to offer.
 pub(super) type ToolList = Option<Arc<RawValue>>;
@@ -30,22 +28,22 @@ pub(super) struct Definition<'a> {
 
 pub(super) struct ToolLists {
     write: fn(Definition<'_>) -> Value,
-    lists: Mutex<LruCache<Digest, ToolList>>,
+    lists: Cache<ToolList>,
 }
 
 impl ToolLists {
     pub(super) fn new(write: fn(Definition<'_>) -> Value) -> Self {
-        Self { write, lists: Mutex::new(LruCache::new(CAPACITY)) }
+        Self { write, lists: Cache::new(MAX_CACHED_BYTES) }
     }
 
     pub(super) fn get(&self, toolbox: &Pinned<Toolbox>) -> ToolList {
-        if let Some(list) = self.lists.lock().get(&toolbox.digest()) {
-            return list.clone();
+        if let Some(list) = self.lists.get(toolbox.digest()) {
+            return list;
         }
         let tools: Vec<_> = definitions(toolbox).map(self.write).collect();
         let list: ToolList =
             (!tools.is_empty()).then(|| to_raw_value(&tools).expect("a schema has only string keys").into());
-        self.lists.lock().put(toolbox.digest(), list.clone());
+        self.lists.insert(toolbox.digest(), list.clone(), list.as_ref().map_or(0, |list| list.get().len()));
         list
     }
 }

@@ -1,12 +1,12 @@
 //! HTTP to a provider, whatever its dialect: timeouts, size limits and retries.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use holdpoint_core::{FailureKind, ModelFailure, ModelOutput};
+use holdpoint_core::{FailureKind, MAX_WEIGHT, ModelFailure, ModelOutput, weight};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
 use sse_stream::SseByteStream;
@@ -15,9 +15,7 @@ use url::Url;
 
 use super::fault::{Fault, Redactor};
 use super::{Draft, ProviderSettings};
-
-/// The most bytes in one event, or in a body that is not a stream.
-const MAX_EVENT: usize = 16 << 20;
+use crate::limits::{Excess, MAX_REPLY_BYTES, Meter};
 
 /// The most bytes in a stream, where each token comes in an envelope a hundred times its size.
 const MAX_STREAM: usize = 256 << 20;
@@ -31,6 +29,9 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// How long a finished stream gets to end its body, which lets its connection be used again.
 const LINGER: Duration = Duration::from_millis(100);
+
+const BODY: &str = "a body";
+const EVENT: &str = "an event";
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -142,7 +143,7 @@ impl Transport {
     /// Gets a small document with one quick attempt. A failure is only logged.
     pub(super) async fn get(&self, path: &str) -> Option<Vec<u8>> {
         let request = self.request(Method::GET, self.url(path));
-        let fetch = async { self.send(request).await?.read_to_end(Vec::new(), MAX_EVENT).await };
+        let fetch = async { self.send(request).await?.read_to_end(Vec::new(), MAX_REPLY_BYTES).await };
         let result = within(LISTING_TIMEOUT, "did not finish within", fetch).await;
         result.inspect_err(|fault| tracing::warn!("reading /{path}: {}", self.describe(fault))).ok()
     }
@@ -197,30 +198,37 @@ pub(super) struct Body {
     response: reqwest::Response,
     idle_timeout: Duration,
     received: usize,
+    meter: Meter,
 }
 
 impl Body {
     pub(super) fn new(response: reqwest::Response, idle_timeout: Duration) -> Self {
-        Self { response, idle_timeout, received: 0 }
+        Self { response, idle_timeout, received: 0, meter: Meter::default() }
     }
 
     /// Goes by the first byte, since servers mislabel streams and documents alike.
     pub(super) async fn decode<D: Decoder>(mut self, draft: &dyn Draft) -> Result<ModelOutput, Fault> {
         let mut decoder = D::default();
         let first = loop {
-            let piece = self.next().await?.ok_or_else(|| Fault::transient("sent an empty body"))?;
+            let piece = self.next(BODY).await?.ok_or_else(|| Fault::transient("sent an empty body"))?;
             if !piece.trim_ascii_start().is_empty() {
                 break piece;
             }
         };
         match first.trim_ascii_start() {
             [b'{' | b'[', ..] => {
-                decoder.document(&self.read_to_end(first.into(), MAX_EVENT).await?, draft)?
+                decoder.document(&self.read_to_end(first.into(), MAX_REPLY_BYTES).await?, draft)?
             }
             [b'<', ..] => return Err(Fault::lasting("sent a web page, so check its `base_url`")),
             _ => self.read_events(first, &mut decoder, draft).await?,
         }
-        decoder.finish()
+        let output = decoder.finish()?;
+        // Each is parsed, and they are all kept together.
+        let weights = output.calls.iter().map(|call| weight(call.arguments.as_bytes()));
+        if weights.sum::<usize>() > MAX_WEIGHT {
+            return Err(excessive("a reply")(Excess::Weight));
+        }
+        Ok(output)
     }
 
     async fn read_events(
@@ -229,12 +237,10 @@ impl Body {
         decoder: &mut impl Decoder,
         draft: &dyn Draft,
     ) -> Result<(), Fault> {
-        // The parser has no limit of its own, so count what it has taken since it last gave an event.
-        let buffered = AtomicUsize::new(first.len());
-        let mut events = SseByteStream::new(self.pieces(first, &buffered));
+        let mut events = SseByteStream::new(self.pieces(first));
         while let Some(event) = events.next().await {
             let event = event.map_err(stream_fault)?;
-            buffered.store(0, Relaxed);
+            Excess::check_weight(event.data.as_deref().unwrap_or_default()).map_err(excessive(EVENT))?;
             let is_last = match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim()) {
                 (Some("error"), data) => {
                     return Err(Fault::of_error(&serde_json::from_str(data).unwrap_or_else(|_| data.into())));
@@ -250,41 +256,47 @@ impl Body {
         Ok(())
     }
 
-    fn pieces(self, first: Bytes, buffered: &AtomicUsize) -> BoxStream<'_, Result<Bytes, Fault>> {
-        let rest = stream::try_unfold(self, move |mut body| async move {
-            if buffered.load(Relaxed) > MAX_EVENT {
-                return Err(Fault::too_large("an event", MAX_EVENT));
-            }
-            let Some(piece) = body.next().await? else { return Ok(None) };
-            buffered.fetch_add(piece.len(), Relaxed);
-            Ok(Some((piece, body)))
+    /// The parser has no limit of its own, so this counts what it is given.
+    fn pieces(self, first: Bytes) -> BoxStream<'static, Result<Bytes, Fault>> {
+        let pieces = stream::try_unfold((self, Some(first)), |(mut body, first)| async move {
+            let piece = if first.is_some() { first } else { body.next(EVENT).await? };
+            let Some(piece) = piece else { return Ok(None) };
+            body.meter.count_events(&piece).await.map_err(excessive(EVENT))?;
+            Ok(Some((piece, (body, None))))
         });
         // Some servers leave out the blank line after their last event.
         let ending = Bytes::from_static(b"\n\n");
-        stream::iter([Ok(first)]).chain(rest).chain(stream::iter([Ok(ending)])).boxed()
+        pieces.chain(stream::iter([Ok(ending)])).boxed()
     }
 
     async fn read_to_end(&mut self, mut bytes: Vec<u8>, limit: usize) -> Result<Vec<u8>, Fault> {
-        while let Some(piece) = self.next().await? {
+        while let Some(piece) = self.next(BODY).await? {
             if bytes.len() + piece.len() > limit {
-                return Err(Fault::too_large("a body", limit));
+                return Err(Fault::too_large(BODY, limit));
             }
+            self.meter.count(&piece).await.map_err(excessive(BODY))?;
             bytes.extend_from_slice(&piece);
         }
+        Excess::check_weight(&bytes).map_err(excessive(BODY))?;
         Ok(bytes)
     }
 
-    async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+    async fn next(&mut self, of: &'static str) -> Result<Option<Bytes>, Fault> {
         let read = async {
             self.response.chunk().await.map_err(|error| Fault::of_connection("broke off its reply", error))
         };
-        let piece = within(self.idle_timeout, "was silent for", read).await?;
+        let read = within(self.idle_timeout, "was silent for", read);
+        let piece = self.meter.wait(read).await.map_err(excessive(of))??;
         self.received += piece.as_ref().map_or(0, Bytes::len);
         if self.received > MAX_STREAM {
             return Err(Fault::too_large("a stream", MAX_STREAM));
         }
         Ok(piece)
     }
+}
+
+fn excessive(what: &'static str) -> impl Fn(Excess) -> Fault {
+    move |excess| Fault::lasting(format!("sent {what} of {excess}"))
 }
 
 fn stream_fault(error: sse_stream::Error) -> Fault {

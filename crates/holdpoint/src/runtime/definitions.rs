@@ -2,33 +2,31 @@
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
-use std::num::NonZeroUsize;
 
 use futures_util::future::try_join_all;
-use holdpoint_core::{Cast, Definitions, Digest, Pinned, Setup, ThreadId};
-use lru::LruCache;
-use parking_lot::Mutex;
+use holdpoint_core::{Cast, Definitions, Digest, Pinned, Setup, ThreadId, weight};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Runtime;
 use crate::Fault;
+use crate::limits::Cache;
 
-const CAPACITY: NonZeroUsize = NonZeroUsize::new(64).expect("it is not zero");
+/// For all of them together, as they weigh.
+const MAX_CACHED_BYTES: u64 = 16 << 20;
 
-/// Requests bring definitions, so the cache needs a bound in bytes too.
-const MAX_CACHED_BYTES: usize = 512 << 10;
-
-pub(super) struct Recent(Mutex<LruCache<Digest, Setup>>);
+pub(super) struct Recent(Cache<Setup>);
 
 impl Recent {
     pub(super) fn new() -> Self {
-        Self(Mutex::new(LruCache::new(CAPACITY)))
+        Self(Cache::new(MAX_CACHED_BYTES))
     }
 
     pub(super) fn remember(&self, setup: &Setup) {
-        if setup.stored().map(|(_, json)| json.len()).sum::<usize>() <= MAX_CACHED_BYTES {
-            self.0.lock().get_or_insert(setup.digest(), || setup.clone());
+        if self.0.get(setup.digest()).is_none() {
+            // Each is kept both as text and parsed.
+            let bytes = setup.stored().map(|(_, json)| json.len() + weight(json.as_bytes())).sum();
+            self.0.insert(setup.digest(), setup.clone(), bytes);
         }
     }
 }
@@ -50,8 +48,7 @@ impl Runtime {
     }
 
     async fn setup(&self, thread: ThreadId, digest: Digest) -> Result<Setup, Fault> {
-        let cached = self.recent.0.lock().get(&digest).cloned();
-        if let Some(setup) = cached {
+        if let Some(setup) = self.recent.0.get(digest) {
             return Ok(setup);
         }
         // Every follower would otherwise carry room for this.

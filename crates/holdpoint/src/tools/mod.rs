@@ -54,6 +54,8 @@ pub(crate) struct Listing {
     pub(crate) tools: Vec<Arc<ToolSpec>>,
     /// The name of each tool that cannot be offered to a model, and why.
     pub(crate) left_out: Vec<(String, String)>,
+    /// Of the JSON that it was read from.
+    pub(crate) weight: usize,
 }
 
 /// Why a host could not be listed. The text is stored and shown to clients, so it holds no secret.

@@ -37,7 +37,7 @@ fn listing(names: &[&str]) -> Listing {
             strict: None,
         })
     };
-    Listing { tools: names.iter().map(spec).collect(), left_out: Vec::new() }
+    Listing { tools: names.iter().map(spec).collect(), ..Listing::default() }
 }
 
 async fn check_with(file: &str, servers: Vec<(&str, Result<Listing, Unreachable>)>) -> CheckReport {

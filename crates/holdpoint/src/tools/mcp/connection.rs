@@ -30,6 +30,7 @@ use super::oauth::Tokens;
 use super::progress::Listeners;
 use super::secrets::Secrets;
 use super::{Target, input, stdio};
+use crate::limits::Excess;
 use crate::tools::{Invocation, ProgressSink};
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -81,6 +82,7 @@ impl Dialer {
         Ok(Connection {
             peer,
             listeners: service.service().listeners.clone(),
+            ending: service.service().ending.clone(),
             service: Mutex::new(Some(service)),
             secrets: self.secrets().clone(),
             changes,
@@ -100,12 +102,9 @@ impl Dialer {
                 serve_client_with_lifecycle(handler, self.endpoint(url, headers).into_transport(), mode).await
             }
             Target::Stdio { command, args, env, cwd } => {
-                serve_client_with_lifecycle(
-                    handler,
-                    stdio::spawn(command, args, env, cwd.as_deref(), secrets)?,
-                    mode,
-                )
-                .await
+                let child =
+                    stdio::spawn(command, args, env, cwd.as_deref(), secrets, handler.ending.clone())?;
+                serve_client_with_lifecycle(handler, child, mode).await
             }
         })
     }
@@ -119,7 +118,12 @@ impl Dialer {
     }
 
     fn handler(&self) -> Handler {
-        Handler { changes: Arc::default(), listeners: Arc::default(), secrets: self.secrets().clone() }
+        Handler {
+            changes: Arc::default(),
+            listeners: Arc::default(),
+            ending: Arc::default(),
+            secrets: self.secrets().clone(),
+        }
     }
 
     fn endpoint(&self, url: &Url, headers: &HeaderMap) -> Endpoint {
@@ -176,6 +180,7 @@ pub(super) struct Connection {
     secrets: Arc<Secrets>,
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
+    ending: Arc<OnceLock<Excess>>,
     retired: AtomicBool,
     in_flight: AtomicUsize,
 }
@@ -278,8 +283,10 @@ impl Connection {
         match error {
             ServiceError::McpError(error) => Fault::of_error(&error, &self.secrets),
             ServiceError::TransportSend(error) => transport_fault(&error),
-            ServiceError::ResponseTooLarge { .. } => Fault::too_large(),
-            _ => unanswered(),
+            ServiceError::ResponseTooLarge { .. } => Excess::Size.into(),
+            _ => self.ending.get().map_or_else(unanswered, |excess| {
+                Fault::Lost(format!("the server was stopped, because it wrote a line of {excess}"))
+            }),
         }
     }
 }
@@ -345,6 +352,8 @@ impl Drop for Pending<'_> {
 struct Handler {
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
+    /// Why a child's output is no longer read.
+    ending: Arc<OnceLock<Excess>>,
     secrets: Arc<Secrets>,
 }
 

@@ -7,6 +7,7 @@ use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData};
 
 use super::secrets::Secrets;
+use crate::limits::{Excess, MAX_REPLY_BYTES};
 use crate::outbound::root_cause;
 use crate::tools::CallReport;
 
@@ -70,7 +71,7 @@ impl Fault {
     /// Judges a JSON-RPC error that answers the request.
     pub(super) fn of_error(error: &ErrorData, secrets: &Secrets) -> Self {
         if error.code == TOO_LARGE {
-            return Self::too_large();
+            return Self::Lost(secrets.quote(&error.message));
         }
         if error.code == UNREADABLE {
             return Self::malformed();
@@ -127,13 +128,23 @@ impl Fault {
         }
     }
 
-    pub(super) fn too_large() -> Self {
-        Self::Lost(format!("the reply is larger than {} MiB", super::MAX_MESSAGE_BYTES >> 20))
-    }
-
     pub(super) fn malformed() -> Self {
         Self::Lost("the reply is not a valid MCP answer to the request".into())
     }
+}
+
+impl From<Excess> for Fault {
+    fn from(excess: Excess) -> Self {
+        Self::Lost(match excess {
+            Excess::Size => format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20),
+            _ => format!("the server sent a reply of {excess}"),
+        })
+    }
+}
+
+/// What rmcp is given in place of such a reply.
+pub(super) fn excess_error(excess: Excess) -> ErrorData {
+    ErrorData::new(TOO_LARGE, Fault::from(excess).to_string(), None)
 }
 
 impl From<Fault> for CallReport {

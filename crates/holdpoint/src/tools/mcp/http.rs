@@ -30,7 +30,8 @@ use url::Url;
 use super::fault::{Fault, HttpFailure};
 use super::oauth::Tokens;
 use super::secrets::Secrets;
-use super::{MAX_MESSAGE_BYTES, events};
+use super::{events, heavy};
+use crate::limits::{Excess, Meter};
 use crate::outbound;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -81,15 +82,25 @@ impl Clients {
     }
 }
 
-pub(super) async fn read_text(mut response: Response, secrets: &Secrets) -> Result<String, Fault> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| Fault::of_transfer(error, secrets))? {
-        if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
-            return Err(Fault::too_large());
+/// A body that is fit to be parsed. The outer error is one that passed a limit, and so proves nothing.
+pub(super) async fn read_text(
+    mut response: Response,
+    secrets: &Secrets,
+) -> Result<Result<String, Fault>, Excess> {
+    let (mut body, mut meter) = (Vec::new(), Meter::default());
+    while let Some(chunk) = meter.wait(response.chunk()).await?.transpose() {
+        match chunk {
+            Ok(chunk) => {
+                meter.count(&chunk).await?;
+                body.extend_from_slice(&chunk);
+            }
+            Err(error) => return Ok(Err(Fault::of_transfer(error, secrets))),
         }
-        body.extend_from_slice(&chunk);
     }
-    String::from_utf8(body).map_err(|_| Fault::malformed())
+    match String::from_utf8(body) {
+        Ok(text) => heavy::screen(text).map(Ok).ok_or(Excess::Weight),
+        Err(_) => Ok(Err(Fault::malformed())),
+    }
 }
 
 /// A server's URL, with the means to reach it.
@@ -160,8 +171,8 @@ impl Endpoint {
         Ok(response)
     }
 
-    async fn read_body(&self, response: Response) -> Result<String, Fault> {
-        read_text(response, &self.secrets).await.map(|body| self.redact_error(body))
+    async fn read_body(&self, response: Response) -> Result<Result<String, Fault>, Excess> {
+        Ok(read_text(response, &self.secrets).await?.map(|body| self.redact_error(body)))
     }
 
     fn read_events(self, response: Response, request: Option<RequestId>) -> BoxedSseResponse {
@@ -196,7 +207,7 @@ impl Endpoint {
         if status.is_success() && is_event_stream(&response) {
             return Ok(Posted::Sse(self.clone().read_events(response, Some(request.id.clone())), session));
         }
-        let body = match self.read_body(response).await {
+        let body = match self.read_body(response).await? {
             Err(fault) if status.is_success() => return Err(fault),
             body => body.unwrap_or_default(),
         };
@@ -269,7 +280,10 @@ impl Endpoint {
     /// What a reply that is no success proves.
     async fn judge(&self, response: Response, request: Option<&RequestId>, had_session: bool) -> Fault {
         let status = response.status();
-        let body = self.read_body(response).await.unwrap_or_default();
+        let body = match self.read_body(response).await {
+            Ok(body) => body.unwrap_or_default(),
+            Err(excess) => return excess.into(),
+        };
         let reply: Reply = serde_json::from_str(&body).unwrap_or_default();
         let is_answer = request.is_some_and(|request| reply.answers(request));
         let failure =

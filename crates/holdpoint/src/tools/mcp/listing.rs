@@ -4,8 +4,9 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use holdpoint_core::{Schema, ToolSpec, is_too_deep, json_size};
+use holdpoint_core::{MAX_WEIGHT, Schema, ToolSpec, is_too_deep, json_size, weight_of};
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::connection::Connection;
 use super::fault::Fault;
@@ -16,24 +17,35 @@ const MAX_TOOLS: usize = 10_000;
 /// For all pages together.
 const MAX_LIST_BYTES: usize = 8 << 20;
 
+/// The weight of the lists that this process is reading. A list can be read again, so one more fails.
+static BEING_READ: Semaphore = Semaphore::const_new(2 * MAX_WEIGHT);
+/// A list up to this weight is read whatever else is.
+pub(super) const LIGHT_LIST: usize = 256 << 10;
+
 /// Reads the list. What is unchanged is shared with `previous`, so that no schema is compiled twice.
 pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Result<Arc<Listing>, Fault> {
-    let specs: Vec<_> = fetch(connection).await?.into_iter().map(parse).collect();
+    let mut room = Vec::new();
+    let (tools, weight) = fetch(connection, &mut room).await?;
+    let specs: Vec<_> = tools.into_iter().map(parse).collect();
     let known = previous.tools.iter().map(|tool| Some(&**tool));
     if previous.left_out.is_empty() && specs.iter().map(Option::as_ref).eq(known) {
         return Ok(previous.clone());
     }
     // Compiling a server's schemas can take long enough to hold up other work.
     let previous = previous.clone();
-    tokio::task::spawn_blocking(move || build(specs, &previous))
+    tokio::task::spawn_blocking(move || (build(specs, weight, &previous), room))
         .await
+        .map(|(listing, _room)| listing)
         .map_err(|_| Fault::Refused("the tools' schemas could not be compiled".into()))
 }
 
-/// Every page of the list. A cursor that comes round again ends it, as nothing new can follow.
-async fn fetch(connection: &Connection) -> Result<Vec<Value>, Fault> {
+/// Every page of the list, and their weight. A cursor that comes round again ends it, as nothing new can follow.
+async fn fetch(
+    connection: &Connection,
+    room: &mut Vec<SemaphorePermit<'static>>,
+) -> Result<(Vec<Value>, usize), Fault> {
     let over = |limit: String| Err(Fault::Refused(format!("the list of tools has more than {limit}")));
-    let (mut tools, mut size) = (Vec::new(), 0);
+    let (mut tools, mut size, mut weight) = (Vec::new(), 0, 0);
     let mut followed = HashSet::new();
     let mut cursor = None;
     while followed.len() < MAX_PAGES {
@@ -42,13 +54,22 @@ async fn fetch(connection: &Connection) -> Result<Vec<Value>, Fault> {
         if size > MAX_LIST_BYTES {
             return over(format!("{} MiB", MAX_LIST_BYTES >> 20));
         }
+        let added = weight_of(&page);
+        weight += added;
+        if weight > MAX_WEIGHT {
+            return over(format!("{} MiB when it is parsed", MAX_WEIGHT >> 20));
+        }
+        if weight > LIGHT_LIST {
+            let crowded = |_| Fault::Refused("too many large lists of tools are being read at once".into());
+            room.push(BEING_READ.try_acquire_many(added as u32).map_err(crowded)?);
+        }
         tools.append(page.get_mut("tools").and_then(Value::as_array_mut).ok_or_else(Fault::malformed)?);
         if tools.len() > MAX_TOOLS {
             return over(format!("{MAX_TOOLS} entries"));
         }
         cursor = match &page["nextCursor"] {
             Value::String(next) if followed.insert(next.clone()) => Some(next.clone()),
-            Value::String(_) | Value::Null => return Ok(tools),
+            Value::String(_) | Value::Null => return Ok((tools, weight)),
             _ => return Err(Fault::malformed()),
         };
     }
@@ -56,16 +77,17 @@ async fn fetch(connection: &Connection) -> Result<Vec<Value>, Fault> {
 }
 
 /// Sorts tools into usable and not.
-fn build(specs: Vec<Option<ToolSpec>>, previous: &Arc<Listing>) -> Arc<Listing> {
+fn build(specs: Vec<Option<ToolSpec>>, weight: usize, previous: &Arc<Listing>) -> Arc<Listing> {
     let known: HashMap<_, _> = previous.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
     let nameless = specs.iter().zip(1..).filter(|(spec, _)| spec.is_none());
     let left_out = nameless.map(|(_, number)| (format!("#{number}"), "it has no name".into())).collect();
-    let mut listing = Listing { tools: Vec::new(), left_out };
+    let mut listing = Listing { tools: Vec::new(), left_out, weight };
     for (spec, is_ambiguous) in merge_duplicates(specs.into_iter().flatten()) {
         let unchanged = known.get(spec.name.as_str()).filter(|known| ****known == spec);
         let tool = unchanged.map_or_else(|| Arc::new(spec), |known| Arc::clone(known));
         let objection = match is_ambiguous {
             true => Some("the server lists different tools under this name".into()),
+            false if unchanged.is_some() => None,
             false => objection_to(&tool.schema),
         };
         match objection {
@@ -118,7 +140,7 @@ pub(crate) fn objection_to(schema: &Schema) -> Option<String> {
     } else if !admits_objects(schema.json()) {
         Some("its input schema does not describe an object".into())
     } else {
-        schema.defect().map(|defect| format!("its input schema is unusable: {defect}"))
+        schema.find_defect().map(|defect| format!("its input schema is unusable: {defect}"))
     }
 }
 

@@ -9,9 +9,11 @@ mod events;
 mod fault;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod heavy;
 mod http;
 mod input;
 mod legacy_sse;
+mod lines;
 mod listing;
 mod oauth;
 mod output;
@@ -29,6 +31,3 @@ pub(crate) use listing::objection_to;
 pub(crate) use oauth::{AuthMethod, ClientCredentials};
 pub(crate) use pool::Pool;
 pub(crate) use target::Target;
-
-/// The largest reply, event or line that is read from a server.
-const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -137,7 +137,8 @@ async fn fetch(request: RequestBuilder, secrets: &Secrets) -> Result<Token, Stri
     let asked_at = Instant::now();
     let response = request.send().await.map_err(|error| Fault::of_transfer(error, secrets).to_string())?;
     let status = response.status();
-    let body = read_text(response, secrets).await.map_err(|fault| fault.to_string())?;
+    let body = read_text(response, secrets).await.map_err(Fault::from).flatten();
+    let body = body.map_err(|fault| fault.to_string())?;
     let reply: Value = serde_json::from_str(&body).unwrap_or_default();
 
     let is_bearer = reply["token_type"].as_str().is_none_or(|kind| kind.eq_ignore_ascii_case("bearer"));

@@ -114,7 +114,7 @@ impl Parts {
         if text.len() <= MAX_TEXT_BYTES {
             return Some(structured);
         }
-        self.add_text(text);
+        self.add_text(if let Value::String(own) = structured { own } else { text });
         None
     }
 

@@ -20,6 +20,8 @@ use crate::tools::ToolHost;
 
 /// Requests can name any number of URLs and tokens.
 const MAX_HTTP_SERVERS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+/// For their heavy lists together.
+const MAX_LIST_WEIGHT: usize = 48 << 20;
 /// How long an unused HTTP server is kept, and its token with it.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -60,8 +62,11 @@ impl Pool {
     /// The host for a target, which connects on first use. Must be called within a Tokio runtime.
     pub(crate) fn host(&self, tenant: &str, target: &Target) -> Arc<dyn ToolHost> {
         let key = target.key(tenant);
-        let new_server =
-            || Server::new(Dialer::new(target.clone(), self.clients.clone()), Timeouts::default());
+        let new_server = || {
+            let servers = Arc::downgrade(&self.servers);
+            let make_room = move || servers.upgrade().iter().for_each(|servers| servers.lock().drop_heavy());
+            Server::new(Dialer::new(target.clone(), self.clients.clone()), Timeouts::default(), make_room)
+        };
         let mut servers = self.servers.lock();
         if servers.is_closed {
             let server = new_server();
@@ -93,6 +98,18 @@ impl Pool {
 }
 
 impl Servers {
+    /// Keeps the heavy lists that were used last. Whoever holds a dropped server can still use it.
+    fn drop_heavy(&mut self) {
+        let heavy = self.http.iter().filter_map(|(key, entry)| Some((*key, entry.server.heavy_list()?)));
+        let mut kept = 0;
+        for (key, weight) in heavy.collect::<Vec<_>>() {
+            kept += weight;
+            if kept > MAX_LIST_WEIGHT {
+                self.http.pop(&key);
+            }
+        }
+    }
+
     /// A server that somebody holds is in use.
     fn drop_idle(&mut self, now: Instant) {
         let mut idle = Vec::new();

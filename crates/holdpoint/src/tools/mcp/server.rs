@@ -39,6 +39,8 @@ pub(super) struct Server {
     timeouts: Timeouts,
     state: Mutex<State>,
     this: Weak<Self>,
+    /// Called after a heavy list has been read.
+    on_heavy_list: Box<dyn Fn() + Send + Sync>,
 }
 
 #[derive(Default)]
@@ -88,8 +90,25 @@ impl ToolHost for Server {
 }
 
 impl Server {
-    pub(super) fn new(dialer: Dialer, timeouts: Timeouts) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self { dialer, timeouts, state: Mutex::default(), this: this.clone() })
+    pub(super) fn new(
+        dialer: Dialer,
+        timeouts: Timeouts,
+        on_heavy_list: impl Fn() + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let on_heavy_list = Box::new(on_heavy_list);
+        Arc::new_cyclic(|this| Self {
+            dialer,
+            timeouts,
+            state: Mutex::default(),
+            this: this.clone(),
+            on_heavy_list,
+        })
+    }
+
+    /// The weight of the list that it keeps, unless that is light.
+    pub(super) fn heavy_list(&self) -> Option<usize> {
+        let weight = self.state.lock().snapshot.as_ref()?.listing.weight;
+        Some(weight).filter(|&weight| weight > listing::LIGHT_LIST)
     }
 
     /// Refuses to make another connection at once. The future ends the present one.
@@ -180,7 +199,12 @@ impl Server {
                 return Err(shutting_down());
             }
             let snapshot = outcome.map_err(|fault| self.unreachable(&fault))?;
-            Ok(state.snapshot.insert(snapshot).clone())
+            state.snapshot = Some(snapshot.clone());
+            drop(state);
+            if self.heavy_list().is_some() {
+                (self.on_heavy_list)();
+            }
+            Ok(snapshot)
         });
         Refresh {
             task: task.abort_handle(),

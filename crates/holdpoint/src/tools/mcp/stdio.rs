@@ -3,19 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
-use rmcp::transport::{TokioChildProcess, Transport};
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::child_process::process_wrap::tokio::{self as process_wrap, ChildWrapper, CommandWrap};
 use secrecy::{ExposeSecret, SecretString};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{ChildStderr, Command};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, DuplexStream};
+use tokio::process::{ChildStderr, ChildStdin, Command};
+use tokio::time::timeout;
 
-use super::MAX_MESSAGE_BYTES;
 use super::fault::Fault;
+use super::lines;
 use super::secrets::Secrets;
 use super::watchdog::Watchdog;
+use crate::limits::{Excess, MAX_REPLY_BYTES};
 
 /// What a program needs in order to start. The rest of our environment holds provider keys.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -40,18 +45,24 @@ const INHERITED: &[&str] = if cfg!(windows) {
 
 const MAX_STDERR_LINE_BYTES: u64 = 16 << 10;
 
+/// How long a child gets to exit once its stdin is closed, and again once it has been signalled.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// A child's stdin and stdout. Its process group ends with this.
 pub(super) struct Child {
-    process: TokioChildProcess,
-    _watchdog: Option<Watchdog>,
+    pipes: AsyncRwTransport<RoleClient, DuplexStream, ChildStdin>,
+    process: Box<dyn ChildWrapper>,
+    watchdog: Option<Watchdog>,
 }
 
+/// If the child is given up for an endless line, `ending` says so.
 pub(super) fn spawn(
     program: &str,
     args: &[String],
     env: &BTreeMap<String, SecretString>,
     cwd: Option<&Path>,
     secrets: Arc<Secrets>,
+    ending: Arc<OnceLock<Excess>>,
 ) -> Result<Child, Fault> {
     let mut command = Command::new(program);
     command
@@ -59,6 +70,9 @@ pub(super) fn spawn(
         .env_clear()
         .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .envs(env.iter().map(|(name, value)| (name, value.expose_secret())))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
         .kill_on_drop(true);
     if let Some(cwd) = cwd {
         // Spawning would fail as if the program were missing.
@@ -68,16 +82,24 @@ pub(super) fn spawn(
         command.current_dir(cwd);
     }
     let watchdog = Watchdog::watch(&mut command);
-    let (process, stderr) = TokioChildProcess::builder(command)
-        .process_tree_cleanup(watchdog.is_none())
-        .stderr(Stdio::piped())
-        .max_line_length(MAX_MESSAGE_BYTES)
-        .spawn()
-        .map_err(|error| Fault::Refused(format!("could not start the command: {error}")))?;
-    if let Some(stderr) = stderr {
-        tokio::spawn(log_lines(stderr, program.into(), secrets));
+    let mut command = CommandWrap::from(command);
+    if watchdog.is_none() {
+        #[cfg(unix)]
+        command.wrap(process_wrap::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::JobObject);
     }
-    Ok(Child { process, _watchdog: watchdog })
+    let mut process =
+        command.spawn().map_err(|error| Fault::Refused(format!("could not start the command: {error}")))?;
+    let ((stdin, stdout), stderr) = process
+        .stdin()
+        .take()
+        .zip(process.stdout().take())
+        .zip(process.stderr().take())
+        .expect("all are piped");
+    tokio::spawn(log_lines(stderr, program.into(), secrets));
+    let pipes = AsyncRwTransport::new(lines::screen(stdout, program.into(), ending), stdin);
+    Ok(Child { pipes: pipes.with_max_line_length(MAX_REPLY_BYTES), process, watchdog })
 }
 
 impl Transport<RoleClient> for Child {
@@ -87,15 +109,26 @@ impl Transport<RoleClient> for Child {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
-        self.process.send(message)
+        self.pipes.send(message)
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        self.process.receive().await
+        self.pipes.receive().await
     }
 
     async fn close(&mut self) -> std::io::Result<()> {
-        self.process.close().await
+        self.pipes.close().await?;
+        if timeout(EXIT_TIMEOUT, self.process.wait()).await.is_err() && self.watchdog.take().is_some() {
+            let _ = timeout(EXIT_TIMEOUT, self.process.wait()).await;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // It fails if the child has exited.
+        let _ = self.process.start_kill();
     }
 }
 

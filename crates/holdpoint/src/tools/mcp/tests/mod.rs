@@ -36,6 +36,7 @@ fn host_with(target: Target, timeouts: Timeouts) -> Arc<Server> {
     Server::new(
         Dialer::new(target, http::Clients { direct: CLIENT.clone(), proxied: CLIENT.clone() }),
         timeouts,
+        || {},
     )
 }
 

@@ -1,0 +1,92 @@
+//! Receives a request's body, within its own limits and the memory that all bodies share.
+
+use axum::body::{Bytes, HttpBody};
+use axum::extract::Request;
+use axum::http::StatusCode;
+use holdpoint::internal::{BodyLimit, Charge, Lane, Overrun};
+use holdpoint_core::weight;
+use http_body_util::BodyExt;
+
+use crate::{ApiError, App};
+
+/// The leave to parse a body. Keep it for as long as what was parsed.
+pub(crate) struct Allowance {
+    app: App,
+    charge: Charge,
+    limit: BodyLimit,
+    size: usize,
+}
+
+/// A body that is fit to be parsed, less any byte order mark.
+pub(crate) async fn receive(
+    request: Request,
+    app: &App,
+    limit: BodyLimit,
+) -> Result<(Bytes, Allowance), ApiError> {
+    let (mut parts, mut body) = request.into_parts();
+    let charge = parts.extensions.remove().unwrap_or_else(|| app.limits().bodies.open(Lane::Work));
+    let mut allowance = Allowance { app: app.clone(), charge, limit, size: 0 };
+    let mut bytes = Vec::new();
+    allowance.make_room(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+    while let Some(frame) = body.frame().await {
+        let cut_off =
+            |error| ApiError::new(StatusCode::BAD_REQUEST, format_args!("the body was cut off: {error}"));
+        let piece = frame.map_err(cut_off)?.into_data().unwrap_or_default();
+        let size = bytes.len() + piece.len();
+        if size > bytes.capacity() {
+            let doubled = limit.size.min(bytes.capacity() * 2);
+            allowance.make_room(&mut bytes, size.max(doubled))?;
+        }
+        bytes.extend_from_slice(&piece);
+    }
+    allowance.size = bytes.len();
+    allowance.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
+    let bytes = Bytes::from(bytes);
+    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), allowance))
+}
+
+/// An error may quote any string, and spells an unprintable character with six or more.
+fn growth_when_quoted(body: &[u8]) -> usize {
+    if body.is_ascii() && !body.contains(&0x7F) {
+        return 0;
+    }
+    let characters = body.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|&c| c >= '\x7F');
+    characters.map(|c| c.escape_debug().len().saturating_sub(c.len_utf8())).sum()
+}
+
+impl Allowance {
+    /// Counts more JSON that the request is about to have parsed or copied.
+    pub(crate) fn add_weight(&self, weight: usize) -> Result<(), ApiError> {
+        self.charge.add_weight(weight, self.size, &self.limit).map_err(|overrun| self.explain(overrun))
+    }
+
+    fn make_room(&self, bytes: &mut Vec<u8>, size: usize) -> Result<(), ApiError> {
+        self.charge.receive(size, &self.limit).map_err(|overrun| self.explain(overrun))?;
+        bytes.reserve_exact(size - bytes.len());
+        Ok(())
+    }
+
+    fn explain(&self, overrun: Overrun) -> ApiError {
+        let problem = match overrun {
+            Overrun::Size => format!("the body is larger than the limit of {} bytes", self.limit.size),
+            Overrun::Weight => format!(
+                "the request has so many values that it would take more than {} MiB to parse",
+                self.limit.weight >> 20
+            ),
+            Overrun::Memory => {
+                self.app.note_refusal("body_memory");
+                let problem = "other requests' bodies have the memory that this one needs \
+                               (`limits.body_memory`); nothing was changed, so try again";
+                return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problem).code("too_many_bodies");
+            }
+        };
+        let problem = format!("{problem} (which follows from `server.max_body`)");
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        self.charge.hand_over();
+    }
+}

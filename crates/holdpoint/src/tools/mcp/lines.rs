@@ -1,0 +1,82 @@
+//! Reads a child's stdout a line at a time, within the limits on a reply.
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::process::ChildStdout;
+use tokio::time::timeout;
+
+use super::heavy;
+use crate::limits::{Excess, MAX_REPLY_BYTES, Meter};
+
+const PIECE_BYTES: usize = 64 << 10;
+
+/// How much more of an overlong line is passed over, and for how long, before it counts as endless.
+const MAX_SKIPPED_BYTES: usize = 3 * MAX_REPLY_BYTES;
+const SKIP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The lines that are fit to be parsed. An endless one ends them, and is noted in `ending`.
+pub(super) fn screen(stdout: ChildStdout, command: String, ending: Arc<OnceLock<Excess>>) -> DuplexStream {
+    let (screened, sink) = tokio::io::duplex(PIECE_BYTES);
+    let mut lines = Lines { stdout: BufReader::new(stdout), sink };
+    tokio::spawn(async move {
+        if let Ok(excess) = lines.pass_on().await {
+            tracing::warn!(command, "a server is stopped, because it wrote a line of {excess}");
+            ending.get_or_init(|| excess);
+        }
+    });
+    screened
+}
+
+struct Lines {
+    stdout: BufReader<ChildStdout>,
+    sink: DuplexStream,
+}
+
+impl Lines {
+    /// Runs until either end closes, which is the error, or a line does not end.
+    async fn pass_on(&mut self) -> io::Result<Excess> {
+        let (mut line, mut meter) = (Vec::new(), Meter::default());
+        loop {
+            let start = line.len();
+            let Ok(read) = meter.wait(self.read_piece(&mut line)).await else { return Ok(Excess::Time) };
+            read?;
+            if meter.count(&line[start..]).await.is_err() {
+                if !self.skip(line).await? {
+                    return Ok(Excess::Size);
+                }
+            } else if !line.ends_with(b"\n") {
+                continue;
+            } else if let Some(message) = String::from_utf8(line).ok().and_then(heavy::screen) {
+                self.sink.write_all(message.trim_end().as_bytes()).await?;
+                self.sink.write_all(b"\n").await?;
+            }
+            (line, meter) = Default::default();
+        }
+    }
+
+    /// rmcp drops an overlong line and fails only the call that it answers, if it ends. Says whether it did.
+    async fn skip(&mut self, mut piece: Vec<u8>) -> io::Result<bool> {
+        self.sink.write_all(&piece).await?;
+        let rest = async {
+            let mut skipped = 0;
+            while !piece.ends_with(b"\n") && skipped < MAX_SKIPPED_BYTES {
+                piece = Vec::new();
+                self.read_piece(&mut piece).await?;
+                self.sink.write_all(&piece).await?;
+                skipped += piece.len();
+            }
+            Ok(piece.ends_with(b"\n"))
+        };
+        timeout(SKIP_TIMEOUT, rest).await.unwrap_or(Ok(false))
+    }
+
+    async fn read_piece(&mut self, line: &mut Vec<u8>) -> io::Result<()> {
+        match (&mut self.stdout).take(PIECE_BYTES as u64).read_until(b'\n', line).await? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(()),
+        }
+    }
+}
