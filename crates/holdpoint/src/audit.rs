@@ -93,9 +93,9 @@ impl Scope {
         let (records, thread) = match self.read_with_log(id).await {
             Ok(found) => found,
             Err(Fault::UnknownThread(_)) => return Ok(Source::Erased),
-            Err(fault @ Fault::Damaged { .. }) => {
+            Err(fault) if fault.is_unreadable() => {
                 tracing::error!("{fault}");
-                return Ok(Source::Damaged);
+                return Ok(Source::Unreadable);
             }
             Err(fault) => return Err(fault),
         };
@@ -114,7 +114,7 @@ enum Source {
     Log(Box<Log>),
     Erased,
     /// It must not hide the entries of other threads.
-    Damaged,
+    Unreadable,
     /// They have no thread.
     Row,
 }
@@ -132,7 +132,7 @@ impl Source {
         let content = match self {
             Self::Log(log) => log.content(id, &row),
             Self::Row => Some(Content::default()),
-            Self::Erased | Self::Damaged => None,
+            Self::Erased | Self::Unreadable => None,
         };
         AuditEntry {
             id,
@@ -149,7 +149,7 @@ impl Source {
             tool: row.topic.tool,
             rule: row.topic.rule,
             detail: row.detail.and_then(|detail| serde_json::from_str(&detail).ok()),
-            erased: content.is_none() && !matches!(self, Self::Damaged),
+            erased: content.is_none() && !matches!(self, Self::Unreadable),
             content,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use holdpoint_core::{Refusal, ThreadId};
+use holdpoint_core::{FORMAT, Refusal, ThreadId};
 
 use crate::store::StoreError;
 
@@ -73,6 +73,7 @@ impl Error {
             Fault::Unlisted { .. }
             | Fault::Contended
             | Fault::Store(_)
+            | Fault::Newer { .. }
             | Fault::Unopened { .. }
             | Fault::Closed => ErrorKind::Unavailable,
             Fault::Damaged { .. } | Fault::Http(_) => ErrorKind::Other,
@@ -117,12 +118,23 @@ pub enum Fault {
     Store(String),
     #[error("{thread} cannot be read: {problem}")]
     Damaged { thread: ThreadId, problem: String },
+    #[error(
+        "{thread} has records of format {format}, and this version reads up to {FORMAT}; upgrade Holdpoint"
+    )]
+    Newer { thread: ThreadId, format: u32 },
     #[error("cannot open the store {store}: {cause}")]
     Unopened { store: String, cause: String },
     #[error("cannot set up HTTP: {0}")]
     Http(String),
     #[error("Holdpoint is shutting down")]
     Closed,
+}
+
+impl Fault {
+    /// Whether it is only one thread that this process cannot read, which must not hold up the others.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Newer { .. })
+    }
 }
 
 impl From<StoreError> for Fault {

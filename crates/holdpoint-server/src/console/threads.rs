@@ -39,6 +39,9 @@ async fn find_all(visit: &Visit, query: &Query) -> Found {
             Err(Fault::Damaged { .. }) => {
                 threads.push(context! { id => id.to_string(), status => "damaged" })
             }
+            Err(Fault::Newer { .. }) => {
+                threads.push(context! { id => id.to_string(), status => "needs_upgrade" })
+            }
             thread => threads.push(summary(&thread?)),
         }
     }

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::endpoint::{Endpoint, Failure};
 use super::message::Message;
+use crate::Fault;
 use crate::runtime::{Runtime, now};
 use crate::store::Delivery;
 
@@ -20,6 +21,9 @@ const POLL: Duration = Duration::from_secs(1);
 
 /// What a claim allows for the store, besides the time of the requests.
 const STORE_ALLOWANCE: Duration = Duration::from_secs(2);
+
+/// How long a notice that this node cannot read is left for others.
+const LEFT_FOR: Duration = Duration::from_secs(5);
 
 /// It keeps the runtime alive only while it uses the store, never while it waits for an endpoint.
 pub(super) async fn run(runtime: Weak<Runtime>, endpoint: Arc<Endpoint>, mut nudges: watch::Receiver<()>) {
@@ -49,6 +53,11 @@ async fn attempt(runtime: &Weak<Runtime>, endpoint: &Endpoint, delivery: &Delive
     let result = match message {
         Ok(Some(message)) => endpoint.send(message).await,
         Ok(None) => Ok(()),
+        // Neither the endpoint nor the notice is at fault, so it must not be given up.
+        Err(Fault::Newer { .. } | Fault::Store(_)) => {
+            let _ = runtime.upgrade()?.store.return_notice(delivery.number, now().after(LEFT_FOR)).await;
+            return None;
+        }
         Err(fault) => Err(Failure::new(format!("its hold could not be read: {fault}"))),
     };
     let wait = result.err().and_then(|failure| backoff(endpoint, delivery, &failure));

@@ -61,24 +61,23 @@ impl Runtime {
                 self.announce_doubt();
             }
         })?;
-        self.announce(thread, changed);
+        self.announce(&thread.header().tenant, &thread.header().owner, changed);
         if has_notices {
             self.notifier.nudge();
         }
         Ok(epoch)
     }
 
-    fn announce_doubt(&self) {
+    pub(super) fn announce_doubt(&self) {
         if let Some(cluster) = self.store.cluster() {
             cluster.hint(Hint::Missed);
             let _ = self.hold_changes.send(None);
         }
     }
 
-    pub(super) fn announce(&self, thread: &Thread, holds: impl IntoIterator<Item = HoldId>) {
-        let header = thread.header();
+    pub(super) fn announce(&self, tenant: &str, owner: &str, holds: Vec<HoldId>) {
         for hold in holds {
-            let change = HoldChange { hold, tenant: header.tenant.clone(), owner: header.owner.clone() };
+            let change = HoldChange { hold, tenant: tenant.into(), owner: owner.into() };
             if let Some(cluster) = self.store.cluster() {
                 cluster.hint(Hint::Hold(change.clone()));
             }

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use holdpoint_core::ThreadId;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::Instant;
 
 use super::Runtime;
 use super::mailbox::News;
+use super::stuck::Stuck;
+use crate::Fault;
 use crate::store::{Cluster, Hint, Sharing, StoreError, Vacancy};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,6 +45,7 @@ async fn relay_hints(runtime: Weak<Runtime>, mut hints: broadcast::Receiver<Hint
 
 async fn poll_forever(runtime: Weak<Runtime>, is_due: Arc<Notify>) {
     let (mut in_touch_since, mut has_been_away) = (Some(Instant::now()), false);
+    let stuck = Arc::default();
     while let Some(runtime) = runtime.upgrade() {
         let (Some(cluster), Some(threads)) = (runtime.store.cluster(), runtime.mailboxes.threads()) else {
             return;
@@ -54,7 +58,7 @@ async fn poll_forever(runtime: Weak<Runtime>, is_due: Arc<Notify>) {
             if has_been_away { query_timeout.min(lease) + 2 * LONGEST_INTERVAL } else { Duration::ZERO };
         let is_settled = in_touch_since.is_some_and(|since| since.elapsed() >= last_attempt.max(lease / 2));
         let vacancy = if is_settled { Vacancy::FreeOrExpired } else { Vacancy::Free };
-        match runtime.poll(cluster, &threads, vacancy).await {
+        match runtime.poll(cluster, &threads, vacancy, &stuck).await {
             Ok(()) if in_touch_since.is_none() => {
                 tracing::info!("the store is back");
                 (in_touch_since, has_been_away) = (Some(Instant::now()), true);
@@ -78,6 +82,7 @@ impl Runtime {
         cluster: &dyn Cluster,
         threads: &[ThreadId],
         vacancy: Vacancy,
+        stuck: &Arc<Mutex<Stuck>>,
     ) -> Result<(), StoreError> {
         let held = self.leases.all();
         if !held.is_empty() {
@@ -89,15 +94,32 @@ impl Runtime {
         }
         // A few at a time, so that the nodes share them, and only until the next renewal is due.
         let deadline = Instant::now() + self.config.node.sharing.lease / 5;
+        let mut except = stuck.lock().paused();
         while !self.is_draining() && Instant::now() < deadline {
-            let taken = cluster.take_over(vacancy).await?;
+            let taken = cluster.take_over(vacancy, &except).await?;
             if taken.is_empty() {
                 break;
             }
             tracing::info!(threads = taken.len(), "taking over the work that another node has left");
-            let woken = join_all(taken.into_iter().map(|thread| self.wake(thread)));
-            let _ = tokio::time::timeout_at(deadline, woken).await;
+            except.extend(&taken);
+            let resume = |thread| tokio::spawn(self.clone().resume(thread, stuck.clone()));
+            let _ = tokio::time::timeout_at(deadline, join_all(taken.into_iter().map(resume))).await;
         }
         Ok(())
+    }
+
+    /// Hands back a thread that this node cannot read, since a newer one may.
+    async fn resume(self: Arc<Self>, thread: ThreadId, stuck: Arc<Mutex<Stuck>>) {
+        if let Err(Fault::Damaged { .. } | Fault::Newer { .. } | Fault::UnknownThread(_)) =
+            self.wake(thread).await
+        {
+            stuck.lock().add(thread);
+            if let Some(cluster) = self.store.cluster()
+                && let Ok(Some(epoch)) = cluster.claim(thread).await
+            {
+                // It runs out by itself if this fails.
+                let _ = cluster.release(thread, epoch).await;
+            }
+        }
     }
 }

@@ -203,15 +203,18 @@ impl Scope {
 }
 
 impl Runtime {
-    /// Sets a thread going. The future, which may be dropped, says whether this node or another did.
-    pub(super) fn wake(self: &Arc<Self>, thread: ThreadId) -> impl Future<Output = bool> + use<> {
+    /// Sets a thread going. The future may be dropped.
+    pub(super) fn wake(
+        self: &Arc<Self>,
+        thread: ThreadId,
+    ) -> impl Future<Output = Result<(), Fault>> + use<> {
         let (reply, answer) = oneshot::channel();
         self.post(
             thread,
             None,
             Letter { plan: fixed(Command::Wake), reach: None, servers: Vec::new(), place: None, reply },
         );
-        async { matches!(answer.await, Ok(Ok(_) | Err(Fault::Contended))) }
+        async { answer.await.map_err(|_| Fault::Closed)?.map(drop) }
     }
 }
 

@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::stuck::Stuck;
 use super::{Runtime, now};
+use crate::store::Due;
 
 /// How late an expiry may be recorded. A decision is refused from the deadline itself.
 const INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) async fn enforce_forever(runtime: Weak<Runtime>) {
+    let mut stuck = Stuck::default();
     while let Some(runtime) = runtime.upgrade() {
-        let overdue = runtime.store.overdue(now()).await.unwrap_or_default();
-        let woken = join_all(overdue.into_iter().map(|thread| runtime.wake(thread))).await;
-        drop(runtime);
-        if woken.is_empty() || !woken.iter().all(|has_moved| *has_moved) {
-            tokio::time::sleep(INTERVAL).await;
+        let mut pass = stuck.begin_pass(Due::Deadline, now());
+        while let Some(overdue) = pass.next_batch(&*runtime.store).await {
+            join_all(overdue.into_iter().map(|(thread, _)| runtime.wake(thread))).await;
         }
+        drop(runtime);
+        tokio::time::sleep(INTERVAL).await;
     }
 }

@@ -7,6 +7,7 @@ mod commands;
 mod deadlines;
 mod definitions;
 mod effects;
+mod erasure;
 mod feed;
 mod follower;
 mod lease;
@@ -16,6 +17,7 @@ mod runs;
 mod scope;
 mod sessions;
 mod stop;
+mod stuck;
 mod work;
 
 use std::fmt;

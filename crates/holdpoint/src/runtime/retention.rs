@@ -10,37 +10,30 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use holdpoint_core::{Position, ThreadId, Timestamp};
 
+use super::stuck::Stuck;
 use super::{Runtime, now};
 use crate::Fault;
-use crate::store::{self, Erasure};
+use crate::store::{Due, Erasure};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy)]
-enum Sweep {
-    Unstored,
-    Finished,
-}
-
 pub(super) fn start(runtime: &Arc<Runtime>) {
     let config = &runtime.config;
-    tokio::spawn(sweep_forever(Arc::downgrade(runtime), Sweep::Unstored, config.unstored_retention));
+    tokio::spawn(sweep_forever(Arc::downgrade(runtime), Due::Unstored, config.unstored_retention));
     if let Some(retention) = config.operations.retention {
-        tokio::spawn(sweep_forever(Arc::downgrade(runtime), Sweep::Finished, retention));
+        tokio::spawn(sweep_forever(Arc::downgrade(runtime), Due::Finished, retention));
     }
 }
 
-async fn sweep_forever(runtime: Weak<Runtime>, sweep: Sweep, retention: Duration) {
+async fn sweep_forever(runtime: Weak<Runtime>, due: Due, retention: Duration) {
+    let mut stuck = Stuck::default();
     loop {
-        // Fixed for a pass, or a busy server would always have one more thread to erase.
         let limit = Timestamp(now().0.saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX)));
-        let mut total = 0;
+        let (mut pass, mut total) = (stuck.begin_pass(due, limit), 0);
         loop {
             let Some(runtime) = runtime.upgrade() else { return };
-            let erased = runtime.erase_some(sweep, limit).await;
-            if erased == 0 {
-                break;
-            }
+            let Some(threads) = pass.next_batch(&*runtime.store).await else { break };
+            let erased = runtime.erase_all(threads).await;
             runtime.telemetry.metrics.erasures.inc_by(erased);
             total += erased;
         }
@@ -53,33 +46,16 @@ async fn sweep_forever(runtime: Weak<Runtime>, sweep: Sweep, retention: Duration
 
 impl Runtime {
     /// Gives how many it erased. They go together, so that they share a commit.
-    async fn erase_some(&self, sweep: Sweep, limit: Timestamp) -> u64 {
-        let results = match sweep {
-            Sweep::Unstored => {
-                let stale = self.store.stale(limit).await.unwrap_or_default();
-                join_all(stale.into_iter().map(|thread| self.erase_if_idle(thread, limit))).await
-            }
-            Sweep::Finished => {
-                let finished = self.store.finished(limit).await.unwrap_or_default();
-                join_all(finished.into_iter().map(|(thread, length)| self.erase_at(thread, length))).await
-            }
+    async fn erase_all(&self, threads: Vec<(ThreadId, Position)>) -> u64 {
+        let erase = |(thread, length)| {
+            self.erase_thread(Erasure { thread, expected: Some(length), by: None, time: now() })
         };
+        let results = join_all(threads.into_iter().map(erase)).await;
         let mut faults = results.iter().filter_map(|result| result.as_ref().err());
-        if let Some(fault) = faults.find(|fault| !matches!(fault, Fault::Contended)) {
+        if let Some(fault) = faults.find(|fault| !matches!(fault, Fault::Contended | Fault::UnknownThread(_)))
+        {
             tracing::warn!("a thread past its retention could not be erased: {fault}");
         }
         results.iter().filter(|result| result.is_ok()).count() as u64
-    }
-
-    async fn erase_if_idle(&self, thread: ThreadId, limit: Timestamp) -> Result<(), Fault> {
-        let log = store::load(&*self.store, thread).await?;
-        if log.last().is_none_or(|record| record.at >= limit) {
-            return Err(Fault::Contended);
-        }
-        self.erase_at(thread, log.len() as Position).await
-    }
-
-    async fn erase_at(&self, thread: ThreadId, length: Position) -> Result<(), Fault> {
-        Ok(self.store.erase(Erasure { thread, expected: Some(length), by: None, time: now() }).await?)
     }
 }

@@ -7,7 +7,6 @@ use holdpoint_core::{Command, Event, Record, Refusal, RunId, Thread, ThreadId};
 use super::commands::{Destination, fixed, retrying};
 use super::{Plan, Scope, Watch};
 use crate::Fault;
-use crate::store::StoreError;
 
 impl Scope {
     /// Follows a run from its start. It begins no work.
@@ -44,10 +43,10 @@ impl Scope {
         }
         let (runtime, erasure) = (self.clone(), self.erasure(thread.id(), Some(thread.position())));
         self.chore(thread.id(), async move {
-            match runtime.store.erase(erasure).await {
+            match runtime.erase_thread(erasure).await {
                 // A decision has moved it on meanwhile, so it is left to the sweep of unstored threads.
-                Err(StoreError::Conflict) => Ok(()),
-                erased => Ok(erased?),
+                Err(Fault::Contended | Fault::UnknownThread(_)) => Ok(()),
+                erased => erased,
             }
         })
         .await

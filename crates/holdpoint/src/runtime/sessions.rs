@@ -12,7 +12,7 @@ use super::commands::retrying;
 use super::{Scope, SystemEntropy, now, replay};
 use crate::Fault;
 use crate::api::hold::show_hold;
-use crate::store::{self, Commit, Erasure, Reach, StoreError, ThreadQuery};
+use crate::store::{self, Commit, Erasure, Reach, ThreadQuery};
 
 /// It is quoted in every refusal.
 const MAX_DESTINATION_BYTES: usize = 1024;
@@ -35,12 +35,12 @@ impl Scope {
         Ok(self.store.threads(&self.reach, query).await?)
     }
 
-    /// A thread that an index listed, unless it is gone or damaged, which must not hide the others.
+    /// A thread that an index listed, unless it is gone or unreadable, which must not hide the others.
     pub(crate) async fn read_listed(&self, id: ThreadId) -> Result<Option<Thread>, Fault> {
         match self.read(id).await {
             Ok(thread) => Ok(Some(thread)),
             Err(Fault::UnknownThread(_)) => Ok(None),
-            Err(fault @ Fault::Damaged { .. }) => {
+            Err(fault) if fault.is_unreadable() => {
                 tracing::error!("{fault}");
                 Ok(None)
             }
@@ -51,18 +51,8 @@ impl Scope {
     /// Erases a thread, even a damaged one. Its work stops and its followers fail. Its forks keep their history.
     pub async fn erase(&self, thread: ThreadId) -> Result<(), Fault> {
         let runtime = self.clone();
-        self.chore(thread, async move {
-            let last_state = runtime.read(thread).await;
-            runtime.store.erase(runtime.erasure(thread, None)).await.map_err(|error| match error {
-                StoreError::Conflict => Fault::UnknownThread(thread),
-                error => error.into(),
-            })?;
-            last_state
-                .iter()
-                .for_each(|state| runtime.announce(state, state.open_holds().map(|hold| hold.id)));
-            Ok(())
-        })
-        .await
+        let erase = async move { retrying(|| runtime.erase_thread(runtime.erasure(thread, None))).await };
+        self.chore(thread, erase).await
     }
 
     pub(super) fn erasure(&self, thread: ThreadId, expected: Option<Position>) -> Erasure {

@@ -25,7 +25,7 @@ pub(crate) trait Cluster: Send + Sync {
     async fn release(&self, thread: ThreadId, epoch: Epoch) -> Result<(), StoreError>;
 
     /// Takes some of the leases that are to be had.
-    async fn take_over(&self, vacancy: Vacancy) -> Result<Vec<ThreadId>, StoreError>;
+    async fn take_over(&self, vacancy: Vacancy, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError>;
 
     /// Where those of these threads stand that exist.
     async fn heads(&self, threads: &[ThreadId]) -> Result<Vec<(ThreadId, Head)>, StoreError>;

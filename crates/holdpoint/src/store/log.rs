@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Position, Record, ThreadId};
+use holdpoint_core::{DecodeError, Position, Record, ThreadId};
 
 use super::{Store, StoredBatch, Stretch};
 use crate::Fault;
@@ -60,7 +60,10 @@ pub(crate) async fn load(store: &dyn Store, id: ThreadId) -> Result<Vec<Arc<Reco
                 return Err(gap(batch.position));
             }
             let decoded = holdpoint_core::decode(batch.format, &batch.body);
-            records.extend(decoded.map_err(|error| damaged(error.to_string()))?);
+            records.extend(decoded.map_err(|error| match error {
+                DecodeError::Newer(format) => Fault::Newer { thread: id, format },
+                DecodeError::Damaged(_) => damaged(error.to_string()),
+            })?);
         }
         if end != NO_END && start + (records.len() as Position) < end {
             return Err(gap(end));

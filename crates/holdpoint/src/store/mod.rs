@@ -20,7 +20,7 @@ use async_trait::async_trait;
 use holdpoint_core::{Author, Digest, HoldId, Position, ThreadId, Timestamp};
 use serde_json::value::RawValue;
 
-pub(crate) use self::census::{Census, OpenHolds};
+pub(crate) use self::census::{Census, Due, Footprint, OpenHolds};
 pub(crate) use self::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Vacancy};
 pub(crate) use self::commit::Commit;
 pub(crate) use self::location::{Location, Sharing};
@@ -61,14 +61,8 @@ pub(crate) trait Store: Census + Keys + Outbox + inspect::Inspect + Send + Sync 
     /// The tenant's rows and those about the whole store, each with its number.
     async fn audit(&self, tenant: &str, query: AuditQuery) -> Result<Vec<(i64, AuditRow)>, StoreError>;
 
-    /// Some of the threads that have a deadline at or before `time`, earliest first.
-    async fn overdue(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError>;
-
     /// The threads that have work due.
     async fn running(&self) -> Result<Vec<ThreadId>, StoreError>;
-
-    /// Some of the unstored threads that have been at rest since before `time`.
-    async fn stale(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError>;
 
     /// Fails while writes do.
     async fn check(&self) -> Result<(), StoreError>;
@@ -112,6 +106,9 @@ pub(crate) trait Outbox {
 
     /// Makes a notice due again at a later time, or with `None` removes it.
     async fn reschedule_notice(&self, number: i64, due: Option<Timestamp>) -> Result<(), StoreError>;
+
+    /// Makes a notice due again at a later time, and does not count its last claim as an attempt.
+    async fn return_notice(&self, number: i64, due: Timestamp) -> Result<(), StoreError>;
 }
 
 /// Which thread to erase.

@@ -57,7 +57,7 @@ impl Runtime {
             Some(oldest) => match self.read_log(oldest.thread()).await {
                 Ok((_, thread)) => thread.hold(oldest).map(|(hold, _)| hold.opened),
                 // No age is better than a wrong one.
-                Err(Fault::UnknownThread(_) | Fault::Damaged { .. }) => return Ok(()),
+                Err(Fault::UnknownThread(_) | Fault::Damaged { .. } | Fault::Newer { .. }) => return Ok(()),
                 Err(fault) => return Err(fault),
             },
         };

@@ -199,7 +199,7 @@ impl Actor {
             }
             _ => None,
         };
-        if let Fault::Damaged { .. } = fault {
+        if fault.is_unreadable() {
             tracing::error!("{fault}");
         }
         if !matches!(fault, Fault::Contended) {

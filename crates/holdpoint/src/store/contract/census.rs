@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{Log, OWNER, with_store};
 use crate::runtime::now;
-use crate::store::{Commit, Erasure, HoldRow, OpenHolds, Store, StoreError};
+use crate::store::{Commit, Due, Erasure, HoldRow, OpenHolds, Store, StoreError};
 
 async fn write(store: &dyn Store, log: &Log, from: usize, holds: &[HoldRow]) {
     store.append(Commit { holds: holds.into(), ..log.commit_from(from) }).await.unwrap();
@@ -61,7 +61,7 @@ async fn only_idle_and_failed_threads_from_before_the_time_have_finished() {
                 finished.push((log.id(), 1));
             }
         }
-        assert_eq!(store.finished(Timestamp(100)).await, Ok(finished));
+        assert_eq!(store.due(Due::Finished, Timestamp(100), &[]).await, Ok(finished));
     })
     .await;
 }
@@ -71,12 +71,12 @@ async fn a_thread_that_pauses_after_it_was_listed_is_not_erased() {
     with_store(async |store| {
         let (log, far_off) = (Log::new(None), Timestamp(i64::MAX));
         log.append_from(store, 0).await.unwrap();
-        let (_, length) = store.finished(far_off).await.unwrap()[0];
+        let (_, length) = store.due(Due::Finished, far_off, &[]).await.unwrap()[0];
         let paused = log.noting(json!("a new turn"));
         store.append(Commit { status: Status::Waiting, ..paused.commit_from(1) }).await.unwrap();
 
         assert_eq!(store.erase(erasure(&paused, length)).await, Err(StoreError::Conflict));
-        assert_eq!(store.finished(far_off).await, Ok(Vec::new()));
+        assert_eq!(store.due(Due::Finished, far_off, &[]).await, Ok(Vec::new()));
         paused.assert_stored_in(store).await;
     })
     .await;

@@ -45,13 +45,13 @@ async fn a_commit_takes_a_free_lease_and_one_that_ends_the_work_frees_it() {
         assert_eq!(log.step(other, Status::Running, None).await, Ok(None));
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Ok(Some(first)));
         assert_eq!((one.claim(log.id()).await, other.claim(log.id()).await), (Ok(Some(first)), Ok(None)));
-        assert_eq!(other.take_over(Vacancy::FreeOrExpired).await, Ok(Vec::new()));
+        assert_eq!(other.take_over(Vacancy::FreeOrExpired, &[]).await, Ok(Vec::new()));
 
         assert_eq!(log.step(other, Status::Waiting, None).await, Ok(None));
         let head = Head { position: 5, time: log.0[4].at, lease: None };
         assert_eq!(one.heads(&[log.id(), Log::new(None).id()]).await, Ok(vec![(log.id(), head)]));
         assert_eq!(
-            (one.claim(log.id()).await, one.take_over(Vacancy::Free).await),
+            (one.claim(log.id()).await, one.take_over(Vacancy::Free, &[]).await),
             (Ok(None), Ok(Vec::new()))
         );
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Err(StoreError::Conflict));
@@ -64,15 +64,15 @@ async fn a_commit_takes_a_free_lease_and_one_that_ends_the_work_frees_it() {
 async fn a_lease_that_has_run_out_fences_its_holder_only_once_it_is_taken() {
     with_nodes(fleeting(), async |[one, other]| {
         let (mut log, first) = start(one).await;
-        assert_eq!(other.take_over(Vacancy::Free).await, Ok(Vec::new()));
+        assert_eq!(other.take_over(Vacancy::Free, &[]).await, Ok(Vec::new()));
         assert_eq!(one.confirm(log.id(), first).await, Ok(true));
 
-        assert_eq!(other.take_over(Vacancy::FreeOrExpired).await, Ok(vec![log.id()]));
+        assert_eq!(other.take_over(Vacancy::FreeOrExpired, &[]).await, Ok(vec![log.id()]));
 
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Err(StoreError::Conflict));
         assert_eq!((one.confirm(log.id(), first).await, one.claim(log.id()).await), (Ok(false), Ok(None)));
         one.release(log.id(), first).await.unwrap();
-        assert_eq!(one.take_over(Vacancy::Free).await, Ok(Vec::new()));
+        assert_eq!(one.take_over(Vacancy::Free, &[]).await, Ok(Vec::new()));
         assert!(other.claim(log.id()).await.unwrap() > Some(first));
     })
     .await;
@@ -85,7 +85,7 @@ async fn a_lease_that_is_renewed_is_not_taken() {
         let ((kept, epoch), (forgotten, _)) = (start(one).await, start(one).await);
         let taken = loop {
             one.renew(&[(kept.id(), epoch), (forgotten.id(), epoch)]).await.unwrap();
-            match other.take_over(Vacancy::FreeOrExpired).await.unwrap() {
+            match other.take_over(Vacancy::FreeOrExpired, &[]).await.unwrap() {
                 taken if taken.is_empty() => tokio::time::sleep(lease / 20).await,
                 taken => break taken,
             }
@@ -103,7 +103,8 @@ async fn each_lease_that_a_node_gives_up_goes_to_one_other() {
             threads.push(start(leaver).await.0.id());
         }
         leaver.close().await;
-        let (first, second) = tokio::join!(one.take_over(Vacancy::Free), other.take_over(Vacancy::Free));
+        let (first, second) =
+            tokio::join!(one.take_over(Vacancy::Free, &[]), other.take_over(Vacancy::Free, &[]));
         let mut taken = [first.unwrap(), second.unwrap()].concat();
         taken.sort();
         threads.sort();

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Log, OWNER, TENANT, reach, with_store};
 use crate::store::rows::Topic;
-use crate::store::{AuditQuery, AuditRow, Commit, HoldOrder, HoldQuery, HoldRow, ThreadQuery};
+use crate::store::{AuditQuery, AuditRow, Commit, Due, HoldOrder, HoldQuery, HoldRow, ThreadQuery};
 
 fn topic(kind: &str) -> Topic {
     Topic { kind: Some(kind.into()), tool: Some("bank/p\0ay".into()), rule: Some("ru\0le\\0".into()) }
@@ -117,8 +117,10 @@ async fn only_the_threads_that_are_due_are_overdue_or_stale() {
             store.append(Commit { time, wake_at: Some(time), status, unstored, ..commit }).await.unwrap();
         }
         Log::new(None).append_from(store, 0).await.unwrap();
-        assert_eq!(store.overdue(Timestamp(20)).await, Ok(vec![ids[1], ids[0]]));
-        assert_eq!(store.stale(Timestamp(40)).await, Ok(vec![ids[0]]));
+        assert_eq!(store.due(Due::Deadline, Timestamp(20), &[]).await, Ok(vec![(ids[1], 1), (ids[0], 1)]));
+        assert_eq!(store.due(Due::Deadline, Timestamp(20), &[ids[1]]).await, Ok(vec![(ids[0], 1)]));
+        assert_eq!(store.due(Due::Unstored, Timestamp(40), &[]).await, Ok(vec![(ids[0], 1)]));
+        assert_eq!(store.due(Due::Unstored, Timestamp(40), &[ids[0]]).await, Ok(Vec::new()));
     })
     .await;
 }

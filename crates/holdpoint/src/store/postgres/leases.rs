@@ -50,15 +50,17 @@ impl Cluster for Postgres {
         Ok(())
     }
 
-    async fn take_over(&self, vacancy: Vacancy) -> Result<Vec<ThreadId>, StoreError> {
+    async fn take_over(&self, vacancy: Vacancy, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError> {
         let sql = "UPDATE threads SET holder = $1, epoch = CASE WHEN holder = $1 THEN epoch ELSE nextval('epochs') END,
                        leased_until = clock_timestamp() + make_interval(secs => $2)
                    WHERE id = ANY (ARRAY (
                        SELECT id FROM threads WHERE status = 'running' AND (holder IS NULL OR $3 AND leased_until < now())
+                           AND id != ALL ($4)
                        ORDER BY id LIMIT 64 FOR UPDATE SKIP LOCKED
                    )) RETURNING id";
         let takes_expired = vacancy == Vacancy::FreeOrExpired;
-        ids(self.reserve.query(sql, &[&self.node, &self.lease_seconds, &takes_expired]).await?)
+        let except: Vec<_> = except.iter().map(ThreadId::to_string).collect();
+        ids(self.reserve.query(sql, &[&self.node, &self.lease_seconds, &takes_expired, &except]).await?)
     }
 
     async fn heads(&self, threads: &[ThreadId]) -> Result<Vec<(ThreadId, Head)>, StoreError> {

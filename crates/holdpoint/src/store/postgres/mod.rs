@@ -17,7 +17,7 @@ mod writes;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, HoldId, Position, ThreadId, Timestamp};
+use holdpoint_core::{Digest, HoldId, Position, ThreadId};
 use tokio::sync::Mutex;
 use tokio_postgres::Row;
 
@@ -129,18 +129,8 @@ impl Store for Postgres {
         lists::audit(&self.pool, tenant, &query).await
     }
 
-    async fn overdue(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError> {
-        let sql = "SELECT id FROM threads WHERE wake_at <= $1 ORDER BY wake_at LIMIT 64";
-        ids(self.pool.query(sql, &[&time.0]).await?)
-    }
-
     async fn running(&self) -> Result<Vec<ThreadId>, StoreError> {
         ids(self.pool.query("SELECT id FROM threads WHERE status = 'running'", &[]).await?)
-    }
-
-    async fn stale(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError> {
-        let sql = "SELECT id FROM threads WHERE unwanted_since < $1 ORDER BY unwanted_since LIMIT 64";
-        ids(self.pool.query(sql, &[&time.0]).await?)
     }
 
     async fn check(&self) -> Result<(), StoreError> {

@@ -37,6 +37,11 @@ impl Outbox for Postgres {
         };
         Ok(())
     }
+
+    async fn return_notice(&self, number: i64, due: Timestamp) -> Result<(), StoreError> {
+        let sql = "UPDATE outbox SET due_at = $2, attempts = attempts - 1 WHERE number = $1";
+        self.pool.query(sql, &[&number, &due.0]).await.map(drop)
+    }
 }
 
 fn read_delivery(row: &Row) -> Result<Delivery, StoreError> {

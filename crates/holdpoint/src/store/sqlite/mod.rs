@@ -16,7 +16,7 @@ use std::str::FromStr;
 use std::sync::{Arc, mpsc};
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, HoldId, MalformedId, Position, ThreadId, Timestamp};
+use holdpoint_core::{Digest, HoldId, MalformedId, Position, ThreadId};
 use parking_lot::Mutex;
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
@@ -148,20 +148,9 @@ impl Store for Sqlite {
         self.read(move |db| lists::audit(db, tenant, query)).await
     }
 
-    async fn overdue(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError> {
-        let sql = "SELECT id FROM threads WHERE wake_at <= ? ORDER BY wake_at LIMIT 256";
-        self.read(move |db| ids(db, sql, [time.0])).await
-    }
-
     async fn running(&self) -> Result<Vec<ThreadId>, StoreError> {
         self.read(|db| ids(db, "SELECT id FROM threads WHERE status = 'running' AND status != 'idle'", []))
             .await
-    }
-
-    async fn stale(&self, time: Timestamp) -> Result<Vec<ThreadId>, StoreError> {
-        let sql =
-            "SELECT id FROM threads WHERE unstored AND updated_at < ? AND status != 'running' LIMIT 1000";
-        self.read(move |db| ids(db, sql, [time.0])).await
     }
 
     async fn check(&self) -> Result<(), StoreError> {

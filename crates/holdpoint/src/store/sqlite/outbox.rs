@@ -53,6 +53,11 @@ impl Outbox for Sqlite {
         })))
         .await
     }
+
+    async fn return_notice(&self, number: i64, due: Timestamp) -> Result<(), StoreError> {
+        let sql = "UPDATE outbox SET due_at = ?, attempts = attempts - 1 WHERE number = ?";
+        self.write(Write::Other(Box::new(move |db| db.execute(sql, [due.0, number]).map(|_| true)))).await
+    }
 }
 
 fn read_delivery(row: &Row<'_>) -> rusqlite::Result<Delivery> {
