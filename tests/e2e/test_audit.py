@@ -66,7 +66,7 @@ def test_an_entry_says_who_decided_what_and_what_ran(office, model, bank):
             "is_vote": False,
             "principal": "bob",
             "via": "api",
-            "key_id": None,
+            "key_id": decided["votes"][0]["key_id"],
             "key_made_by": None,
             "tool": "bank/pay",
             "rule": "small",

@@ -28,6 +28,7 @@ mod public_url;
 mod record;
 mod schema;
 mod schema_cost;
+mod sign_in_key;
 mod state;
 mod toolbox;
 mod whole_urls;
@@ -67,6 +68,7 @@ pub use record::{
     decode, encode,
 };
 pub use schema::Schema;
+pub use sign_in_key::SignInKey;
 pub use state::{
     Batch, Call, CallState, Casting, Closure, Content, Effect, Entry, Frame, FrameState, Grant, Hold,
     HoldStatus, Inconsistent, Provenance, Run, Status, Thread, Vote,

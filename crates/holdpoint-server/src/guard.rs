@@ -41,7 +41,14 @@ pub(crate) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
                 response
             }
         }
-        Err(error) => refusal(&gate, &parts, error),
+        Err(error) => {
+            let mut response = refusal(&gate, &parts, error);
+            if response.status() == StatusCode::TOO_MANY_REQUESTS {
+                let close = (header::CONNECTION, HeaderValue::from_static("close"));
+                response.headers_mut().extend([(header::RETRY_AFTER, 1.into()), close]);
+            }
+            response
+        }
     };
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -63,6 +70,9 @@ async fn identify(gate: &Gate, credential: &Credential, parts: &mut Parts) -> Re
     let mut sign_in = SignIn { is_required, has_oidc: gate.console_client().is_some(), csrf_token: None };
     if !is_required {
         origin::refuse_foreign(parts, &gate.app)?;
+    }
+    if let Credential::Bearer(secret) = credential {
+        gate.limit_guesses(parts, secret)?;
     }
     match gate.caller(credential).await {
         Ok(caller) => {

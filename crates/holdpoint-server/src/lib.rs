@@ -5,7 +5,8 @@
 //! let config = holdpoint::Config::builder().file("holdpoint.toml").load()?;
 //! let listener = tokio::net::TcpListener::bind(config.listen()).await?;
 //! let holdpoint = holdpoint::Holdpoint::open(config).await?;
-//! axum::serve(listener, holdpoint_server::router(holdpoint)).await?;
+//! let router = holdpoint_server::router(holdpoint);
+//! axum::serve(listener, router.into_make_service_with_connect_info::<std::net::SocketAddr>()).await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -53,8 +54,8 @@ type App = Arc<Runtime>;
 
 /// Every route, behind the keys and the OIDC provider of the configuration's `[auth]` table.
 ///
-/// While there are none, each caller is an administrator, so serve it on loopback. Serve it with
-/// [`Router::into_make_service_with_connect_info`], and it turns other machines away by itself.
+/// While there are none, each caller is an administrator, and what comes through a proxy is refused. Serve it with
+/// [`Router::into_make_service_with_connect_info`], and it turns other machines away too.
 pub fn router(holdpoint: Holdpoint) -> Router {
     let app = internal::runtime(holdpoint);
     let gate = auth::Gate::new(app.clone());

@@ -64,19 +64,21 @@ pub(super) async fn run(audit: Audit) -> Result {
         return export(&client, &filters).await;
     }
     let entries = client.list(&["audit"], &filters, audit.paging).await?;
-    let headings = ["TIME", "PRINCIPAL", "ACTION", "VIA", "HOLD", "TOOL", "RULE", "RAN WITH"];
+    let headings = ["TIME", "PRINCIPAL", "ACTION", "VIA", "HOLD", "TOOL", "RULE", "KEY", "RAN WITH"];
     audit.format.list(&entries, "audit entries", headings, row)
 }
 
-fn row(entry: &Value) -> [String; 8] {
+fn row(entry: &Value) -> [String; 9] {
     let [principal, mut action, via, hold, tool, rule, arguments] =
         ["principal", "action", "via", "hold_id", "tool", "rule", "arguments"]
             .map(|field| plain(&entry[field]));
     if entry["is_vote"] == true {
         action += " (vote)";
+    } else if action.ends_with("_key") {
+        action += &format!(" {} for {}", plain(&entry["detail"]["id"]), plain(&entry["detail"]["principal"]));
     }
     let arguments = if entry["erased"] == true { "(erased)".into() } else { arguments };
-    [text::time(&entry["at"]), principal, action, via, hold, tool, rule, arguments]
+    [text::time(&entry["at"]), principal, action, via, hold, tool, rule, text::key(entry), arguments]
 }
 
 /// Prints whole lines only, so an export that breaks off leaves no half of an entry.

@@ -56,12 +56,13 @@ pub(super) async fn run(Keys { verb, format, connection }: Keys) -> Result {
     match verb {
         Verb::List => {
             let keys = client.list(&["keys"], &[], Paging::ALL).await?;
-            let headings = ["ID", "PRINCIPAL", "ROLES", "GROUPS", "CREATED", "EXPIRES", "NAME"];
+            let headings = ["ID", "PRINCIPAL", "ROLES", "GROUPS", "MADE BY", "CREATED", "EXPIRES", "NAME"];
             format.list(&keys, "keys", headings, |key| {
-                let [id, principal, roles, groups, name] =
-                    ["id", "principal", "roles", "groups", "name"].map(|field| plain(&key[field]));
+                let [id, principal, roles, groups, maker, name] =
+                    ["id", "principal", "roles", "groups", "created_by", "name"]
+                        .map(|field| plain(&key[field]));
                 let [created, expires] = ["created_at", "expires_at"].map(|field| relative_time(&key[field]));
-                [id, principal, roles, groups, created, expires, name]
+                [id, principal, roles, groups, maker, created, expires, name]
             })
         }
         Verb::Create(request) => create(&client, format, request).await,

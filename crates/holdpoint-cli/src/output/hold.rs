@@ -26,6 +26,7 @@ pub(crate) fn sheet(hold: &Value) -> Sheet {
     }
     for vote in elements(&hold["votes"]) {
         sheet.fact("Vote", format!("{} by {}", plain(&vote["decision"]["action"]), plain(&vote["by"])));
+        sheet.fact("With the key", text::key(vote));
     }
     // Votes all agree, since a different one voids the others.
     let decision = if hold["decision"].is_null() { &hold["votes"][0]["decision"] } else { &hold["decision"] };

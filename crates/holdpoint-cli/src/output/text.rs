@@ -85,3 +85,11 @@ pub(crate) fn both_times(value: &Value) -> String {
 fn timestamp(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }
+
+/// The key behind a vote or an audit entry, as in `key_1, made by ann`. It is empty if there was none.
+pub(crate) fn key(deed: &Value) -> String {
+    match &deed["key_made_by"] {
+        Value::Null => plain(&deed["key_id"]),
+        maker => format!("{}, made by {}", plain(&deed["key_id"]), plain(maker)),
+    }
+}

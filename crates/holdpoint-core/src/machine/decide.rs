@@ -33,18 +33,21 @@ pub(super) fn check(
         (_, Some(recorded)) => return Err(Refusal::AlreadyDecided { hold: id, decision: recorded.clone() }),
         (HoldStatus::Cancelled, _) => return Err(Refusal::HoldCancelled(id)),
         _ if hold.closure.is_some() || hold.is_overdue(context.now) => return Err(Refusal::HoldExpired(id)),
-        _ if !hold.admits(by) => return Err(Refusal::NotEntitled { hold: id, needs: needs(hold) }),
+        _ if !hold.admits(by) => return Err(not_entitled(hold, hold.why_not_counted(by))),
         _ => {}
     }
     match hold.votes.first() {
-        Some(_)
-            if hold.votes.iter().any(|vote| vote.by.principal == by.principal && repeats(&vote.decision)) =>
-        {
+        Some(_) if hold.own_vote(by).is_some_and(|vote| repeats(&vote.decision)) => {
             return Ok(Vec::new());
         }
         // The voter may not have seen the edit, and may not mean to undo it either.
         Some(vote) if is_blind && vote.decision.edit().is_some() => {
             return Err(Refusal::EditPending { hold: id, by: vote.by.principal.clone() });
+        }
+        Some(vote) if vote.decision == decision => {
+            if let Some(reason) = hold.why_not_counted(by) {
+                return Err(not_entitled(hold, Some(reason)));
+            }
         }
         _ => {}
     }
@@ -81,8 +84,10 @@ fn normalise(hold: &Hold, call: &Call, decision: &Decision) -> Decision {
     Decision::Approve { arguments, remember: *remember }
 }
 
-fn needs(hold: &Hold) -> String {
-    hold.terms.requirements.iter().map(ToString::to_string).collect::<Vec<_>>().join(", and ")
+fn not_entitled(hold: &Hold, reason: Option<String>) -> Refusal {
+    let needs = hold.terms.requirements.iter().map(ToString::to_string).collect::<Vec<_>>().join(", and ");
+    let reason = reason.map(|reason| format!("; {reason}")).unwrap_or_default();
+    Refusal::NotEntitled { hold: hold.id, needs: needs + &reason }
 }
 
 fn check_content(

@@ -32,7 +32,7 @@ pub(super) fn obstacle(thread: &Thread, call: &Call, tool: &Tool, context: &Cont
     if verdict.effect == RuleEffect::Deny {
         return Some(Obstacle::Forbidden(verdict.rule));
     }
-    let requesters = [thread.header().owner.clone(), call.caller.principal.clone()];
+    let requesters = call.caller.requesters(&thread.header().owner);
     let is_met = |requirement: &Requirement| requirement.shortfall(call.approvers.iter(), &requesters) == 0;
     let is_approved = !call.approvers.is_empty() && verdict.requirements.iter().all(is_met);
     let is_granted = || call.grant.is_some() && call.grant == grant(thread, call, tool, &verdict);

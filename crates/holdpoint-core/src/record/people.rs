@@ -1,10 +1,11 @@
 //! The parts of the log's format that say who acted, and who may.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Timestamp;
+use crate::{SignInKey, Timestamp};
 
 /// Who did something, and through what.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,12 +17,36 @@ pub struct Author {
     /// The groups that the principal was in at the time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+    /// The API key that the principal signed in with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Arc<SignInKey>>,
+}
+
+/// E-mail addresses come in lower case, but a log of format 1 may have any spelling.
+fn is_same_name(one: &str, other: &str) -> bool {
+    one == other || (one.contains('@') && one.eq_ignore_ascii_case(other))
 }
 
 impl Author {
     /// A principal that is in no group.
     pub fn new(principal: impl Into<String>, via: Channel) -> Self {
-        Self { principal: principal.into(), via, groups: Vec::new() }
+        Self { principal: principal.into(), via, groups: Vec::new(), key: None }
+    }
+
+    /// Everyone who may be behind it: its principal, and then whoever its key counts as.
+    pub fn people(&self) -> impl Iterator<Item = &str> + Clone {
+        let makers = self.key.iter().flat_map(|key| &key.counts_as);
+        [&self.principal].into_iter().chain(makers).map(String::as_str)
+    }
+
+    /// The first of its [people](Self::people) who is also among these.
+    pub(crate) fn person_among<'a>(&self, others: impl Iterator<Item = &'a str> + Clone) -> Option<&str> {
+        self.people().find(|person| others.clone().any(|other| is_same_name(person, other)))
+    }
+
+    /// Everyone who may be behind its request on a thread of `owner`, from its principal to that owner.
+    pub(crate) fn requesters(&self, owner: &str) -> Vec<String> {
+        self.people().chain([owner]).map(String::from).collect()
     }
 }
 
@@ -79,7 +104,7 @@ impl Terms {
 pub struct Requirement {
     /// Whose votes count. With none, everyone's do.
     pub approvers: Vec<Approver>,
-    /// How many distinct principals must agree.
+    /// How many distinct people must agree.
     pub quorum: u32,
     /// Whether the votes of those who made the request count.
     pub self_approval: bool,
@@ -95,22 +120,27 @@ impl Requirement {
     /// Whether a person's vote counts, on a request that was made by these principals.
     pub(crate) fn counts(&self, voter: &Author, requesters: &[String]) -> bool {
         let is_named = |approver: &Approver| match approver {
-            Approver::User(principal) => *principal == voter.principal,
-            Approver::Group(group) => voter.groups.contains(group),
+            Approver::User(principal) => is_same_name(principal, &voter.principal),
+            Approver::Group(group) => voter.groups.iter().any(|own| is_same_name(own, group)),
         };
         (self.approvers.is_empty() || self.approvers.iter().any(is_named))
-            && (self.self_approval || !requesters.contains(&voter.principal))
+            && (self.self_approval || voter.person_among(requesters.iter().map(String::as_str)).is_none())
     }
 
-    /// How many more votes it needs than these, which are of distinct principals.
+    /// How many more votes it needs than these. Of votes that one person may be behind, the first counts.
     pub(crate) fn shortfall<'a>(
         &self,
         voters: impl Iterator<Item = &'a Author>,
         requesters: &[String],
     ) -> u32 {
-        voters
-            .filter(|voter| self.counts(voter, requesters))
-            .fold(self.quorum, |left, _| left.saturating_sub(1))
+        let (mut missing, mut counted) = (self.quorum, Vec::new());
+        for voter in voters.filter(|voter| self.counts(voter, requesters)) {
+            if voter.person_among(counted.iter().copied()).is_none() {
+                counted.extend(voter.people());
+                missing = missing.saturating_sub(1);
+            }
+        }
+        missing
     }
 
     pub(crate) fn merge(all: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
@@ -152,5 +182,20 @@ impl fmt::Display for Approver {
             Self::User(principal) => write!(f, "user:{principal}"),
             Self::Group(group) => write!(f, "group:{group}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_an_old_log_spells_in_capitals_are_the_same_people() {
+        let approvers = vec![Approver::Group("Leads@x.com".into())];
+        let requirement = Requirement { approvers, quorum: 3, self_approval: false };
+        let voters = ["Ann@x.com", "ann@x.com", "cy@x.com", "bob"]
+            .map(|name| Author { groups: vec!["leads@x.com".into()], ..Author::new(name, Channel::Library) });
+
+        assert_eq!(requirement.shortfall(voters.iter(), &["Cy@x.com".into()]), 1);
     }
 }

@@ -71,7 +71,7 @@ impl Thread {
             terms: terms.clone(),
             votes: Vec::new(),
             voided: Vec::new(),
-            requesters: [owner, held.caller.principal.clone()],
+            requesters: held.caller.requesters(&owner),
             opened: time,
             closure: None,
             revised: held.revised.clone(),

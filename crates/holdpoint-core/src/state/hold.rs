@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Arguments, Author, Call, CallId, Decision, HoldId, Position, Subject, Terms, Timestamp};
+use crate::{
+    Arguments, Author, Call, CallId, Decision, HoldId, Position, Requirement, Subject, Terms, Timestamp,
+};
 
 /// A question to a person, and what came of it.
 #[derive(Clone, Debug)]
@@ -19,8 +21,8 @@ pub struct Hold {
     pub votes: Vec<Vote>,
     /// The votes that another person's different answer has voided, oldest first. Each principal has at most one.
     pub voided: Vec<Vote>,
-    /// The thread's owner, and whoever began the turn.
-    pub(crate) requesters: [String; 2],
+    /// The thread's owner, and whoever may have begun the turn.
+    pub(crate) requesters: Vec<String>,
     /// When it was raised.
     pub opened: Timestamp,
     /// How it closed.
@@ -118,9 +120,44 @@ impl Hold {
 
     /// Whether a plain answer of this person's would move it on. Otherwise it waits for other people.
     pub fn awaits(&self, person: &Author) -> bool {
-        let stands_in_way =
-            |vote: &Vote| vote.by.principal == person.principal || vote.decision != Decision::APPROVE;
-        self.admits(person) && !self.votes.iter().any(stands_in_way)
+        self.admits(person)
+            && self.votes.iter().all(|vote| vote.decision == Decision::APPROVE)
+            && self.own_vote(person).is_none()
+            && self.why_not_counted(person).is_none()
+    }
+
+    /// The vote in this person's name, unless someone else could have cast it, and so it is theirs to replace.
+    pub fn own_vote(&self, person: &Author) -> Option<&Vote> {
+        let vote = self.votes.iter().find(|vote| vote.by.principal == person.principal)?;
+        vote.by.people().all(|one| person.people().any(|other| one == other)).then_some(vote)
+    }
+
+    /// Says so if this person's agreement would not count because one person may be behind two names.
+    pub fn why_not_counted(&self, person: &Author) -> Option<String> {
+        let (other, shared) = if self.admits(person) {
+            let (voter, shared) = self.same_voter(person)?;
+            (format!("the vote of {}", voter.principal), shared)
+        } else {
+            let is_plainly_theirs =
+                [self.requesters.first(), self.requesters.last()].contains(&Some(&person.principal));
+            let is_named = self.terms.requirements.iter().any(|each| each.counts(person, &[]));
+            let shared = person.person_among(self.requesters.iter().map(String::as_str));
+            ("the request".into(), shared.filter(|_| is_named && !is_plainly_theirs)?)
+        };
+        Some(format!(
+            "{other} and your answer both count as {shared}'s, since a key counts as whoever made it too"
+        ))
+    }
+
+    /// The voter beside whom this person would add nothing, and who may be behind both.
+    fn same_voter<'a>(&'a self, person: &'a Author) -> Option<(&'a Author, &'a str)> {
+        let others = self.votes.iter().map(|vote| &vote.by).filter(|by| by.principal != person.principal);
+        let same = others.clone().find_map(|voter| Some((voter, person.person_among(voter.people())?)))?;
+        let is_helped = |requirement: &Requirement| {
+            requirement.shortfall(others.clone().chain([person]), &self.requesters)
+                < requirement.shortfall(others.clone(), &self.requesters)
+        };
+        (!self.terms.requirements.iter().any(is_helped)).then_some(same)
     }
 
     /// How many more people must agree with these.

@@ -58,6 +58,9 @@ struct Me {
     tenant: String,
     groups: Vec<String>,
     roles: Vec<Role>,
+    /// The other principals whom its votes and requests count as, because they could be using its key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    counts_as: Vec<String>,
 }
 
 async fn list(
@@ -87,5 +90,6 @@ async fn me(parts: Parts) -> Result<Json<Me>, ApiError> {
         tenant: caller.tenant,
         groups: caller.groups,
         roles: caller.roles,
+        counts_as: caller.key.map(|key| key.counts_as.clone()).unwrap_or_default(),
     }))
 }

@@ -62,6 +62,19 @@ impl Gate {
         }
     }
 
+    /// Slows down guesses at a short declared key. No other secret can be guessed, so none can be locked out.
+    pub(crate) fn limit_guesses(&self, parts: &Parts, secret: &str) -> Result<(), ApiError> {
+        if !self.app.auth().could_be_short_key(secret)
+            || self.app.limits().admits_guess(origin::peer(parts), self.keyring.declares(secret))
+        {
+            return Ok(());
+        }
+        self.app.note_refusal("wrong_keys");
+        let problem = "too many wrong keys have come from this address, so try again in a second. \
+                       A key of 32 characters or more is never held up";
+        Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, problem).code("too_many_wrong_keys"))
+    }
+
     /// The provider, if the console signs in through it.
     pub(crate) fn console_client(&self) -> Option<(&Provider, &OidcClient)> {
         let provider = self.provider.as_ref()?;

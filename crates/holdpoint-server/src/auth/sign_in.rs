@@ -46,7 +46,9 @@ async fn with_key(State(gate): State<Arc<Gate>>, parts: Parts, body: Body) -> Re
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
     })?;
     let next = destination(field(&form, "next"));
-    match gate.keyring.open_key_session(field(&form, "key").unwrap_or_default().trim()).await? {
+    let key = field(&form, "key").unwrap_or_default();
+    gate.limit_guesses(&parts, key.trim())?;
+    match gate.keyring.open_key_session(key.trim()).await? {
         Some(secret) => enter(&gate, &parts, &secret, &next).await,
         None => Ok(back_to_sign_in("bad_key", &next)),
     }

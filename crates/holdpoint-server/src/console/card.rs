@@ -27,7 +27,6 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         Subject::Question { payload, schema, .. } => about_question(call, payload, schema.json()),
         Subject::PlanReview => context! {},
     };
-    let principal = &app.author().principal;
     let spell = |decision: &Decision| values::source(&json!(show_decision(decision)));
     Ok(context! {
         hold => show_hold(thread, hold, call, &definitions, Some(app.author())),
@@ -36,7 +35,8 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         agreement => voted.map(spell),
         // Spelled out, since the core takes no plain approval while an edit awaits votes.
         original => edited.map(|_| values::source(&json!({ "action": "approve", "arguments": arguments }))),
-        has_voted => hold.votes.iter().any(|vote| vote.by.principal == *principal),
+        has_voted => hold.own_vote(app.author()).is_some(),
+        why_not_counted => hold.why_not_counted(app.author()).filter(|_| is_open),
         is_remembered => thread.grants().iter().any(|grant| grant.hold == id),
         decided_via => hold.closure.as_ref().and_then(|closure| Some(closure.answer.as_ref()?.1.via.name())),
         sequel => (!is_open).then(|| sequel(thread, hold, call)),

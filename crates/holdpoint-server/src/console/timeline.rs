@@ -268,7 +268,8 @@ fn is_only_a_question(call: &Call) -> bool {
 }
 
 fn author(by: &Author) -> Value {
-    context! { by => by.principal, via => by.via.name() }
+    let (key_id, key_made_by) = by.key.as_ref().map(|key| (&key.id, &key.made_by)).unzip();
+    context! { by => by.principal, via => by.via.name(), key_id, key_made_by }
 }
 
 #[cfg(test)]

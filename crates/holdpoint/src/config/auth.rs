@@ -1,23 +1,26 @@
 //! The `[auth]` table.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::Digest;
+use holdpoint_core::{Digest, SignInKey};
 
 use super::diagnostic::{ConfigError, Diagnostic};
 use super::reader::{Entry, Table};
 use super::server::ServerSettings;
 use super::{Environment, values};
 
-use crate::identity::{AllowList, AllowedUrl, AuthSettings, DeclaredKey, OidcClient, OidcSettings, names};
+use crate::identity::{
+    AllowList, AllowedUrl, AuthSettings, DeclaredKey, OidcClient, OidcSettings, SHORT_SECRET_BYTES, names,
+};
 use crate::outbound::is_loopback;
 use crate::runtime::{Caller, DEFAULT_TENANT, Role};
 
 const ROLES: &[(&str, Role)] = &[("run", Role::Run), ("review", Role::Review), ("admin", Role::Admin)];
 const DEFAULT_SESSION_LIFETIME: Duration = Duration::from_hours(12);
 const DEFAULT_SCOPES: [&str; 3] = ["openid", "email", "profile"];
-const MIN_SECRET_BYTES: usize = 16;
+const MIN_SECRET_BYTES: usize = SHORT_SECRET_BYTES.start;
 const TRUSTED: &str = "trusted_key_maker";
 const ANONYMOUS: &str = "insecure_allow_anonymous";
 
@@ -93,7 +96,9 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
         table.allow_only(&["principal", "secret_env", "tenant", "roles", "groups", TRUSTED])?;
         let principal = normalised_name(table.required("principal", r#""ann@example.com""#)?)?;
         let variable = table.required("secret_env", r#""ANN_KEY""#)?;
-        let digest = variable.parse(|name| secret_digest(&values::variable(name, environment)?))?;
+        let secret = variable.parse(|name| checked_secret(values::variable(name, environment)?))?;
+        let (digest, is_short) =
+            (Digest::of_bytes(secret.as_bytes()), SHORT_SECRET_BYTES.contains(&secret.len()));
         if keys.iter().any(|key| key.digest == digest) {
             return Err(variable.error("an earlier key has the same secret", "give each key its own"));
         }
@@ -105,22 +110,24 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
         }
         let tenant = table.optional("tenant", name)?.unwrap_or(DEFAULT_TENANT.into());
         let groups = table.optional("groups", group_list)?.unwrap_or_default();
-        let caller = Caller { tenant, principal, groups, roles };
+        let id = format!("declared:{}", variable.text()?);
+        let key = Some(Arc::new(SignInKey { id, made_by: None, counts_as: Vec::new() }));
+        let caller = Caller { tenant, principal, groups, roles, key };
         let is_trusted_key_maker = table.optional(TRUSTED, Entry::flag)?.unwrap_or(false);
         if let Some(entry) = table.get(TRUSTED).filter(|_| is_trusted_key_maker && !caller.has(Role::Admin)) {
             return Err(entry.key_error("only an administrator makes keys", "give it the role `admin`"));
         }
-        keys.push(DeclaredKey { digest, caller, is_trusted_key_maker });
+        keys.push(DeclaredKey { digest, is_short, caller, is_trusted_key_maker });
     }
     Ok(keys)
 }
 
-fn secret_digest(secret: &str) -> Result<Digest, Diagnostic> {
+fn checked_secret(secret: String) -> Result<String, Diagnostic> {
     if secret.len() < MIN_SECRET_BYTES || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
         let problem = format!("a secret needs at least {MIN_SECRET_BYTES} ASCII characters, and no spaces");
         return Err(Diagnostic::new(problem, "make one with `openssl rand -hex 24`"));
     }
-    Ok(Digest::of_bytes(secret.as_bytes()))
+    Ok(secret)
 }
 
 fn oidc(table: &Table<'_>, environment: Environment<'_>) -> Result<OidcSettings, ConfigError> {

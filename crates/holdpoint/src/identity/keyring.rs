@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use holdpoint_core::{Digest, Timestamp};
+use holdpoint_core::{Digest, SignInKey, Timestamp};
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{ApiKey, has_had_keys, random_text};
+use super::names;
 use crate::Fault;
 use crate::runtime::{Caller, Runtime, now};
 use crate::store::{KeyRow, StoreError};
@@ -88,7 +89,7 @@ impl Keyring {
         let digest = Digest::of_bytes(secret.as_bytes());
         match self.declared(|declared| declared == digest) {
             Some(caller) => Ok(Some(caller)),
-            None => Ok(self.row(digest).await?.and_then(|row| holder(&row))),
+            None => self.stored(digest).await,
         }
     }
 
@@ -102,7 +103,7 @@ impl Keyring {
     pub async fn session_holder(&self, secret: &str) -> Result<Option<Caller>, Fault> {
         let row = self.session(secret).await?;
         Ok(match row.and_then(|row| serde_json::from_str(&row.body).ok()) {
-            Some(Basis::StoredKey(digest)) => self.row(digest).await?.and_then(|row| holder(&row)),
+            Some(Basis::StoredKey(digest)) => self.stored(digest).await?,
             Some(Basis::DeclaredKey(salted)) => self.declared(|declared| salt(declared, secret) == salted),
             Some(Basis::Oidc(person)) => {
                 let oidc = self.runtime.auth().oidc.as_ref();
@@ -169,6 +170,20 @@ impl Keyring {
         self.runtime.auth().keys.iter().find(|key| is_wanted(key.digest)).map(|key| key.caller.clone())
     }
 
+    async fn stored(&self, digest: Digest) -> Result<Option<Caller>, Fault> {
+        let Some(row) = self.row(digest).await? else { return Ok(None) };
+        let Some(key) = ApiKey::of(&row) else { return Ok(None) };
+        let ApiKey { id, principal, groups, roles, created_by, earlier_makers, .. } = key;
+        let (tenant, groups) = (row.tenant.clone(), names::normalise_all(&groups));
+        // Whoever makes a key is shown its secret, and may have kept it.
+        let counts_as = [created_by.clone()].into_iter().chain(earlier_makers);
+        let counts_as = counts_as
+            .filter(|maker| *maker != principal && !self.runtime.auth().trusts_key_maker(&tenant, maker))
+            .collect();
+        let key = Some(Arc::new(SignInKey { id, made_by: Some(created_by), counts_as }));
+        Ok(Some(Caller { tenant, principal, groups, roles, key }))
+    }
+
     async fn session(&self, secret: &str) -> Result<Option<Arc<KeyRow>>, Fault> {
         Ok(self.row(Digest::of_bytes(secret.as_bytes())).await?.filter(|row| row.is_session))
     }
@@ -203,11 +218,6 @@ impl Reading {
 /// Makes every keyring of this process read the store again.
 pub(super) fn note_change() {
     CHANGES.fetch_add(1, Ordering::SeqCst);
-}
-
-fn holder(row: &KeyRow) -> Option<Caller> {
-    let ApiKey { principal, groups, roles, .. } = ApiKey::of(row)?;
-    Some(Caller { tenant: row.tenant.clone(), principal, groups, roles })
 }
 
 fn session_secret() -> String {

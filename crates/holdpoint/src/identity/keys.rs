@@ -14,6 +14,8 @@ use crate::store::{AuditRow, KeyRow, Store, StoreError};
 /// For each tenant, expired ones included.
 const MAX_KEYS: u32 = 1000;
 const MAX_GROUPS: usize = 100;
+/// Each vote records them all.
+const MAX_EARLIER_MAKERS: usize = 16;
 
 /// What a new key is to be.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -47,6 +49,9 @@ pub struct ApiKey {
     pub groups: Vec<String>,
     /// Who made it.
     pub created_by: String,
+    /// Who else could have made it: those whom its maker's own key counted as.
+    #[serde(default)]
+    pub earlier_makers: Vec<String>,
     /// When, as RFC 3339.
     pub created_at: String,
     /// When it stops working, as RFC 3339.
@@ -68,9 +73,15 @@ impl Scope {
             roles,
             groups,
             created_by: self.author().principal.clone(),
+            earlier_makers: self.author().people().skip(1).map(String::from).collect(),
             created_at: spell(time),
             expires_at: expires_at.map(spell),
         };
+        if key.earlier_makers.len() > MAX_EARLIER_MAKERS {
+            return Err(Fault::Invalid(format!(
+                "your key descends from those of more than {MAX_EARLIER_MAKERS} people; use an earlier one"
+            )));
+        }
         if !key.is_lasting_admin() && !self.auth().is_required && !has_had_keys(&*self.store).await? {
             return Err(Fault::Invalid(
                 "the first key makes everyone sign in, so it must have the role admin and no expiry".into(),

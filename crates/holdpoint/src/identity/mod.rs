@@ -11,5 +11,5 @@ pub(crate) use self::allow_list::{AllowList, AllowedUrl};
 pub use self::attempt::Attempt;
 pub use self::keyring::{Keyring, Person};
 pub use self::keys::{ApiKey, KeyRequest};
-pub(crate) use self::settings::DeclaredKey;
 pub use self::settings::{AuthSettings, OidcClient, OidcSettings};
+pub(crate) use self::settings::{DeclaredKey, SHORT_SECRET_BYTES};

@@ -1,5 +1,6 @@
 //! What the operator has said about signing in.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use holdpoint_core::Digest;
@@ -11,6 +12,9 @@ use crate::runtime::{Caller, DEFAULT_TENANT, Role, Runtime};
 
 /// In a role's list of groups, stands for everyone whom the provider vouches for.
 const EVERYONE: &str = "*";
+
+/// The lengths of a declared secret that someone could find by trying, if a person chose it.
+pub(crate) const SHORT_SECRET_BYTES: Range<usize> = 16..32;
 
 /// The `[auth]` table.
 #[derive(Clone, Debug)]
@@ -34,6 +38,7 @@ pub struct AuthSettings {
 pub(crate) struct DeclaredKey {
     /// Of the secret.
     pub(crate) digest: Digest,
+    pub(crate) is_short: bool,
     pub(crate) caller: Caller,
     /// Whether the keys that its principal makes for others count as theirs alone.
     pub(crate) is_trusted_key_maker: bool,
@@ -79,10 +84,21 @@ impl Runtime {
 }
 
 impl AuthSettings {
+    /// Whether the operator believes that this principal hands the keys that it makes to other people.
+    pub(super) fn trusts_key_maker(&self, tenant: &str, principal: &str) -> bool {
+        let mut trusted = self.keys.iter().filter(|key| key.is_trusted_key_maker).map(|key| &key.caller);
+        trusted.any(|maker| maker.tenant == tenant && maker.principal == principal)
+    }
+
     /// Whether a caller could be in a tenant other than the default one.
     pub(crate) fn has_other_tenants(&self) -> bool {
         self.keys.iter().any(|key| key.caller.tenant != DEFAULT_TENANT)
             || self.oidc.as_ref().is_some_and(|oidc| oidc.tenant_claim.is_some())
+    }
+
+    /// Whether this could be a guess at a declared key that is short enough to be found by guessing.
+    pub fn could_be_short_key(&self, secret: &str) -> bool {
+        SHORT_SECRET_BYTES.contains(&secret.len()) && self.keys.iter().any(|key| key.is_short)
     }
 
     /// Whether a tenant can have an administrator without any stored key.
@@ -119,6 +135,6 @@ impl OidcSettings {
         let is_member = |group: &String| group == EVERYONE || groups.contains(group);
         let roles = self.roles.iter().filter(|(_, holders)| holders.iter().any(is_member));
         let roles = roles.map(|&(role, _)| role).collect();
-        Caller { tenant, principal, groups, roles }
+        Caller { tenant, principal, groups, roles, key: None }
     }
 }

@@ -6,6 +6,7 @@ mod places;
 mod rate;
 mod replies;
 
+use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
 pub use self::bodies::{BodyLimit, BodyMemory, Charge, Overrun};
@@ -17,6 +18,8 @@ use crate::runtime::Caller;
 
 /// The least rate at which a principal may look at holds, and answer them.
 const LEAST_RATE_FOR_PEOPLE: u32 = 100;
+
+const WRONG_GUESSES_PER_SECOND: u32 = 10;
 
 /// The `[limits]` table.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +67,21 @@ impl Limits {
     pub(crate) fn new(settings: LimitSettings) -> Self {
         let (runs, followers) = (Places::new(settings.runs), Places::new(settings.followers));
         Self { settings, runs, followers, bodies: BodyMemory::new(settings.body_memory), rate: Rate::new() }
+    }
+
+    /// Whether to answer a guess at a secret. A right one is refused like a wrong one, or the refusal would tell.
+    pub fn admits_guess(&self, peer: Option<IpAddr>, is_right: bool) -> bool {
+        // Whoever has one IPv6 address has its whole /64.
+        let network = peer.map(|peer| match peer {
+            IpAddr::V4(_) => peer,
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        });
+        let (sender, now) = (("guess", network), std::time::Instant::now());
+        if is_right {
+            !self.rate.is_spent(sender, WRONG_GUESSES_PER_SECOND, now)
+        } else {
+            self.rate.count(sender, WRONG_GUESSES_PER_SECOND, now).is_ok()
+        }
     }
 
     /// Counts a request against its caller's rate, or says how long to wait.

@@ -35,6 +35,12 @@ impl Rate {
         *whole_at = now + debt;
         Ok(())
     }
+
+    /// Whether [`Self::count`] would refuse.
+    pub(super) fn is_spent(&self, sender: impl Hash, per_second: u32, now: Instant) -> bool {
+        let whole_at = self.whole_at.lock().get(&self.hasher.hash_one(sender)).copied();
+        whole_at.is_some_and(|at| at.saturating_duration_since(now) + SECOND / per_second > SECOND)
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use holdpoint_core::{Author, Channel};
+use holdpoint_core::{Author, Channel, SignInKey};
 use serde::{Deserialize, Serialize};
 
 use super::Runtime;
@@ -28,6 +28,8 @@ pub struct Caller {
     pub groups: Vec<String>,
     /// What it may do.
     pub roles: Vec<Role>,
+    /// The key that it signed in with, or opened its session with.
+    pub key: Option<Arc<SignInKey>>,
 }
 
 /// What a caller may do.
@@ -61,7 +63,7 @@ impl Caller {
     /// The administrator that every caller is where nobody has to sign in.
     pub fn local() -> Self {
         let (tenant, principal) = (DEFAULT_TENANT.into(), LOCAL_PRINCIPAL.into());
-        Self { tenant, principal, groups: Vec::new(), roles: vec![Role::Admin] }
+        Self { tenant, principal, groups: Vec::new(), roles: vec![Role::Admin], key: None }
     }
 
     /// Whether it has a role, as an administrator has all.
@@ -94,7 +96,8 @@ impl Runtime {
                 caller.principal
             )));
         }
-        let author = Author { principal: caller.principal.clone(), via, groups: caller.groups.clone() };
+        let (principal, groups) = (caller.principal.clone(), caller.groups.clone());
+        let author = Author { principal, via, groups, key: caller.key.clone() };
         Ok(self.unchecked_scope(caller.tenant.clone(), author, sees_all))
     }
 

@@ -112,6 +112,7 @@ impl AuditRow {
         by: Option<&Author>,
         detail: Option<Value>,
     ) -> Self {
+        let key = by.and_then(|by| by.key.as_deref());
         Self {
             thread: None,
             position: 0,
@@ -120,8 +121,8 @@ impl AuditRow {
             is_vote: false,
             principal: by.map(|by| by.principal.clone()),
             via: by.map(|by| by.via.name().into()),
-            key_id: None,
-            key_made_by: None,
+            key_id: key.map(|key| key.id.clone()),
+            key_made_by: key.and_then(|key| key.made_by.clone()),
             hold: None,
             topic: Topic::default(),
             detail: detail.map(|detail| detail.to_string()),

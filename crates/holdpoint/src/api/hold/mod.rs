@@ -61,6 +61,10 @@ struct Requirement {
 struct Vote {
     by: String,
     via: &'static str,
+    /// The key that the voter signed in with, if it was a key.
+    key_id: Option<String>,
+    /// Who made that key, unless the configuration declares it.
+    key_made_by: Option<String>,
     at: Time,
     decision: Decision,
 }

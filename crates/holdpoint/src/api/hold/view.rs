@@ -118,6 +118,8 @@ impl Requirement {
 impl Vote {
     fn of(vote: &core::Vote) -> Self {
         let (by, via) = (vote.by.principal.clone(), vote.by.via.name());
-        Self { by, via, at: Time::of(vote.time), decision: Decision::of(&vote.decision) }
+        let key = vote.by.key.as_deref();
+        let (key_id, key_made_by) = (key.map(|key| key.id.clone()), key.and_then(|key| key.made_by.clone()));
+        Self { by, via, key_id, key_made_by, at: Time::of(vote.time), decision: Decision::of(&vote.decision) }
     }
 }
