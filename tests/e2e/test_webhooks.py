@@ -160,6 +160,7 @@ def test_a_webhook_hears_only_the_default_tenant_unless_the_file_says(notifying,
     retries = {"retry_after": ["50ms"] * 400, "timeout": "500ms"}
     app = notifying(hook(receiver, tenants="*", **retries), ann, eve, env=secrets(ann, eve))
     stored = make_key(eve.on(app.holdpoint), "eve", "admin")["secret"]
+    raise_hold(replace(app, holdpoint=eve.on(app.holdpoint)), pay("queued"))
 
     app = notifying(hook(receiver, **retries), ann, env=secrets(ann))
     receiver.start()

@@ -49,7 +49,7 @@ async fn claim(runtime: &Weak<Runtime>, endpoint: &Endpoint) -> Option<Vec<Deliv
 
 /// Gives the wait before the next attempt, if there is to be one.
 async fn attempt(runtime: &Weak<Runtime>, endpoint: &Endpoint, delivery: &Delivery) -> Option<Duration> {
-    let message = Message::read(&*runtime.upgrade()?, &delivery.notice, endpoint.webhook.format).await;
+    let message = Message::read(&*runtime.upgrade()?, &delivery.notice, &endpoint.webhook).await;
     let result = match message {
         Ok(Some(message)) => endpoint.send(message).await,
         Ok(None) => Ok(()),

@@ -8,7 +8,7 @@ use super::slack;
 use crate::Fault;
 use crate::api::hold::show_hold;
 use crate::api::time::Time;
-use crate::config::webhooks::{CLOSED, Format, OPENED};
+use crate::config::webhooks::{CLOSED, Format, OPENED, Webhook};
 use crate::runtime::{Runtime, replay};
 use crate::store::Notice;
 
@@ -19,11 +19,11 @@ pub(super) struct Message {
 }
 
 impl Message {
-    /// Gives `None` if the thread has been erased since.
+    /// Gives `None` if the thread has been erased since, or its tenant is no longer the webhook's.
     pub(super) async fn read(
         runtime: &Runtime,
         notice: &Notice,
-        format: Format,
+        webhook: &Webhook,
     ) -> Result<Option<Self>, Fault> {
         let id = notice.hold.thread();
         let thread = match runtime.read_log(id).await {
@@ -32,6 +32,9 @@ impl Message {
             Err(Fault::UnknownThread(_)) => return Ok(None),
             Err(fault) => return Err(fault),
         };
+        if !webhook.tenants.has(Some(&thread.header().tenant)) {
+            return Ok(None);
+        }
         // An import may have put another log in the place of an erased one.
         let found = thread.hold(notice.hold).filter(|(hold, _)| {
             thread.position() == notice.position && notice.is_closing != (hold.status() == HoldStatus::Open)
@@ -43,7 +46,7 @@ impl Message {
 
         let link = runtime.auth().public_url.as_ref().map(|base| link(base, &hold.id().to_string()));
         let (event, tenant) = (if notice.is_closing { CLOSED } else { OPENED }, &thread.header().tenant);
-        let body = match format {
+        let body = match webhook.format {
             Format::Slack => slack::message(&hold, tenant, link.as_deref()),
             Format::Standard => json!({
                 "type": event,

@@ -14,6 +14,7 @@ use super::mailbox::{Letter, Plan};
 use super::{Follower, Runtime, Scope, SystemEntropy, Watch, now, replay};
 use crate::Fault;
 use crate::catalog::RequestedServer;
+use crate::identity::names;
 use crate::limits::Reservation;
 use crate::store::HoldQuery;
 
@@ -191,6 +192,7 @@ impl Scope {
         plan: Plan,
         servers: Vec<RequestedServer>,
     ) -> Result<(Receipt, Subscription), Fault> {
+        names::check_author(self.tenant(), self.author()).map_err(Fault::Invalid)?;
         let (reply, answer) = oneshot::channel();
         let place = self.reservation.as_ref().and_then(Reservation::claim);
         let letter = Letter { plan, reach: Some(self.reach.clone()), servers, place, reply };
