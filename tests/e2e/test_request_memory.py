@@ -51,10 +51,10 @@ def post(holdpoint, path, body):
 
 HEAVIEST = {
     "a text and values": lambda: (RESPONSES, asking(input="x" * (FULL - MIB), ignored=chains(8.5))),
-    "instructions": lambda: (RESPONSES, asking(instructions="x" * FULL)),
+    "instructions": lambda: (RESPONSES, asking(instructions="x" * int(26.6 * MIB))),
     "items": lambda: (RESPONSES, asking(input=[{"role": "user", "content": "x"}] * 60_000)),
-    "tools": lambda: (RESPONSES, asking(tools=[function(f"f{n}") for n in range(60_000)])),
-    "a schema": lambda: (RESPONSES, asking(tools=[function(parameters={"default": chains(39)})])),
+    "tools": lambda: (RESPONSES, asking(tools=[function(f"f{n}") for n in range(58_000)])),
+    "a schema": lambda: (RESPONSES, asking(tools=[function(parameters={"default": chains(38.5)})])),
     "a chat's state": lambda: (AGUI, running(state={"a": chains(39)})),
 }
 
@@ -70,6 +70,20 @@ def test_the_heaviest_request_is_served_and_read_back_in_400_mib(serve_agent, mo
 
     assert (reply.status_code, "Done." in reply.text, len(model.requests)) == (200, True, 1), reply.text[:500]
     assert max(served, peak_mib(holdpoint)) < 400
+
+
+def test_the_heaviest_decision_takes_less_than_400_mib(app, bank):
+    app.provoke(pay("ann"))
+    path = f"/api/v1/holds/{app.holdpoint.holds()[0]['id']}/decision"
+
+    def edit(mib):
+        return post(app.holdpoint, path, {"action": "approve", "arguments": {"to": "ann", "memo": chains(mib)}})
+
+    error_in(edit(20.5), 413)
+    ok(edit(19.5))
+
+    eventually(lambda: bank.ledger == ["pay ann"], "the call")
+    assert peak_mib(app.holdpoint) < 400
 
 
 def test_an_error_about_a_huge_value_takes_less_than_400_mib(holdpoint):

@@ -23,6 +23,7 @@ codex    the Codex CLI
 feed     the live feed of holds; `webhooks` receives and verifies notices
 threads  the routes for whole threads, and ways to change an export
 node     JavaScript programs, such as the clients in `tests/node`
+memory   the server's peak memory, heavy JSON and stalled uploads
 ports    loopback ports that no other test is given
 waiting  gates and polling, so that no test has to sleep
 

@@ -9,7 +9,7 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use holdpoint::internal::BodyLimit;
-use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer};
+use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer, weight};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -70,6 +70,8 @@ impl FromRequest<App> for ExactBody {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
         let RawBody(bytes, allowance) = RawBody::from_request(request, app).await?;
+        // It is parsed twice, and a decision is copied to all who are shown its hold.
+        allowance.add_weight(weight(&bytes))?;
         let value = parse(&bytes)?;
         let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;

@@ -34,8 +34,7 @@ pub(super) async fn create(
 }
 
 async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch, ApiError> {
-    body.allowance
-        .add_weight(weight::of_items(&body["input"]).saturating_add(weight::of_namespaces(&body["tools"])))?;
+    body.allowance.add_weight(weight::of_request(&body))?;
     let request = Request::read(&body, &ProviderData::read(headers)?)?;
     let items = read_items(&body["input"], "input")?;
     let Placement { thread, after, answers, messages } = place(app, &request, &items).await?;

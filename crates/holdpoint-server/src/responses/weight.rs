@@ -1,12 +1,24 @@
 //! What a request weighs beyond its own JSON.
 
-use holdpoint_core::{Host, Tool, weight, weight_of};
+use holdpoint_core::{Host, Tool, json_size, weight, weight_of};
 use serde_json::Value;
 
 use super::{carried, ids};
 
 /// A tool's own fields, apart from its schema.
 const TOOL_WEIGHT: usize = 1 << 10;
+/// A URL grows as it is escaped and redacted, and is kept in several forms.
+const URL_COPIES: usize = 64;
+
+/// Of all that can be told from a request to create a response.
+pub(super) fn of_request(body: &Value) -> usize {
+    // These are copied into the turn's definitions, and into the response too.
+    let settings =
+        ["instructions", "tools", "tool_choice", "text", "reasoning"].map(|key| json_size(&body[key]));
+    let urls = list(&body["tools"]).map(|tool| URL_COPIES * weight_of(&tool["server_url"]));
+    let parts = [of_items(&body["input"]), of_namespaces(&body["tools"]), settings.iter().sum::<usize>() / 2];
+    parts.into_iter().chain(urls).fold(0, usize::saturating_add)
+}
 
 /// Of the JSON inside these items' strings, which is parsed in its turn.
 pub(super) fn of_items(items: &Value) -> usize {
@@ -15,22 +27,14 @@ pub(super) fn of_items(items: &Value) -> usize {
     let of_item = |item: &Value| {
         let state = item["encrypted_content"].as_str().and_then(carried::json_in).unwrap_or_default();
         let is_decision = item["call_id"].as_str().and_then(ids::parse_hold_id).is_some();
-        // Parts are joined, so a quote in one could hide the values of the next.
-        let parts = list(&item["output"])
-            .filter(|_| is_decision)
-            .filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()));
-        let decision = if is_decision {
-            of_text(&item["output"]) + of_values(parts.collect::<String>().as_bytes())
-        } else {
-            0
-        };
+        let decision = if is_decision { 2 * weight(joined(&item["output"]).as_bytes()) } else { 0 };
         of_text(&item["arguments"]) + of_values(&state) + decision
     };
     list(items).map(of_item).sum()
 }
 
 /// Of the copies of each namespace's name and description, one for each of its functions.
-pub(super) fn of_namespaces(tools: &Value) -> usize {
+fn of_namespaces(tools: &Value) -> usize {
     let shared = |tool: &Value| 2 * weight_of(&tool["name"]) + weight_of(&tool["description"]);
     list(tools)
         .map(|tool| shared(tool).saturating_mul(list(&tool["tools"]).count()))
@@ -46,6 +50,13 @@ pub(super) fn of_listed(tools: &[Tool]) -> usize {
         TOOL_WEIGHT + texts + weight_of(spec.schema.json()) + spec.annotations.as_ref().map_or(0, weight_of)
     };
     tools.iter().map(of_tool).sum()
+}
+
+/// A text, or the texts of some parts.
+fn joined(output: &Value) -> String {
+    let parts =
+        list(output).map(|part| if part["type"] == "refusal" { &part["refusal"] } else { &part["text"] });
+    parts.chain([output]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
