@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use holdpoint::internal::{client_for, with_causes};
+use holdpoint_core::is_too_heavy;
 use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use parking_lot::Mutex;
@@ -143,6 +144,9 @@ pub(super) async fn fetch_json(request: RequestBuilder) -> Result<Value, String>
             return Err(format!("{path} sent more than {MAX_REPLY_BYTES} bytes"));
         }
         body.extend(chunk);
+    }
+    if is_too_heavy(&body) {
+        return Err(format!("{path} sent too many values"));
     }
     let json = serde_json::from_slice::<Value>(&body);
     if status.is_success() {

@@ -7,6 +7,7 @@ use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
+use holdpoint_core::weight;
 use serde::Deserialize;
 use url::Url;
 
@@ -15,6 +16,9 @@ use crate::{ApiError, App};
 const VERSION_HEADERS: [&str; 2] = ["x-ogx-client-version", "x-llamastack-client-version"];
 const USER_AGENTS: [&str; 2] = ["OgxClient/", "LlamaStackClient/"];
 const DATA_HEADERS: [&str; 2] = ["X-OGX-Provider-Data", "X-LlamaStack-Provider-Data"];
+
+/// A head is not charged to the memory for bodies.
+const MAX_DATA_WEIGHT: usize = 512 << 10;
 
 /// Whose spelling a client reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +53,9 @@ impl ProviderData {
         else {
             return Ok(Self::default());
         };
+        if weight(value.as_bytes()) > MAX_DATA_WEIGHT {
+            return Err(ApiError::invalid(name, "it has too many values"));
+        }
         serde_json::from_slice(value.as_bytes()).map_err(|_| {
             ApiError::invalid(name, r#"expected JSON such as {"mcp_headers": {"URL": {"NAME": "VALUE"}}}"#)
         })
