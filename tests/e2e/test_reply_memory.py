@@ -1,4 +1,4 @@
-"""What the replies of MCP servers and providers may cost, and what becomes of a call whose reply costs more."""
+"""What replies from outside may cost, and what becomes of a call whose reply costs more."""
 
 import itertools
 import json
@@ -14,6 +14,8 @@ from starlette.responses import JSONResponse, StreamingResponse
 from harness import config
 from harness.app import App, error_in
 from harness.awkward_bank import AwkwardBank
+from harness.identity import whoami
+from harness.issuer import Issuer
 from harness.items import ending, outline
 from harness.memory import MIB, chains, needs_proc, peak_mib
 from harness.replies import Reply, calls, chunk, lookup, pay, says
@@ -208,3 +210,14 @@ def test_the_heaviest_reply_of_a_provider_takes_less_than_400_mib(serve_agent, m
 
     assert (reply.json()["status"], len(bank.calls)) == ("completed", shape == "arguments")
     assert peak_mib(app.holdpoint) < 400
+
+
+def test_an_oidc_document_of_too_many_values_is_not_parsed(serve):
+    with closing(Issuer()) as issuer:
+        issuer.metadata["ignored"] = FLOOD
+        holdpoint = serve(issuer.config())
+
+        assert not whoami(holdpoint, issuer.token()).is_success
+
+    eventually(lambda: "sent too many values" in holdpoint.stderr, "the warning")
+    assert peak_mib(holdpoint) < 128

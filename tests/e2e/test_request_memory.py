@@ -77,7 +77,9 @@ def test_the_heaviest_decision_takes_less_than_400_mib(app, bank):
     path = f"/api/v1/holds/{app.holdpoint.holds()[0]['id']}/decision"
 
     def edit(mib):
-        return post(app.holdpoint, path, {"action": "approve", "arguments": {"to": "ann", "memo": chains(mib)}})
+        return post(
+            app.holdpoint, path, {"action": "approve", "arguments": {"to": "ann", "memo": chains(mib)}}
+        )
 
     error_in(edit(20.5), 413)
     ok(edit(19.5))
