@@ -104,7 +104,7 @@ def test_every_form_of_message_reaches_the_model(app, model):
     assert request.messages[1]["content"][1]["image_url"]["url"] == PIXEL
 
 
-def test_unknown_fields_and_hosted_tools_are_ignored(app, model):
+def test_unknown_fields_and_web_search_are_passed_over(app, model):
     extras = {"client_metadata": {"a": "b"}, "include": ["reasoning.encrypted_content"], "next_year": [1]}
     tools = [{"type": "web_search"}, function("notify")]
 

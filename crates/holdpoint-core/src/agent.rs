@@ -70,6 +70,9 @@ pub struct ModelSettings {
     /// The aliases of the only tools on offer in a turn's first request. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_tools: Vec<String>,
+    /// The tools that the provider runs itself, as the Responses API defines them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosted_tools: Vec<Value>,
 }
 
 /// A form that the model's text must take.

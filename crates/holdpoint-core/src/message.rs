@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::CallId;
+use crate::{CallId, DataUrl};
 
 /// The arguments of a tool call.
 pub type Arguments = Map<String, Value>;
@@ -83,6 +83,15 @@ impl Part {
         }
     }
 
+    /// Whether [`Self::as_text`] gives its content, and not a mention of it.
+    pub fn is_text(&self) -> bool {
+        match self {
+            Self::Text(_) => true,
+            Self::File { url, .. } => DataUrl::parse(url).is_some_and(|data| data.text().is_some()),
+            Self::Image(_) | Self::Other { .. } => false,
+        }
+    }
+
     /// Several parts as text, one after another.
     pub fn join(parts: &[Self]) -> String {
         parts.iter().map(Self::as_text).collect::<Vec<_>>().join("\n")
@@ -100,6 +109,12 @@ pub struct Reply {
     /// Readable reasoning.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
+    /// The calls that the provider ran itself, as items of the Responses API.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosted_calls: Vec<Value>,
+    /// The sources that the text cites, as annotations of the Responses API.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<Value>,
     /// The provider that made the reply. `native` fields, here and on calls, go back only to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider: Option<String>,

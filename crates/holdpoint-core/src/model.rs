@@ -1,6 +1,7 @@
 //! What goes to a model, and what comes back.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,13 +12,26 @@ use crate::{Agent, Message, Pinned, ToolChoice, Toolbox};
 #[derive(Clone, Debug)]
 pub struct ModelRequest {
     /// The model, its instructions and its settings.
-    pub agent: std::sync::Arc<Agent>,
+    pub agent: Arc<Agent>,
     /// The tools on offer.
     pub toolbox: Pinned<Toolbox>,
     /// The choice for this request. A forced choice covers only a turn's first, or it would loop.
     pub tool_choice: ToolChoice,
     /// The conversation so far.
     pub history: Vec<Message>,
+    /// The messages of requests that a provider rejected, after which the user went on.
+    pub rejected: Vec<Message>,
+}
+
+impl ModelRequest {
+    /// Whether this message of the history is among [`Self::rejected`].
+    pub fn was_rejected(&self, message: &Message) -> bool {
+        self.rejected.iter().any(|rejected| match (rejected, message) {
+            (Message::User(a), Message::User(b)) => Arc::ptr_eq(a, b),
+            (Message::Assistant { reply: a, .. }, Message::Assistant { reply: b, .. }) => Arc::ptr_eq(a, b),
+            _ => false,
+        })
+    }
 }
 
 /// A whole reply, as a provider assembled it.
@@ -29,6 +43,10 @@ pub struct ModelOutput {
     pub reasoning: String,
     /// The calls, in order.
     pub calls: Vec<RawCall>,
+    /// As in [`Reply::hosted_calls`](crate::Reply::hosted_calls).
+    pub hosted_calls: Vec<Value>,
+    /// As in [`Reply::annotations`](crate::Reply::annotations).
+    pub annotations: Vec<Value>,
     /// State that the provider needs to see again with this reply.
     pub native: Option<Value>,
     /// Why the reply stopped short, if it did.
@@ -56,7 +74,7 @@ pub struct RawCall {
 pub enum CutOff {
     /// It reached its output limit.
     MaxOutputTokens,
-    /// The provider's filter stopped it.
+    /// The provider's filter stopped it, so none of its calls counts.
     ContentFilter,
 }
 
@@ -99,6 +117,16 @@ pub struct ModelFailure {
     pub kind: FailureKind,
     /// What happened. It is stored and shown to clients, so it must hold no secret.
     pub message: String,
+    /// The code for it in OpenAI's API, where that says more than its kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+}
+
+impl ModelFailure {
+    /// A failure without a code.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), code: None }
+    }
 }
 
 /// The kinds of [`ModelFailure`].
@@ -107,6 +135,10 @@ pub struct ModelFailure {
 pub enum FailureKind {
     /// The provider refused the request itself, as for an unknown model or a long prompt.
     Rejected,
+    /// The provider's content filter refused the request.
+    Filtered,
+    /// The provider's safety system stopped the work, which ends the whole turn.
+    SafetyStop,
     /// The provider asked us to slow down.
     RateLimited,
     /// The provider was down, refused our key, timed out or sent something unusable.

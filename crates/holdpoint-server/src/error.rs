@@ -1,5 +1,6 @@
 //! Errors on the wire. Every route uses OpenAI's shape.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use axum::Json;
@@ -20,7 +21,7 @@ pub(crate) struct ApiError {
     pub(crate) message: String,
     r#type: &'static str,
     pub(crate) param: Option<String>,
-    pub(crate) code: Option<&'static str>,
+    pub(crate) code: Option<Cow<'static, str>>,
     /// The response that failed, from which a client can carry on.
     #[serde(skip_serializing_if = "Option::is_none")]
     response_id: Option<Box<str>>,
@@ -65,8 +66,8 @@ impl ApiError {
         Self { param: Some(param.to_string()), ..self }
     }
 
-    pub(crate) fn code(self, code: &'static str) -> Self {
-        Self { code: Some(code), ..self }
+    pub(crate) fn code(self, code: impl Into<Cow<'static, str>>) -> Self {
+        Self { code: Some(code.into()), ..self }
     }
 
     pub(crate) fn of_response(self, id: String) -> Self {

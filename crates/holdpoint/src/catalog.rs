@@ -15,7 +15,7 @@ use url::Url;
 
 use crate::config::Offering;
 use crate::identity::AllowList;
-use crate::model::{self, Model};
+use crate::model::{self, HostedTool, Model};
 use crate::tools::ToolHost;
 use crate::tools::mcp::{Pool, Target};
 use crate::{Config, Fault};
@@ -205,6 +205,11 @@ impl Catalog {
         }
         let url = &server.public_url;
         Err(format!("the MCP server {url} is not on this server's allow-list (`auth.allowed_mcp_urls`)"))
+    }
+
+    /// Refuses a type of tool that this provider may not be asked to run.
+    pub fn admit_hosted_tool(&self, provider: &str, kind: &str) -> Result<(), String> {
+        HostedTool::admit(kind, self.models.get(provider).map_or(&[], |model| model.hosted_tools()), provider)
     }
 
     pub(crate) fn model(&self, provider: &str) -> Option<Arc<dyn Model>> {

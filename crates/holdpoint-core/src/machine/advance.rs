@@ -77,6 +77,7 @@ pub(super) fn cancellation(call: &Call, reason: CancelReason) -> Outcome {
     let cause = match reason {
         CancelReason::Stopped => "a person cancelled the turn",
         CancelReason::Superseded => "the user sent a new message instead",
+        CancelReason::SafetyStop => "the provider's safety system stopped the turn",
         CancelReason::Abandoned => "its workflow ended first",
     };
     if call.state == CallState::WithClient {

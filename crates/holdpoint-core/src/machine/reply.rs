@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Arguments, CallId, Context, Effect, Event, FramePath, MAX_DEPTH, ModelFailure, ModelOutput, Position,
-    Proposal, Reply, ReplyId, Thread, ToolCall, ToolName, is_too_deep, is_too_heavy, rounds_an_integer,
+    Arguments, CallId, Context, CutOff, Effect, Event, FramePath, MAX_DEPTH, ModelFailure, ModelOutput,
+    Position, Proposal, Reply, ReplyId, Thread, ToolCall, ToolName, is_too_deep, is_too_heavy,
+    rounds_an_integer,
 };
 
 /// Gives `None` for a reply that the thread no longer waits for, as after a cancel.
@@ -28,7 +29,10 @@ pub(super) fn record(
     let setup = &context.definitions[&part.cast];
     let (agent, toolbox) = (setup.agent(&part.member)?, setup.toolbox(&part.member)?);
     let storable = |native: Option<Value>| native.filter(|native| !is_too_deep(native));
-    let calls = output.calls.into_iter().map(|raw| {
+    // The provider has disowned the whole of a reply that its filter stopped, finished calls included.
+    let is_filtered = output.cut_off == Some(CutOff::ContentFilter);
+    let storable_items = |items: Vec<Value>| items.into_iter().filter(|item| !is_too_deep(item)).collect();
+    let calls = output.calls.into_iter().filter(|_| !is_filtered).map(|raw| {
         let tool = toolbox.get(&raw.name).map(ToolName::of);
         let (arguments, malformed) = match parse_arguments(&raw.arguments) {
             Ok(arguments) => (arguments, None),
@@ -48,6 +52,8 @@ pub(super) fn record(
         id: id.to_string(),
         text: output.text,
         reasoning: output.reasoning,
+        hosted_calls: storable_items(output.hosted_calls),
+        annotations: storable_items(output.annotations),
         provider: Some(agent.provider.clone()),
         native: storable(output.native),
     };

@@ -82,7 +82,8 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
     },
-    /// A model request failed for good. The frame waits for a client to ask again.
+    /// A model request failed for good. The frame waits for a client to ask again, unless it was a
+    /// safety stop: that ends the turn as a cancel does.
     ModelFailed {
         #[serde(default, skip_serializing_if = "FramePath::is_root")]
         frame: FramePath,
@@ -179,6 +180,8 @@ pub enum CancelReason {
     Superseded,
     /// The workflow ended while this part of it was still at work.
     Abandoned,
+    /// A provider's safety system stopped the turn.
+    SafetyStop,
 }
 
 /// Stored records could not be read.

@@ -91,7 +91,7 @@ impl Thread {
             Status::Running
         } else if self.unsettled_calls().any(|call| call.state == CallState::Parked) {
             Status::NeedsCredentials
-        } else if self.failure().is_some() && self.open_holds().next().is_none() {
+        } else if self.failed_frames().next().is_some() && self.open_holds().next().is_none() {
             Status::Failed
         } else if !self.unsettled.is_empty() {
             Status::Waiting
@@ -130,12 +130,13 @@ impl Thread {
             || self.unsettled_calls().any(|call| call.state == CallState::Parked)
     }
 
-    /// A model request that failed, and waits for a client to ask again.
+    /// A model request that failed and waits for a client to ask again, or the safety stop that ended the turn.
     pub fn failure(&self) -> Option<&ModelFailure> {
-        self.live_frames().find_map(|(_, frame)| match &frame.state {
+        let waiting = self.live_frames().find_map(|(_, frame)| match &frame.state {
             FrameState::Failed(failure) => Some(failure),
             _ => None,
-        })
+        });
+        waiting.or(self.refusals.safety_stop.as_ref())
     }
 
     pub(crate) fn failed_frames(&self) -> impl Iterator<Item = &FramePath> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::custody::Custody;
+use super::refusals::Refusals;
 use crate::{
     Call, CallId, CallState, Closure, Content, Decision, Entry, Event, Frame, FramePath, Header, Input,
     Message, Outcome, Position, Record, Runner, Thread, Timestamp, Vote,
@@ -54,6 +55,7 @@ impl Thread {
             breaks: Vec::new(),
             draft: None,
             removed: BTreeSet::new(),
+            refusals: Refusals::default(),
         };
         rest.iter().try_for_each(|record| thread.apply(record))?;
         Ok(thread)
@@ -182,6 +184,7 @@ impl Thread {
         if self.unsettled_calls().all(|call| call.cancelled.is_some()) {
             self.breaks.push(at - 1);
         }
+        self.note_messages(messages);
         let entries = messages.iter().map(|message| Entry { at, content: Content::Given(message.clone()) });
         self.revise(&FramePath::ROOT)?.history.extend(entries);
         Ok(())

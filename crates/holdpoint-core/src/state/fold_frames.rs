@@ -49,6 +49,7 @@ impl Thread {
         }
         self.turn += u32::from(!goes_on);
         self.custody.note_turn(cast);
+        self.reopen_last_question();
         self.caller = Some(Arc::new(by.clone()));
         self.state_shown.clone_from(&self.shared_state);
         let started_at = self.position;
@@ -143,11 +144,16 @@ impl Thread {
         cut_off: Option<CutOff>,
     ) -> Folded {
         self.asking(path)?.replies += 1;
-        self.propose(path, reply, calls, cut_off)
+        self.propose(path, reply, calls, cut_off)?;
+        if cut_off == Some(CutOff::ContentFilter) && calls.is_empty() {
+            self.note_filtered_reply(path);
+        }
+        Ok(())
     }
 
     pub(super) fn fail_model(&mut self, path: &FramePath, failure: &ModelFailure) -> Folded {
         self.asking(path)?.state = FrameState::Failed(failure.clone());
+        self.note_failure(path, failure);
         Ok(())
     }
 
@@ -159,8 +165,10 @@ impl Thread {
 
     pub(super) fn resume(&mut self, path: &FramePath) -> Folded {
         let frame = self.revise(path)?;
-        require(matches!(frame.state, FrameState::Failed(_)), "the frame has not failed")?;
-        frame.state = FrameState::Active;
+        let FrameState::Failed(failure) = std::mem::replace(&mut frame.state, FrameState::Active) else {
+            return Err("the frame has not failed");
+        };
+        self.note_retry(&failure);
         Ok(())
     }
 
@@ -227,7 +235,7 @@ impl Thread {
     }
 
     /// Has models reminded of those of these calls that were sent.
-    fn keep_in_mind(&mut self, is_hidden: impl Fn(&Call) -> bool) {
+    pub(super) fn keep_in_mind(&mut self, is_hidden: impl Fn(&Call) -> bool) {
         let sent = self.calls.values().enumerate().filter(|(_, call)| call.attempts > 0 && is_hidden(call));
         self.rewound_calls.extend(sent.map(|(index, _)| index));
     }

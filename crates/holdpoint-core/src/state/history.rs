@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::{
-    Batch, Call, Content, Definitions, Entry, Frame, FrameKind, FramePath, Message, ModelRequest, Part,
-    Pinned, Prompt, Thread, ToolChoice, budget,
+    Batch, Call, Content, CutOff, Definitions, Entry, Frame, FrameKind, FramePath, Message, ModelRequest,
+    Part, Pinned, Prompt, Thread, ToolChoice, budget,
 };
 
 impl Thread {
@@ -20,7 +20,7 @@ impl Thread {
             .state_shown
             .as_ref()
             .map(|state| format!("The state that you share with the application: {state}"));
-        for note in state.into_iter().chain(self.reminder()) {
+        for note in state.into_iter().chain(self.refusal_notice()).chain(self.reminder()) {
             Arc::make_mut(&mut agent).instruct(&note);
         }
         let tool_choice = match &agent.settings.tool_choice {
@@ -29,6 +29,7 @@ impl Thread {
         };
         if frame.replies == 0 && !agent.settings.first_tools.is_empty() {
             toolbox = Pinned::new(toolbox.only(&agent.settings.first_tools));
+            Arc::make_mut(&mut agent).settings.hosted_tools.clear();
         }
         let mut history = self.conversation(path)?;
         // Providers refuse an assistant message with nothing in it, even one that they sent.
@@ -36,7 +37,8 @@ impl Thread {
             Message::Assistant { reply, exchanges } => !reply.text.is_empty() || !exchanges.is_empty(),
             Message::System(_) | Message::User(_) => true,
         });
-        let mut request = ModelRequest { agent, toolbox, tool_choice, history };
+        let mut request =
+            ModelRequest { agent, toolbox, tool_choice, history, rejected: self.rejected_messages() };
         let tasks: Vec<_> = path
             .lineage()
             .flat_map(|path| [latest_prompt(&self.frames[&path]), self.task_ledger(&path)])
@@ -101,7 +103,7 @@ impl Thread {
     fn conversation(&self, path: &FramePath) -> Option<Vec<Message>> {
         let mut messages = self.inheritance(path)?;
         let frame = &self.frames[path];
-        self.render(frame, frame.history.iter(), frame.name(), &mut messages)?;
+        self.render(frame, self.entries_for_models(path).into_iter(), frame.name(), &mut messages)?;
         Some(messages)
     }
 
@@ -111,7 +113,8 @@ impl Thread {
         let Some(above) = path.parent().filter(|_| frame.inherits()) else { return Some(Vec::new()) };
         let mut messages = self.inheritance(&above)?;
         let parent = &self.frames[&above];
-        let earlier = parent.history.iter().take_while(|entry| entry.at <= frame.started_at);
+        let earlier =
+            self.entries_for_models(&above).into_iter().take_while(|entry| entry.at <= frame.started_at);
         self.render(parent, earlier, if frame.is_manager() { "" } else { frame.name() }, &mut messages)?;
         Some(messages)
     }
@@ -132,6 +135,7 @@ impl Thread {
             match &entry.content {
                 Content::Given(message) | Content::Briefed(message) => messages.push(message.clone()),
                 Content::Replied { reply, .. } if last_said == Some(&reply.id) => {}
+                Content::Replied { calls, cut_off: Some(CutOff::ContentFilter), .. } if calls.is_empty() => {}
                 Content::Replied { reply, calls, .. } => {
                     messages.push(Batch { reply, calls: self.calls_in(calls).collect() }.message()?);
                 }

@@ -11,6 +11,7 @@ mod fold_holds;
 mod frame;
 mod history;
 mod hold;
+mod refusals;
 mod run;
 mod thread;
 

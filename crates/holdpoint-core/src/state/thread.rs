@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::custody::Custody;
+use super::refusals::Refusals;
 use crate::{
     Author, Batch, Call, CallId, CallState, Content, DraftPiece, EntryKey, Frame, FramePath, Grant, Header,
     Hold, HoldId, Position, Reply, Run, RunId, ThreadId, Timestamp,
@@ -52,6 +53,7 @@ pub struct Thread {
     pub(super) draft: Option<DraftPiece>,
     /// The entries that a client has taken out of the root's history.
     pub(super) removed: BTreeSet<EntryKey>,
+    pub(super) refusals: Refusals,
 }
 
 impl Thread {

@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::AddAssign;
 
 use holdpoint_core::{
-    Arguments, Author, CallId, Decision, Event, FramePath, HoldId, Message, ModelRequest, Proposal, Record,
-    Task, Timestamp,
+    Arguments, Author, CallId, Decision, Event, FailureKind, FramePath, HoldId, Message, ModelRequest,
+    Proposal, Record, Task, Timestamp,
 };
 
 use crate::casts::{DEADLINE, FINANCE, FORBIDDEN, FREE, REPEATABLE, WEIGHTY};
@@ -122,6 +122,9 @@ impl Checker {
                 require(4, is_due, format_args!("{hold} expired before its time"))?;
             }
             Event::TurnCancelled { .. } => self.cancel_within(&FramePath::ROOT),
+            Event::ModelFailed { failure, .. } if failure.kind == FailureKind::SafetyStop => {
+                self.cancel_within(&FramePath::ROOT);
+            }
             Event::FrameEnded { frame, .. } => self.cancel_within(frame),
             Event::CallSettled { call, .. } => {
                 let was_settled = std::mem::replace(&mut self.call(*call).is_settled, true);

@@ -10,7 +10,8 @@ use crate::world::Random;
 
 pub(crate) fn reply(request: &ModelRequest, random: &mut Random) -> Result<ModelOutput, ModelFailure> {
     if random.random_ratio(1, 20) {
-        return Err(ModelFailure { kind: FailureKind::Unavailable, message: "down".into() });
+        let kind = if random.random_ratio(1, 6) { FailureKind::SafetyStop } else { FailureKind::Unavailable };
+        return Err(ModelFailure::new(kind, "no"));
     }
     let mut output =
         ModelOutput { text: format!("text {}", random.random::<u16>()), ..ModelOutput::default() };

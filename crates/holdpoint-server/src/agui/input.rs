@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use holdpoint_core::{Part, Position, Schema, ToolSpec};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::attachments::{self, placeholder};
 use crate::ApiError;
 use crate::extract::{read, read_object, read_type};
 
@@ -34,6 +35,8 @@ pub(super) struct Message {
     pub(super) id: String,
     pub(super) role: Role,
     pub(super) parts: Vec<Part>,
+    /// The types of the parts that no model can be shown.
+    skipped: Vec<String>,
     /// For a tool's message, the call that it answers.
     pub(super) call: Option<String>,
     pub(super) error: Option<String>,
@@ -101,24 +104,6 @@ struct MessageFields {
     error: Option<String>,
 }
 
-/// It is sent back in snapshots, where a field that is null or unknown would upset the client.
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Source<'a> {
-    r#type: SourceKind,
-    value: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    mime_type: Option<&'a str>,
-}
-
-#[derive(Clone, Copy, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum SourceKind {
-    Data,
-    Url,
-    File,
-}
-
 impl Input {
     pub(super) fn read(body: &Value) -> Result<Self, ApiError> {
         let Fields { thread_id, run_id, resume, tools, context } = read(body, "")?;
@@ -148,6 +133,12 @@ impl Input {
             tools: tools.collect(),
             context: context.into_iter().flatten().map(|entry| (entry.description, entry.value)).collect(),
         })
+    }
+
+    /// The parts of its new messages that no model can be shown: each one's message and type.
+    pub(super) fn skipped_parts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let new = self.messages.iter().filter(|message| message.seen.is_none());
+        new.flat_map(|message| message.skipped.iter().map(|kind| (message.id.as_str(), kind.as_str())))
     }
 
     /// A plain answer to a card needs no list of tools, so it is taken even while their server is down.
@@ -189,42 +180,26 @@ fn read_message(message: &Value, at: &dyn Display) -> Result<Message, ApiError> 
         }
     };
     let seen = message["metadata"]["holdpoint"]["seen"].as_u64();
-    Ok(Message { id, role, parts, call: tool_call_id, error, seen })
+    if matches!(role, Role::System | Role::Assistant) && !parts.iter().all(Part::is_text) {
+        return Err(ApiError::invalid(
+            format_args!("{at}.content"),
+            "a message of this role takes only text",
+        ));
+    }
+    let given = message["content"].as_array().into_iter().flatten().map(|part| &part["type"]);
+    let skipped = given
+        .zip(&parts)
+        .filter(|(kind, part)| *kind != "text" && matches!(part, Part::Text(_) | Part::Other { .. }));
+    let skipped = skipped.filter_map(|(kind, _)| kind.as_str().map(String::from)).collect();
+    Ok(Message { id, role, parts, skipped, call: tool_call_id, error, seen })
 }
 
 fn read_part(part: &Value, at: &dyn Display) -> Result<Part, ApiError> {
     match read_type(part, at)? {
         Some("text") => Ok(Part::Text(read(&part["text"], format_args!("{at}.text"))?)),
-        Some(kind @ ("image" | "audio" | "video" | "document")) => read_media(kind, part, at),
+        Some(kind @ ("image" | "audio" | "video" | "document")) => attachments::read(kind, part, at),
         // A client would refuse a snapshot that had it, so only its mention is kept.
         Some(_) => Ok(Part::Text(placeholder("an attachment"))),
         None => Err(ApiError::missing(format_args!("{at}.type"))),
     }
-}
-
-/// What a model cannot use is kept for the transcript, and the model is told that it is there.
-fn read_media(kind: &str, part: &Value, at: &dyn Display) -> Result<Part, ApiError> {
-    let source: Source<'_> = read_object(&part["source"], format_args!("{at}.source"))?;
-    Ok(match (kind, source.r#type, source.mime_type) {
-        (_, SourceKind::Data, None) => return Err(ApiError::missing(format_args!("{at}.source.mimeType"))),
-        ("image", SourceKind::Data, Some(mime)) => {
-            Part::Image(format!("data:{mime};base64,{}", source.value))
-        }
-        ("image", SourceKind::Url, _) if is_image_url(source.value) => Part::Image(source.value.into()),
-        _ => {
-            let mut data = json!({ "type": kind, "source": source });
-            if part["metadata"].is_object() {
-                data["metadata"] = part["metadata"].clone();
-            }
-            Part::Other { placeholder: placeholder(kind), data }
-        }
-    })
-}
-
-fn placeholder(what: &str) -> String {
-    format!("[{what}, which cannot be shown here]")
-}
-
-fn is_image_url(url: &str) -> bool {
-    ["data:", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
 }

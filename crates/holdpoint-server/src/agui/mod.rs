@@ -3,6 +3,7 @@
 //! A run's input is compared with the log (`input`, `reconcile`), and the thread is then followed until
 //! it rests (`stream`). Every run ends by restating the truth (`transcript`, `interrupts`).
 
+mod attachments;
 mod events;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -129,17 +130,19 @@ async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Res
         Err(Setback::Barred(error)) => return Err(error),
         // No card has been used up, and a snapshot would take away what the client has to send again.
         Err(Setback::Failed(error)) if input.resume.is_empty() => {
-            return Ok(stream::only_error(&error.message, error.code.unwrap_or("unavailable")));
+            return Ok(stream::only_error(&error.message, error.code.as_deref().unwrap_or("unavailable")));
         }
         Err(Setback::Failed(error) | Setback::Refused(error)) => (watch(&app, &input).await?, Some(error)),
         Err(Setback::Unanswered) => (watch(&app, &input).await?, None),
     };
     let mut stream = Stream::new(follower, &input, interaction, app.author());
     if let Some(error) = error {
-        stream.report(&error.message, error.code.unwrap_or("invalid_answer"));
+        stream.report(&error.message, error.code.as_deref().unwrap_or("invalid_answer"));
     }
     if passes_over_hold {
         stream.refuse_message();
+    } else {
+        input.skipped_parts().for_each(|(message, kind)| stream.skip_part(message, kind));
     }
     Ok(stream.respond())
 }

@@ -186,15 +186,5 @@ fn content(prompt: &Prompt) -> Value {
     if let [Part::Text(text)] = &prompt.parts[..] {
         return text.as_str().into();
     }
-    let parts = prompt.parts.iter().map(|part| match part {
-        Part::Image(url) => match url.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
-            Some((mime, value)) => {
-                json!({ "type": "image", "source": { "type": "data", "value": value, "mimeType": mime } })
-            }
-            None => json!({ "type": "image", "source": { "type": "url", "value": url } }),
-        },
-        Part::Other { data, .. } if data.get("source").is_some() => data.clone(),
-        _ => json!({ "type": "text", "text": part.as_text() }),
-    });
-    parts.collect()
+    prompt.parts.iter().map(super::attachments::show).collect()
 }

@@ -20,7 +20,12 @@ pub(super) enum Choice<'a> {
 
 pub(super) enum Selector<'a> {
     Function(String),
-    Server { label: &'a str, tool: Option<&'a str> },
+    /// A hosted tool, by its type.
+    Hosted(&'a str),
+    Server {
+        label: &'a str,
+        tool: Option<&'a str>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -40,10 +45,12 @@ impl<'a> Choice<'a> {
                 .ok_or_else(|| ApiError::invalid("tool_choice", problem));
         }
         if choice["type"] != "allowed_tools" {
-            let selector = Selector::read(choice, &"tool_choice")?;
-            return selector.map(Self::Forced).ok_or_else(|| {
-                ApiError::unsupported("tool_choice", format_args!("tools of type {}", choice["type"]))
-            });
+            return match Selector::read(choice, &"tool_choice")? {
+                Selector::Hosted(kind) => {
+                    Err(ApiError::unsupported("tool_choice", format_args!("forcing a tool of type {kind:?}")))
+                }
+                selector => Ok(Self::Forced(selector)),
+            };
         }
         let mode = read_mode(&choice["mode"]).ok_or_else(|| {
             ApiError::invalid("tool_choice.mode", r#"expected "auto", "none" or "required""#)
@@ -52,14 +59,18 @@ impl<'a> Choice<'a> {
             return Err(ApiError::missing("tool_choice.tools"));
         }
         let selectors = read_list(&choice["tools"], "tool_choice.tools")?.iter().enumerate();
-        let selectors = selectors.filter_map(|(index, tool)| {
-            Selector::read(tool, &format_args!("tool_choice.tools[{index}]")).transpose()
-        });
+        let selectors =
+            selectors.map(|(index, tool)| Selector::read(tool, &format_args!("tool_choice.tools[{index}]")));
         Ok(Self::Allowed(mode, selectors.collect::<Result<_, _>>()?))
     }
 
     pub(super) fn is_free(&self) -> bool {
         matches!(self, Self::Mode(ToolChoice::Auto))
+    }
+
+    pub(super) fn allows_hosted(&self, kind: &str) -> bool {
+        let Self::Allowed(_, selectors) = self else { return true };
+        selectors.iter().any(|selector| matches!(selector, Selector::Hosted(allowed) if *allowed == kind))
     }
 
     /// What the response shows of the choice that was `given`.
@@ -82,7 +93,8 @@ impl<'a> Choice<'a> {
             Self::Forced(selector) => std::slice::from_ref(selector),
             Self::Allowed(_, selectors) => selectors,
         };
-        if !selectors.iter().all(|selector| tools.iter().any(|tool| selector.picks(tool))) {
+        let mut own = selectors.iter().filter(|selector| !matches!(selector, Selector::Hosted(_)));
+        if !own.all(|selector| tools.iter().any(|tool| selector.picks(tool))) {
             return invalid("it names no tool of this request");
         }
         settings.tool_choice = match self {
@@ -103,7 +115,10 @@ impl<'a> Choice<'a> {
                 }
             }
         };
-        if settings.tool_choice == ToolChoice::Required && tools.is_empty() {
+        if settings.tool_choice == ToolChoice::Required
+            && tools.is_empty()
+            && settings.hosted_tools.is_empty()
+        {
             return invalid("there are no tools to choose from");
         }
         Ok(())
@@ -120,16 +135,13 @@ fn read_mode(mode: &Value) -> Option<ToolChoice> {
 }
 
 impl<'a> Selector<'a> {
-    /// Gives `None` for a type of tool that Holdpoint lacks.
-    fn read(value: &'a Value, at: &dyn Display) -> Result<Option<Self>, ApiError> {
+    fn read(value: &'a Value, at: &dyn Display) -> Result<Self, ApiError> {
         let SelectorFields { r#type, server_label, namespace, name } = read_object(value, at)?;
         let missing = |key| ApiError::missing(format_args!("{at}.{key}"));
         Ok(match r#type {
-            "function" => Some(Self::Function(ids::qualify(namespace, name.ok_or_else(|| missing("name"))?))),
-            "mcp" => {
-                Some(Self::Server { label: server_label.ok_or_else(|| missing("server_label"))?, tool: name })
-            }
-            _ => None,
+            "function" => Self::Function(ids::qualify(namespace, name.ok_or_else(|| missing("name"))?)),
+            "mcp" => Self::Server { label: server_label.ok_or_else(|| missing("server_label"))?, tool: name },
+            kind => Self::Hosted(kind),
         })
     }
 

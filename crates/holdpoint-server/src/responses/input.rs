@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::carried::Carried;
+use super::hosted;
 use super::ids::{self, Mention};
 use crate::ApiError;
 use crate::extract::{read, read_type};
@@ -135,7 +136,12 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
     Ok(match read_type(item, at)?.unwrap_or(if is_bare_id { "item_reference" } else { "message" }) {
         "message" => {
             let MessageFields { role, id } = read(item, at)?;
-            Item::Message { role, id, parts: parts("content")? }
+            let parts = parts("content")?;
+            if let Some(index) = parts.iter().position(|part| role != Role::User && !part.is_text()) {
+                let feature = "images and binary files in a message that is not the user's";
+                return Err(ApiError::unsupported(format_args!("{at}.content[{index}]"), feature));
+            }
+            Item::Message { role, id, parts }
         }
         "function_call" => {
             let CallFields { name, arguments } = read(item, at)?;
@@ -164,6 +170,7 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
             .as_str()
             .and_then(Carried::decode)
             .map_or(Item::Skipped, Item::Reasoning),
+        kind if hosted::is_item_type(kind) => Item::Skipped,
         other => {
             return Err(ApiError::unsupported(
                 format_args!("{at}.type"),
@@ -174,7 +181,7 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
 }
 
 fn is_skipped(id: &str) -> bool {
-    id.starts_with(ids::TOOL_LIST) || id.starts_with(ids::REASONING)
+    id.starts_with(ids::TOOL_LIST) || id.starts_with(ids::REASONING) || hosted::is_item_id(id)
 }
 
 fn read_text<'a>(object: &'a Value, key: &str, at: &dyn Display) -> Result<&'a str, ApiError> {

@@ -69,6 +69,9 @@ pub(super) enum Item {
         approve: bool,
         reason: Option<String>,
     },
+    /// A call that the provider ran, as the provider reported it.
+    #[serde(untagged)]
+    HostedCall(Value),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -91,7 +94,7 @@ impl Status {
 #[serde(tag = "type", rename = "output_text")]
 pub(super) struct OutputText {
     pub(super) text: String,
-    annotations: [(); 0],
+    pub(super) annotations: Vec<Value>,
     logprobs: [(); 0],
 }
 
@@ -138,6 +141,7 @@ impl Item {
             | Self::McpListTools { id, .. }
             | Self::McpApprovalRequest { id, .. }
             | Self::McpCall(McpCall { id, .. }) => id,
+            Self::HostedCall(item) => item["id"].as_str().unwrap_or_default(),
         }
     }
 

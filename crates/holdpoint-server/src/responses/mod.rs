@@ -10,6 +10,7 @@ mod create;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod history;
+mod hosted;
 mod ids;
 mod input;
 mod items;

@@ -106,6 +106,21 @@ impl Output {
         );
     }
 
+    /// Adds the sources that a reply's text cites, while it is still open.
+    pub(super) fn annotate(&mut self, id: ReplyId, annotations: &[Value]) {
+        let Some(index) = self.replies.iter().find(|reply| reply.id == id).and_then(|reply| reply.message)
+        else {
+            return;
+        };
+        if let Item::Message { content, .. } = &mut self.items[index] {
+            content[0].annotations = annotations.into();
+        }
+        for (number, annotation) in annotations.iter().enumerate() {
+            let event = json!({ "content_index": 0, "annotation_index": number, "annotation": annotation });
+            self.emit(index, "output_text.annotation.added", |_| event);
+        }
+    }
+
     pub(super) fn close_reply(&mut self, id: ReplyId, ending: Status) {
         let Some(reply) = self.replies.extract_if(.., |reply| reply.id == id).next() else { return };
         reply.reasoning.into_iter().for_each(|index| self.close_reasoning(index, ending));

@@ -133,6 +133,9 @@ impl<'a> Request<'a> {
         if let Some(instructions) = self.fields.instructions {
             blueprint.instruct(instructions);
         }
+        for tool in self.tools.hosted.iter().filter(|tool| self.choice.allows_hosted(tool.kind())) {
+            tool.add_to(&mut blueprint, runtime)?;
+        }
         match blueprint.lead_agent() {
             Some((agent, tools)) => {
                 self.tools.add_to(tools, runtime, allowance).await?;

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::hosted::HostedTool;
 use super::ogx::ProviderData;
 use super::{ids, weight};
 use crate::ApiError;
@@ -28,6 +29,7 @@ const MAX_NAME_BYTES: usize = 2 << 10;
 pub(super) struct Tools {
     functions: Vec<Arc<ToolSpec>>,
     servers: Vec<Server>,
+    pub(super) hosted: Vec<HostedTool>,
     names: HashSet<(&'static str, String)>,
     /// The definitions less their secrets, for the response to show.
     pub(super) echo: Vec<Value>,
@@ -92,8 +94,7 @@ impl Tools {
                         r#"tools of type "custom""#,
                     ));
                 }
-                // OpenAI's hosted tools. Some clients always offer one, and work without it.
-                Some(_) => {}
+                Some(kind) => all.hosted.push(HostedTool::read(kind, tool, &at)?),
                 None => return Err(ApiError::missing(format_args!("{at}.type"))),
             }
         }

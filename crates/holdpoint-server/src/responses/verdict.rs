@@ -62,9 +62,11 @@ impl Verdict {
 
 fn model_error(failure: &ModelFailure) -> ApiError {
     let (status, code) = match failure.kind {
-        FailureKind::Rejected => (StatusCode::BAD_REQUEST, "invalid_prompt"),
+        FailureKind::Rejected | FailureKind::Filtered | FailureKind::SafetyStop => {
+            (StatusCode::BAD_REQUEST, "invalid_prompt")
+        }
         FailureKind::RateLimited => (StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded"),
         FailureKind::Unavailable => (StatusCode::BAD_GATEWAY, "server_error"),
     };
-    ApiError::new(status, &failure.message).code(code)
+    ApiError::new(status, &failure.message).code(failure.code.clone().unwrap_or_else(|| code.into()))
 }

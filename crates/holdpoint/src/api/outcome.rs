@@ -60,7 +60,8 @@ pub enum Outcome {
         /// The thread.
         thread: ThreadId,
     },
-    /// The workflow cannot go on, as when a node fails. The thread takes a new message.
+    /// The turn cannot go on, as when a workflow's node fails or the provider's safety system stops it.
+    /// The thread takes a new message.
     #[non_exhaustive]
     Failed {
         /// The thread.
@@ -125,7 +126,12 @@ impl Outcome {
         state.check_is_here()?;
         let (thread, root) = (ThreadId(state.id()), state.root());
         if let Some(failure) = state.failure().filter(|_| state.open_holds().next().is_none()) {
-            return Ok(Self::ModelFailed { thread, reason: failure.message.clone() });
+            let reason = failure.message.clone();
+            return Ok(if root.is_in_turn() {
+                Self::ModelFailed { thread, reason }
+            } else {
+                Self::Failed { thread, reason }
+            });
         }
         let Some(ending) = root.ending() else {
             let holds = runtime.view_open_holds(state).await?;

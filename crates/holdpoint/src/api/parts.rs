@@ -54,6 +54,10 @@ impl Provider {
         idle_timeout(timeout: Duration) => duration;
         /// Further attempts after a failure that may pass. The default is 2.
         max_retries(count: u32);
+        /// The tools that requests may ask it to run itself: `web_search`, `file_search`, `code_interpreter`.
+        hosted_tools(names: impl IntoIterator<Item = impl Into<String>>) => texts;
+        /// What its models are told about and not shown: `images`, `files`.
+        mention_only(kinds: impl IntoIterator<Item = impl Into<String>>) => texts;
     }
 
     fn speaking(api: &str, base_url: String) -> Self {

@@ -122,7 +122,7 @@ impl IntoFuture for Run {
 }
 
 fn retry_if_failed(thread: &Thread, by: &Author) -> Command {
-    if thread.is_at_rest() && thread.failure().is_some() {
+    if thread.is_at_rest() && thread.root().is_in_turn() && thread.failure().is_some() {
         Command::Submit(Arc::new(Submission::new(by.clone())))
     } else {
         Command::Wake

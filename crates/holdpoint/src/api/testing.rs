@@ -110,7 +110,7 @@ impl Reply {
 
     /// Fails as a provider does once its retries are used up.
     pub fn failure(message: impl Into<String>) -> Self {
-        Self(Err(ModelFailure { kind: FailureKind::Unavailable, message: message.into() }))
+        Self(Err(ModelFailure::new(FailureKind::Unavailable, message)))
     }
 }
 

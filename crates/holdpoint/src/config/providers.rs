@@ -9,7 +9,7 @@ use url::Url;
 use super::diagnostic::{ConfigError, Diagnostic, suggest};
 use super::reader::Table;
 use super::{Environment, values};
-use crate::model::{Api, Preset, ProviderSettings};
+use crate::model::{Api, Attachment, HostedTool, Preset, ProviderSettings};
 
 pub(super) type Providers = BTreeMap<String, ProviderSettings>;
 
@@ -66,6 +66,8 @@ pub(super) fn provider(
         "timeout",
         "idle_timeout",
         "max_retries",
+        "hosted_tools",
+        "mention_only",
     ])?;
     // A name alone does not send a provider's key elsewhere, unless the provider has no address of its own.
     let by_name =
@@ -102,17 +104,33 @@ pub(super) fn provider(
         },
         (key, _) => key,
     };
+    let hosted_tools = choices(table, "hosted_tools", &HostedTool::NAMES)?;
+    if let Some(entry) =
+        table.get("hosted_tools").filter(|_| !hosted_tools.is_empty() && api != Api::Responses)
+    {
+        return Err(entry.key_error(
+            "only the Responses API has hosted tools",
+            r#"set `api = "responses"`, or remove the key"#,
+        ));
+    }
     let defaults = ProviderSettings::new(url);
     let duration = |key| table.optional(key, |entry| entry.parse(values::duration));
     Ok(ProviderSettings {
         api,
         preset,
         api_key,
+        hosted_tools,
+        mention_only: choices(table, "mention_only", &Attachment::NAMES)?,
         timeout: duration("timeout")?.unwrap_or(defaults.timeout),
         idle_timeout: duration("idle_timeout")?.unwrap_or(defaults.idle_timeout),
         max_retries: table.optional("max_retries", |entry| entry.count(0))?.unwrap_or(defaults.max_retries),
         ..defaults
     })
+}
+
+fn choices<T: Copy>(table: &Table<'_>, key: &str, names: &[(&str, T)]) -> Result<Vec<T>, ConfigError> {
+    let list = table.optional(key, |list| list.elements(&format!("{key} = [{:?}]", names[0].0)))?;
+    list.iter().flatten().map(|entry| entry.choice(names)).collect()
 }
 
 fn preset(name: &str) -> Result<&'static Preset, Diagnostic> {

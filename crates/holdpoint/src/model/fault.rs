@@ -19,6 +19,36 @@ const MAX_MESSAGE_CHARS: usize = 600;
 /// Anything shorter is no secret, and hiding it would garble every message.
 const MIN_SECRET_LEN: usize = 4;
 
+/// The codes of OpenAI and Azure that no retry gets past, and that a client is given as they are.
+const CODES: [(FailureKind, &[&str]); 3] = [
+    (FailureKind::SafetyStop, &["misalignment_policy_violation", "bio_policy", "cyber_policy"]),
+    (
+        FailureKind::Filtered,
+        &["content_filter", "content_policy_violation", "image_content_policy_violation"],
+    ),
+    (
+        FailureKind::Rejected,
+        &[
+            "context_length_exceeded",
+            "data_residency_mismatch",
+            "empty_image_file",
+            "failed_to_download_image",
+            "image_file_not_found",
+            "image_file_too_large",
+            "image_parse_error",
+            "image_too_large",
+            "image_too_small",
+            "invalid_base64_image",
+            "invalid_image",
+            "invalid_image_format",
+            "invalid_image_mode",
+            "invalid_image_url",
+            "invalid_prompt",
+            "unsupported_image_media_type",
+        ],
+    ),
+];
+
 /// A failed attempt. Its message may quote the provider, so it leaves only through a [`Redactor`].
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -28,6 +58,8 @@ pub(super) struct Fault {
     pub(super) message: String,
     /// The least wait before another attempt, or `None` if one would fail in the same way.
     pub(super) retry_after: Option<Duration>,
+    /// The provider's code, if it is one that clients know.
+    pub(super) code: Option<&'static str>,
 }
 
 impl Fault {
@@ -36,7 +68,7 @@ impl Fault {
     }
 
     pub(super) fn lasting(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Unavailable, message: message.into(), retry_after: None }
+        Self { kind: FailureKind::Unavailable, message: message.into(), retry_after: None, code: None }
     }
 
     pub(super) fn too_large(what: &str, limit: usize) -> Self {
@@ -65,11 +97,10 @@ impl Fault {
     }
 
     pub(super) fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
-        let words = match serde_json::from_slice(body) {
-            Ok(error) => explanation(&error),
-            Err(_) => String::from_utf8_lossy(body).trim().to_owned(),
-        };
-        let mut fault = Self::of_status(status, &format!("answered {status}"), &words);
+        let error =
+            serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).trim().into());
+        let mut fault =
+            Self::of_status(status, &format!("answered {status}"), &explanation(&error)).by_code(&error);
         if headers.get("x-should-retry").is_some_and(|value| value == "false") {
             fault.retry_after = None;
         }
@@ -85,7 +116,20 @@ impl Fault {
             [&error["code"], &error["type"]].into_iter().find_map(|name| status_named(name.as_str()?));
         let status = code.or(named).and_then(|code| StatusCode::from_u16(code).ok());
         let status = status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY);
-        Self::of_status(status, "reported an error", &explanation(error))
+        Self::of_status(status, "reported an error", &explanation(error)).by_code(error)
+    }
+
+    /// A code that says that the request itself is refused outranks the status that it came with.
+    fn by_code(self, error: &Value) -> Self {
+        let error = error.get("error").filter(|inner| inner.is_object()).unwrap_or(error);
+        let is_given = |code: &&str| error["code"] == *code || error["type"] == *code;
+        let known =
+            CODES.iter().find_map(|(kind, codes)| Some((*kind, codes.iter().copied().find(is_given)?)));
+        match known {
+            Some((kind, code)) => Self { kind, code: Some(code), retry_after: None, ..self },
+            None if is_given(&"insufficient_quota") => Self::lasting(self.message),
+            None => self,
+        }
     }
 
     fn of_status(status: StatusCode, what: &str, words: &str) -> Self {
@@ -112,9 +156,9 @@ impl Fault {
 /// The status that one of Anthropic's or OpenAI's errors would have had outside a stream.
 fn status_named(name: &str) -> Option<u16> {
     match name {
-        "invalid_request_error" | "invalid_prompt" | "context_length_exceeded" => Some(400),
+        "invalid_request_error" => Some(400),
         "authentication_error" => Some(401),
-        "billing_error" | "insufficient_quota" => Some(402),
+        "billing_error" => Some(402),
         "permission_error" => Some(403),
         "not_found_error" => Some(404),
         "rate_limit_error" | "rate_limit_exceeded" => Some(429),

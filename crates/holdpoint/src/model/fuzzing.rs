@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use holdpoint_core::{Pinned, Toolbox};
 use parking_lot::Mutex;
 
 use super::provider::Dialect;
@@ -34,7 +35,8 @@ pub async fn read_model_reply(response: impl Fn() -> reqwest::Response) {
 
 async fn check<D: Dialect>(response: reqwest::Response) {
     let draft = Written::default();
-    if let Ok(output) = Body::new(response, Duration::MAX).decode::<D::Decoder>(&draft).await {
+    let decoder = D::decoder(&Pinned::new(Toolbox::default()));
+    if let Ok(output) = Body::new(response, Duration::MAX).decode(decoder, &draft).await {
         assert_eq!((output.text, output.reasoning), draft.0.into_inner());
     }
 }

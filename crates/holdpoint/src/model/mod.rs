@@ -1,10 +1,13 @@
 //! Model providers.
 
 mod anthropic;
+mod attachments;
 mod chat;
 mod fault;
+mod finish_reason;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod hosted;
 mod outgoing;
 mod presets;
 mod provider;
@@ -27,6 +30,8 @@ use url::Url;
 
 use crate::outbound::client_for;
 
+pub(crate) use self::attachments::Attachment;
+pub(crate) use self::hosted::HostedTool;
 pub(crate) use self::presets::Preset;
 use self::provider::Provider;
 
@@ -39,6 +44,11 @@ pub(crate) trait Model: Send + Sync {
     /// The names of the models on offer, in bounded time. Empty if they cannot be had.
     async fn models(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The tools that it may be asked to run itself.
+    fn hosted_tools(&self) -> &[HostedTool] {
+        &[]
     }
 }
 
@@ -73,6 +83,9 @@ pub(crate) struct ProviderSettings {
     /// The longest that one attempt may take in all.
     pub(crate) timeout: Duration,
     pub(crate) max_retries: u32,
+    pub(crate) hosted_tools: Vec<HostedTool>,
+    /// What its models are told about, and not shown.
+    pub(crate) mention_only: Vec<Attachment>,
 }
 
 impl ProviderSettings {
@@ -86,6 +99,8 @@ impl ProviderSettings {
             idle_timeout: Duration::from_secs(300),
             timeout: Duration::from_secs(1800),
             max_retries: 2,
+            hosted_tools: Vec::new(),
+            mention_only: Vec::new(),
         }
     }
 }

@@ -5,14 +5,14 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::ptr;
 
 use holdpoint_core::{
-    Arguments, DataUrl, Exchange, Message, ModelRequest, OutputFormat, Part, Reply, ToolOutput,
+    Arguments, Exchange, Host, Message, ModelRequest, OutputFormat, Part, Reply, ToolCall, ToolOutput,
 };
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::{Value, json};
 
+use super::attachments::{Media, Piece};
 use super::quirks::{Quirk, Quirks};
 use super::tool_lists::ToolList;
 
@@ -20,6 +20,9 @@ use super::tool_lists::ToolList;
 const MAX_ID_LEN: usize = 40;
 const MISTRAL_ID_LEN: usize = 9;
 const MAX_NAME_LEN: usize = 64;
+
+/// Stands in a result for an attachment that is sent after it.
+const FOLLOWS: &str = "[an attachment, which follows]";
 
 /// A request on its way to one provider.
 pub(super) struct Outgoing<'a> {
@@ -55,20 +58,6 @@ pub(super) struct Called<'a> {
     /// Never empty.
     pub(super) result: Vec<Piece<'a>>,
     pub(super) is_error: bool,
-}
-
-pub(super) enum Piece<'a> {
-    Text(Cow<'a, str>),
-    Image(&'a str),
-    File { name: &'a str, url: &'a str },
-}
-
-/// What a dialect has a place for.
-#[derive(Clone, Copy)]
-pub(super) struct Media {
-    /// Whether it takes the file of this name and URL.
-    pub(super) takes_file: fn(&str, &str) -> bool,
-    pub(super) in_results: bool,
 }
 
 impl<'a> Outgoing<'a> {
@@ -114,46 +103,71 @@ impl<'a> Outgoing<'a> {
     /// The history after its leading system messages.
     pub(super) fn turns(&self, media: Media) -> Vec<Turn<'a>> {
         let history = self.request.history.iter().zip(self.quirks_by_message());
-        let latest = self.request.history.iter().rfind(|message| matches!(message, Message::User(_)));
-        let mut ids = CallIds::default();
-        let turns = history.skip_while(|(message, _)| matches!(message, Message::System(_)));
-        let turns = turns.filter_map(|(message, quirks)| match message {
-            Message::System(prompt) if quirks.has(Quirk::NoLateSystem) => {
-                Some(Turn::User(vec![Piece::Text(as_user_text(&text_of(&prompt.parts)).into())]))
+        let (mut turns, mut ids) = (Vec::new(), CallIds::default());
+        for (message, quirks) in history.skip_while(|(message, _)| matches!(message, Message::System(_))) {
+            match message {
+                Message::System(prompt) if quirks.has(Quirk::NoLateSystem) => {
+                    turns.push(Turn::User(vec![Piece::Text(as_user_text(&text_of(&prompt.parts)).into())]));
+                }
+                Message::System(prompt) => turns.push(Turn::System(text_of(&prompt.parts))),
+                Message::User(prompt) => turns.push(Turn::User(media.pieces(&prompt.parts, quirks))),
+                // Several providers refuse a message with neither text nor calls.
+                Message::Assistant { reply, exchanges } if reply.text.is_empty() && exchanges.is_empty() => {}
+                Message::Assistant { reply, exchanges } => {
+                    let (said, attachments) = self.said(reply, exchanges, &mut ids, media, quirks);
+                    turns.push(Turn::Assistant(said));
+                    turns.extend((!attachments.is_empty()).then_some(Turn::User(attachments)));
+                }
             }
-            Message::System(prompt) => Some(Turn::System(text_of(&prompt.parts))),
-            Message::User(prompt)
-                if quirks.has(Quirk::NoEarlierImages)
-                    && !latest.is_some_and(|latest| ptr::eq(latest, message)) =>
-            {
-                Some(Turn::User(vec![Piece::Text(text_of(&prompt.parts))]))
+        }
+        turns
+    }
+
+    /// The name of a client's file that this provider cannot be sent, and that no model has answered yet.
+    pub(super) fn unsendable_file(&self, media: Media) -> Option<&'a str> {
+        for (message, quirks) in self.request.history.iter().zip(self.quirks_by_message()).rev() {
+            let unsendable = |parts| media.unsendable(parts, quirks);
+            let file = match message {
+                Message::System(_) => None,
+                Message::User(prompt) => unsendable(&prompt.parts),
+                Message::Assistant { exchanges, .. } => {
+                    let mut clients = exchanges.iter().filter(|exchange| self.is_clients(&exchange.call));
+                    clients.find_map(|exchange| unsendable(&exchange.result.parts))
+                }
+            };
+            if file.is_some() || reply_of_a_model(message).is_some() {
+                return file;
             }
-            Message::User(prompt) => Some(Turn::User(pieces(&prompt.parts, media, quirks))),
-            // Several providers refuse a message with neither text nor calls.
-            Message::Assistant { reply, exchanges } if reply.text.is_empty() && exchanges.is_empty() => None,
-            Message::Assistant { reply, exchanges } => {
-                Some(Turn::Assistant(self.said(reply, exchanges, &mut ids, media, quirks)))
-            }
-        });
-        turns.collect()
+        }
+        None
     }
 
     /// Messages that were refused once go on being sent in the form that was accepted. That spares a
     /// refusal each turn, and keeps valid the signatures that have been made over that form since.
     fn quirks_by_message(&self) -> Vec<Quirks> {
+        let amended = |native: Option<&Value>| {
+            let names = native.and_then(|native| native["amended"].as_array()).into_iter().flatten();
+            Quirks::default().with(names.filter_map(|name| Quirk::deserialize(name).ok()))
+        };
         let mut quirks = self.quirks;
+        // Only the next reply tells whether a message was accepted whole.
+        let mut next = self.quirks;
         let backwards = self.request.history.iter().rev().map(|message| {
-            let own = quirks;
-            if let Message::Assistant { reply, .. } = message
-                && let Some(amended) = self.own_native(reply).and_then(|native| native["amended"].as_array())
-            {
-                quirks = quirks.with(amended.iter().filter_map(|name| Quirk::deserialize(name).ok()));
+            let is_bare = next.has(Quirk::MentionRejected) && self.request.was_rejected(message);
+            let own = if is_bare { quirks.with([Quirk::MentionImages, Quirk::MentionFiles]) } else { quirks };
+            if let Some(reply) = reply_of_a_model(message) {
+                next = amended(reply.native.as_ref());
+                quirks = quirks.and(amended(self.own_native(reply)));
             }
             own
         });
         let mut all: Vec<_> = backwards.collect();
         all.reverse();
         all
+    }
+
+    fn is_clients(&self, call: &ToolCall) -> bool {
+        self.request.toolbox.get(&call.name).is_some_and(|tool| tool.host == Host::Client)
     }
 
     fn own_native(&self, reply: &'a Reply) -> Option<&'a Value> {
@@ -168,23 +182,34 @@ impl<'a> Outgoing<'a> {
         ids: &mut CallIds<'a>,
         media: Media,
         quirks: Quirks,
-    ) -> Said<'a> {
+    ) -> (Said<'a>, Vec<Piece<'a>>) {
         let (own, is_waived) = (self.own_native(reply), quirks.has(Quirk::Waived));
         let replayed = own.filter(|_| !is_waived && !quirks.has(Quirk::NoThinking));
-        let calls = exchanges.iter().map(|Exchange { call, result }| Called {
-            id: ids.assign(&call.provider_id, own.is_some(), quirks),
-            name: legal_name(&call.name),
-            arguments: &call.arguments,
-            state: replayed.and(call.native.as_ref()),
-            result: result_pieces(result, media, quirks),
-            is_error: result.is_error,
+        let mut attachments = Vec::new();
+        let calls = exchanges.iter().map(|Exchange { call, result }| {
+            let is_clients =
+                result.parts.iter().any(|part| !matches!(part, Part::Text(_))) && self.is_clients(call);
+            let [pieces, following] = result_pieces(result, is_clients, media, quirks);
+            attachments.extend(following);
+            Called {
+                id: ids.assign(&call.provider_id, own.is_some(), quirks),
+                name: legal_name(&call.name),
+                arguments: &call.arguments,
+                state: replayed.and(call.native.as_ref()),
+                result: pieces,
+                is_error: result.is_error,
+            }
         });
-        Said {
-            reply,
-            state: replayed.and_then(|native| native.get("state")),
-            is_waived,
-            calls: calls.collect(),
-        }
+        let state = replayed.and_then(|native| native.get("state"));
+        (Said { reply, state, is_waived, calls: calls.collect() }, attachments)
+    }
+}
+
+/// Gives `None` also for a reply that a client brought along.
+fn reply_of_a_model(message: &Message) -> Option<&Reply> {
+    match message {
+        Message::Assistant { reply, .. } if reply.provider.is_some() => Some(reply),
+        _ => None,
     }
 }
 
@@ -228,32 +253,29 @@ fn legal_name(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// Text alone comes as one piece, since every server takes a string.
-fn pieces(parts: &[Part], media: Media, quirks: Quirks) -> Vec<Piece<'_>> {
-    let pieces = parts.iter().map(|part| match part {
-        Part::Image(url) => Piece::Image(url),
-        Part::File { url, .. } if is_picture(url) => Piece::Image(url),
-        Part::File { name, url } if !quirks.has(Quirk::NoFiles) && (media.takes_file)(name, url) => {
-            Piece::File { name, url }
-        }
-        part => Piece::Text(part.as_text()),
-    });
-    let mut merged = Vec::with_capacity(1);
-    for piece in pieces {
-        match (merged.last_mut(), piece) {
-            (Some(Piece::Text(text)), Piece::Text(more)) => text.to_mut().extend(["\n", &more]),
-            (_, piece) => merged.push(piece),
-        }
-    }
-    if merged.is_empty() { vec![Piece::Text("".into())] } else { merged }
-}
-
-fn result_pieces(result: &ToolOutput, media: Media, quirks: Quirks) -> Vec<Piece<'_>> {
-    match &result.parts[..] {
+/// A result, and the attachments that must follow it in a user's message because it has no place for them.
+///
+/// Only a client's attachments follow. Nobody could take back a server's, if the model turned out not to see.
+fn result_pieces(result: &ToolOutput, is_clients: bool, media: Media, quirks: Quirks) -> [Vec<Piece<'_>>; 2] {
+    let own = match &result.parts[..] {
         [] => vec![Piece::Text(result.to_text().into())],
-        parts if media.in_results && !quirks.has(Quirk::TextResults) => pieces(parts, media, quirks),
+        parts if media.in_results && !quirks.has(Quirk::TextResults) => media.pieces(parts, quirks),
+        parts if is_clients => {
+            let (mut texts, mut attachments) = (Vec::new(), Vec::new());
+            for piece in media.pieces(parts, quirks) {
+                match piece {
+                    Piece::Text(text) => texts.push(text),
+                    attachment => {
+                        texts.push(FOLLOWS.into());
+                        attachments.push(attachment);
+                    }
+                }
+            }
+            return [vec![Piece::Text(texts.join("\n").into())], attachments];
+        }
         parts => vec![Piece::Text(text_of(parts))],
-    }
+    };
+    [own, Vec::new()]
 }
 
 fn text_of(parts: &[Part]) -> Cow<'_, str> {
@@ -266,23 +288,6 @@ fn text_of(parts: &[Part]) -> Cow<'_, str> {
 /// A system message, for a place where only the user may speak.
 pub(super) fn as_user_text(text: &str) -> String {
     format!("<system>\n{text}\n</system>")
-}
-
-fn is_picture(url: &str) -> bool {
-    let types = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-    DataUrl::parse(url).is_some_and(|data| types.contains(&data.media_type))
-}
-
-/// The base64 of a PDF that is carried in a URL, whether it is labelled as one or only begins as one.
-pub(super) fn inline_pdf(url: &str) -> Option<&str> {
-    let data = DataUrl::parse(url).filter(|data| data.is_base64)?;
-    (data.media_type == "application/pdf" || data.payload.starts_with("JVBERi0")).then_some(data.payload)
-}
-
-/// A file's URL for OpenAI, which goes by the label.
-pub(super) fn labelled(url: &str) -> Cow<'_, str> {
-    const PDF: &str = "data:application/pdf;base64,";
-    inline_pdf(url).filter(|_| !url.starts_with(PDF)).map_or(url.into(), |data| [PDF, data].concat().into())
 }
 
 /// A message's content in OpenAI's dialects.

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 
 use async_trait::async_trait;
-use holdpoint_core::{ModelFailure, ModelOutput, ModelRequest};
+use holdpoint_core::{FailureKind, ModelFailure, ModelOutput, ModelRequest, Pinned, Toolbox};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
@@ -14,12 +14,13 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
+use super::attachments::Media;
 use super::outgoing::Outgoing;
 use super::presets::KeyHeader;
 use super::quirks::{self, Quirk, Quirks, Scope};
 use super::tool_lists::{Definition, ToolLists};
 use super::transport::{Decoder, Query, Transport};
-use super::{Draft, Model, ProviderSettings};
+use super::{Draft, HostedTool, Model, ProviderSettings};
 
 /// Clients choose the names of models, so what is kept for each needs a bound.
 const REMEMBERED_MODELS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
@@ -31,11 +32,14 @@ pub(super) trait Dialect: Send + Sync + 'static {
     /// Marks the replies that it made, so it must never change.
     const NAME: &str;
     const ENDPOINT: &str;
+    const MEDIA: Media;
     const LISTING: &str = "models";
     const KEY_HEADER: KeyHeader = KeyHeader::Bearer;
     const HEADERS: &[(&str, &str)] = &[];
 
     fn tool(definition: Definition<'_>) -> Value;
+
+    fn decoder(toolbox: &Pinned<Toolbox>) -> Self::Decoder;
 
     fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a;
 }
@@ -43,7 +47,9 @@ pub(super) trait Dialect: Send + Sync + 'static {
 pub(super) struct Provider<D> {
     transport: Transport,
     tool_lists: ToolLists,
-    preset_quirks: &'static [Quirk],
+    hosted_tools: Vec<HostedTool>,
+    /// The quirks that the configuration gives it.
+    configured: Quirks,
     /// The quirks of each model that has refused a request.
     learned: Mutex<LruCache<String, Quirks>>,
     dialect: PhantomData<D>,
@@ -52,8 +58,11 @@ pub(super) struct Provider<D> {
 impl<D: Dialect> Provider<D> {
     pub(super) fn new(name: &str, settings: ProviderSettings, client: reqwest::Client) -> Self {
         let headers = headers::<D>(&settings);
+        let of_preset = settings.preset.into_iter().flat_map(|preset| preset.quirks.iter().copied());
+        let mentions = settings.mention_only.iter().map(|attachment| attachment.mention());
         Self {
-            preset_quirks: settings.preset.map_or(&[], |preset| preset.quirks),
+            hosted_tools: settings.hosted_tools.clone(),
+            configured: Quirks::default().with(of_preset.chain(mentions)),
             transport: Transport::new(name, settings, client, headers),
             tool_lists: ToolLists::new(D::tool),
             learned: Mutex::new(LruCache::new(REMEMBERED_MODELS)),
@@ -63,7 +72,7 @@ impl<D: Dialect> Provider<D> {
 
     fn quirks_of(&self, model: &str) -> Quirks {
         let learned = self.learned.lock().get(model).copied();
-        learned.unwrap_or_else(|| Quirks::of_model(model).with(self.preset_quirks.iter().copied()))
+        learned.unwrap_or_else(|| Quirks::of_model(model).and(self.configured))
     }
 }
 
@@ -96,6 +105,7 @@ impl<D: Dialect> Model for Provider<D> {
             quirks: self.quirks_of(model),
         };
         let mut query = Asking { provider: self, outgoing, amendments: Vec::new() };
+        query.check()?;
         let mut output = self.transport.ask(&mut query, draft).await?;
 
         // Only now is it known that the amendments helped.
@@ -117,12 +127,45 @@ impl<D: Dialect> Model for Provider<D> {
         let models = listing.get("data").unwrap_or(&listing).as_array().into_iter().flatten();
         models.filter_map(|model| model["id"].as_str()).map(str::to_owned).collect()
     }
+
+    fn hosted_tools(&self) -> &[HostedTool] {
+        &self.hosted_tools
+    }
 }
 
 struct Asking<'a, D> {
     provider: &'a Provider<D>,
     outgoing: Outgoing<'a>,
     amendments: Vec<(Quirk, Scope)>,
+}
+
+impl<D: Dialect> Asking<'_, D> {
+    /// Refuses a request that could only be sent without something that the client gave or asked for.
+    fn check(&mut self) -> Result<(), ModelFailure> {
+        let Outgoing { request, provider, .. } = self.outgoing;
+        // The turn may have begun under another configuration, or in another store.
+        for tool in &request.agent.settings.hosted_tools {
+            HostedTool::admit(
+                tool["type"].as_str().unwrap_or_default(),
+                &self.provider.hosted_tools,
+                provider,
+            )
+            .map_err(|problem| ModelFailure::new(FailureKind::Rejected, problem))?;
+        }
+        if self.outgoing.unsendable_file(D::MEDIA).is_none() {
+            return Ok(());
+        }
+        self.outgoing.quirks = self.outgoing.quirks.with([Quirk::MentionRejected]);
+        self.amendments.push((Quirk::MentionRejected, Scope::History));
+        let Some(name) = self.outgoing.unsendable_file(D::MEDIA) else { return Ok(()) };
+        let problem = format!(
+            "the provider `{provider}` cannot take the file \"{name:.200}\"; send its content as UTF-8 text, or use another provider"
+        );
+        Err(ModelFailure {
+            code: Some("unsupported_file".into()),
+            ..ModelFailure::new(FailureKind::Rejected, problem)
+        })
+    }
 }
 
 impl<D: Dialect> Query for Asking<'_, D> {
@@ -141,6 +184,10 @@ impl<D: Dialect> Query for Asking<'_, D> {
         let mut json = Vec::with_capacity(1024 + tools.map_or(0, |tools| tools.get().len()));
         serde_json::to_writer(&mut json, &D::body(&self.outgoing)).expect("a request has only string keys");
         json
+    }
+
+    fn decoder(&self) -> D::Decoder {
+        D::decoder(&self.outgoing.request.toolbox)
     }
 
     fn amend(&mut self, objection: &str) -> bool {

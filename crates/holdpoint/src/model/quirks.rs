@@ -30,12 +30,17 @@ pub(super) enum Quirk {
     ThinkingBudget,
     NoEncryptedReasoning,
     NoReasoningSummary,
-    /// A file that is not text is only mentioned.
+    /// It takes no file but a text file. Some such servers would ignore one without a word.
     NoFiles,
     /// A tool's result is text alone.
     TextResults,
-    /// Only the latest user message keeps its images, so that a bad one does not end the thread.
-    NoEarlierImages,
+    /// The model is only told that an image is there.
+    #[serde(alias = "no_earlier_images")]
+    MentionImages,
+    /// The same for a file that is not text.
+    MentionFiles,
+    /// Both, for the messages of a request whose rejection the client was told of before it sent more.
+    MentionRejected,
     /// Reasoning and signatures are left out.
     NoThinking,
     /// As `NoThinking`, with a mark on each call that tells Gemini not to look for a signature.
@@ -51,9 +56,9 @@ pub(super) enum Scope {
     History,
 }
 
-const IMAGE_WORDS: &[&str] = &["image", "multimodal"];
-
 /// Each quirk with the words that point to it. The more telling words come first.
+///
+/// Words mislead, so none of these may leave out anything that a client sent.
 const SIGNS: &[(Quirk, Scope, &[&str])] = &[
     (Quirk::MistralHistory, Scope::Model, &["length of 9", "length 9", "after role 'tool'"]),
     (Quirk::NoLateSystem, Scope::Model, &["system message", "role 'system'", "roles must alternate"]),
@@ -77,13 +82,7 @@ const SIGNS: &[(Quirk, Scope, &[&str])] = &[
         &["signature", "thinking", "reasoning", "encrypted", "not persisted"],
     ),
     (Quirk::TextResults, Scope::Model, &["output of tool call should be"]),
-    (Quirk::TextResults, Scope::History, IMAGE_WORDS),
-    (Quirk::NoEarlierImages, Scope::History, IMAGE_WORDS),
-    (
-        Quirk::NoFiles,
-        Scope::History,
-        &["file", "pdf", "document", "content[].type", "invalid message format"],
-    ),
+    (Quirk::TextResults, Scope::History, &["image", "multimodal"]),
 ];
 
 /// The quirks that a provider's objection points to, the likeliest first.
@@ -94,6 +93,8 @@ pub(super) fn suspects(objection: &str) -> impl Iterator<Item = (Quirk, Scope)> 
     named
         .map(|&(quirk, scope, _)| (quirk, scope))
         .chain(is_wrong_path.then_some((Quirk::UnderV1, Scope::Model)))
+        // It comes last, so a reply that follows it shows that those attachments were the cause.
+        .chain([(Quirk::MentionRejected, Scope::History)])
 }
 
 /// A set of quirks.
@@ -110,6 +111,10 @@ impl Quirks {
 
     pub(super) fn has(self, quirk: Quirk) -> bool {
         self.0 & (1 << quirk as u32) != 0
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 
     pub(super) fn with(self, quirks: impl IntoIterator<Item = Quirk>) -> Self {

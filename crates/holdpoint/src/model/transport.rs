@@ -44,17 +44,22 @@ pub(super) trait Query: Send {
     /// The JSON to send.
     fn body(&self) -> Vec<u8>;
 
+    fn decoder(&self) -> Self::Decoder;
+
     /// Changes the request to meet a provider's objection, if it can. No change is made twice.
     fn amend(&mut self, objection: &str) -> bool;
 }
 
 /// Puts one attempt's reply together.
-pub(super) trait Decoder: Default + Send {
+pub(super) trait Decoder: Send {
     /// Takes the data of one event, and says whether it was the last.
     fn event(&mut self, data: &str, draft: &dyn Draft) -> Result<bool, Fault>;
 
     /// Takes the answer of a server that does not stream.
     fn document(&mut self, json: &[u8], draft: &dyn Draft) -> Result<(), Fault>;
+
+    /// Whether the provider's filter has stopped the reply.
+    fn is_filtered(&self) -> bool;
 
     /// The reply, if it is whole.
     fn finish(self) -> Result<ModelOutput, Fault>;
@@ -135,7 +140,13 @@ impl Transport {
                     tracing::warn!("{summary}; trying again in {} ms", wait.as_millis());
                     sleep(wait).await;
                 }
-                _ => return Err(ModelFailure { kind: fault.kind, message }),
+                _ => {
+                    return Err(ModelFailure {
+                        kind: fault.kind,
+                        message,
+                        code: fault.code.map(String::from),
+                    });
+                }
             }
         }
     }
@@ -153,7 +164,8 @@ impl Transport {
             .request(Method::POST, query.url())
             .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
             .body(query.body());
-        let exchange = async { self.send(request).await?.decode::<Q::Decoder>(draft).await };
+        let decoder = query.decoder();
+        let exchange = async { self.send(request).await?.decode(decoder, draft).await };
         within(self.settings.timeout, "did not finish within", exchange).await
     }
 
@@ -207,20 +219,27 @@ impl Body {
     }
 
     /// Goes by the first byte, since servers mislabel streams and documents alike.
-    pub(super) async fn decode<D: Decoder>(mut self, draft: &dyn Draft) -> Result<ModelOutput, Fault> {
-        let mut decoder = D::default();
+    pub(super) async fn decode(
+        mut self,
+        mut decoder: impl Decoder,
+        draft: &dyn Draft,
+    ) -> Result<ModelOutput, Fault> {
         let first = loop {
             let piece = self.next(BODY).await?.ok_or_else(|| Fault::transient("sent an empty body"))?;
             if !piece.trim_ascii_start().is_empty() {
                 break piece;
             }
         };
-        match first.trim_ascii_start() {
+        let read = match first.trim_ascii_start() {
             [b'{' | b'[', ..] => {
-                decoder.document(&self.read_to_end(first.into(), MAX_REPLY_BYTES).await?, draft)?
+                decoder.document(&self.read_to_end(first.into(), MAX_REPLY_BYTES).await?, draft)
             }
             [b'<', ..] => return Err(Fault::lasting("sent a web page, so check its `base_url`")),
-            _ => self.read_events(first, &mut decoder, draft).await?,
+            _ => self.read_events(first, &mut decoder, draft).await,
+        };
+        // A retry would ask again for what the filter has refused.
+        if !decoder.is_filtered() {
+            read?;
         }
         let output = decoder.finish()?;
         // Each is parsed, and they are all kept together.

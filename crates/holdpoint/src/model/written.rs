@@ -1,11 +1,12 @@
 //! A reply while it arrives, in any dialect.
 
-use holdpoint_core::{ModelOutput, RawCall};
-use serde::de::DeserializeOwned;
+use holdpoint_core::{CutOff, ModelOutput, RawCall};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::Draft;
 use super::fault::Fault;
+use super::finish_reason::FinishReason;
 
 /// The most bytes of text, reasoning, calls and signatures in one reply.
 const MAX_REPLY: usize = 16 << 20;
@@ -15,12 +16,18 @@ const MAX_CALLS: usize = 1024;
 /// The most blocks or items in one reply, calls included.
 const MAX_BLOCKS: usize = 4096;
 
+/// What a call without arguments has, and what many servers begin every call with.
+pub(super) const NO_ARGUMENTS: &str = "{}";
+
 /// Keeps a reply and its draft in step, and within bounds.
 #[derive(Default)]
 pub(super) struct Written {
     pub(super) output: ModelOutput,
     /// Text and reasoning count by themselves. A decoder adds whatever else it keeps.
     pub(super) size: usize,
+    /// Whether the model itself declined, in a part of that type.
+    pub(super) has_refusal: bool,
+    unknown_reason: Option<String>,
 }
 
 impl Written {
@@ -40,14 +47,61 @@ impl Written {
         }
     }
 
-    pub(super) fn finish(self, mut calls: Vec<RawCall>, native: Option<Value>) -> Result<ModelOutput, Fault> {
+    /// Takes a reason for the reply's end. A later one does not take back a cut-off.
+    pub(super) fn stop(&mut self, reason: &str) -> Result<(), Fault> {
+        match FinishReason::read(reason) {
+            _ if reason.is_empty() || self.is_filtered() => {}
+            FinishReason::Finished => self.unknown_reason = None,
+            FinishReason::CutOff(cut_off) => self.output.cut_off = Some(cut_off),
+            FinishReason::Failed => return Err(Fault::gave_up(reason)),
+            FinishReason::Unknown => self.unknown_reason = Some(reason.into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_filtered(&self) -> bool {
+        self.output.cut_off == Some(CutOff::ContentFilter)
+    }
+
+    pub(super) fn finish(
+        mut self,
+        mut calls: Vec<RawCall>,
+        native: Option<Value>,
+    ) -> Result<ModelOutput, Fault> {
         check_calls(calls.len())?;
-        if self.output.cut_off.is_some() {
-            // Cut off before its arguments began, a call would pass for one that has none.
-            calls.pop_if(|call| call.arguments.trim().is_empty());
+        if self.has_refusal && !calls.is_empty() {
+            self.output.cut_off = Some(CutOff::ContentFilter);
+        }
+        match (self.output.cut_off, self.unknown_reason) {
+            (Some(_), _) => calls.truncate(count_before_cut(&calls)),
+            (None, Some(reason)) if !calls.is_empty() => return Err(Fault::gave_up(&reason)),
+            (None, _) => {
+                let lacks_arguments =
+                    |call: &RawCall| !call.name.is_empty() && !has_arguments(&call.arguments);
+                if calls.iter().any(|call| call.name.is_empty()) && calls.iter().any(lacks_arguments) {
+                    return Err(Fault::unreadable("it has arguments outside a call"));
+                }
+            }
         }
         Ok(ModelOutput { calls, native, ..self.output })
     }
+}
+
+/// How many calls of a reply that was cut off cannot pass for what they are not.
+///
+/// A call whose arguments had not begun looks like one that has none, and some servers close the JSON of
+/// the last call wherever it was cut. Where they do not, the model is told that it is malformed.
+fn count_before_cut(calls: &[RawCall]) -> usize {
+    let whole = calls.len() - usize::from(calls.last().is_some_and(|last| is_json(&last.arguments)));
+    calls[..whole].iter().take_while(|call| has_arguments(&call.arguments)).count()
+}
+
+pub(super) fn has_arguments(text: &str) -> bool {
+    !matches!(text.trim(), "" | NO_ARGUMENTS)
+}
+
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 pub(super) fn check_size(size: usize) -> Result<(), Fault> {

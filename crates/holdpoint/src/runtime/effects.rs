@@ -77,7 +77,7 @@ pub(super) fn ask_model(
     let timer = ModelTimer::start(&runtime.telemetry, thread, frame, id, &request.agent);
     let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());
     Started::Task(Box::pin(async move {
-        let failure = |message| Err(ModelFailure { kind: FailureKind::Unavailable, message });
+        let failure = |message: String| Err(ModelFailure::new(FailureKind::Unavailable, message));
         let result = match model {
             Some(model) => {
                 let reply = AssertUnwindSafe(model.reply(&request, &draft)).catch_unwind().await;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use holdpoint_core::{
-    CallId, CallState, Definitions, Digest, Event, FramePath, Position, Record, Refusal, ReplyId, RunId,
-    RunStart, Setup, Thread, ThreadId, Timestamp,
+    CallId, CallState, Definitions, Digest, Event, FailureKind, FramePath, Position, Record, Refusal,
+    ReplyId, RunId, RunStart, Setup, Thread, ThreadId, Timestamp,
 };
 
 use super::feed::{Published, Subscription};
@@ -207,6 +207,9 @@ impl Follower {
         let (frame, id, reply) = match event {
             Event::ModelReplied { frame, reply, .. } => (Some(frame), reply.id.parse().ok(), Some(reply)),
             Event::Drafted(piece) => (None, Some(piece.reply), None),
+            Event::ModelFailed { failure, .. } if failure.kind == FailureKind::SafetyStop => {
+                (None, None, None)
+            }
             Event::ModelFailed { frame, .. } | Event::FrameEnded { frame, .. } => (Some(frame), None, None),
             Event::TurnCancelled { .. } => (None, None, None),
             _ => return None,

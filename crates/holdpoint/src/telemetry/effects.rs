@@ -71,7 +71,8 @@ impl ModelTimer {
     pub(crate) fn finish(mut self, reply: ReplyId, result: &Result<ModelOutput, ModelFailure>) {
         self.timer.outcome = match result.as_ref().map_err(|failure| failure.kind) {
             Ok(_) => OK,
-            Err(FailureKind::Rejected) => "rejected",
+            Err(FailureKind::Rejected | FailureKind::Filtered) => "rejected",
+            Err(FailureKind::SafetyStop) => "safety_stop",
             Err(FailureKind::RateLimited) => "rate_limited",
             Err(FailureKind::Unavailable) => "unavailable",
         };

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Call, Ending, Event, FrameKind, FramePath, Hold, Position, Record, Task, Thread, ThreadId, Timestamp,
+    Call, Ending, Event, FailureKind, FrameKind, FramePath, Hold, Position, Record, Task, Thread, ThreadId,
+    Timestamp,
 };
 
 use super::Telemetry;
@@ -49,6 +50,9 @@ fn ending_in(event: &Event) -> Option<(FramePath, Option<Ending>)> {
     match event {
         Event::FrameEnded { frame, ending, .. } => Some((frame.clone(), Some(*ending))),
         Event::TurnCancelled { .. } => Some((FramePath::ROOT, Some(Ending::Cancelled))),
+        Event::ModelFailed { failure, .. } if failure.kind == FailureKind::SafetyStop => {
+            Some((FramePath::ROOT, Some(Ending::Failed)))
+        }
         Event::TurnStarted { .. } => Some((FramePath::ROOT, None)),
         _ => None,
     }

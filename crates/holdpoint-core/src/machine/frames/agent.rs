@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Stage;
-use crate::{Agent, Call, Content, Ending, Event, Limit, Outcome, Output, Reply, Schema, lenient};
+use crate::{Agent, Call, Content, CutOff, Ending, Event, Limit, Outcome, Output, Reply, Schema, lenient};
 
 /// How often a model is told that its answer does not fit its schema.
 const MAX_CORRECTIONS: usize = 2;
@@ -33,6 +33,11 @@ pub(super) fn step(stage: &mut Stage<'_>, agent: &Agent) -> Option<Event> {
                 format!("{} stopped without an answer, at its limit of {replies} replies.", agent.name),
             )
         }
+        // What it had written would be refused wherever it was passed on.
+        Ending::CutOff(CutOff::ContentFilter) => stage.end(
+            ending,
+            format!("The provider's content filter stopped {} before it had answered.", agent.name),
+        ),
         _ => answer(stage, ending, reply, reply.text.as_str().into()),
     })
 }

@@ -48,7 +48,10 @@ pub(super) fn step(stage: &mut Stage<'_>, graph: &Graph) -> Option<Event> {
 
 /// Ends a node whose provider refuses its request, as it would again, if the graph has a way on without it.
 fn give_up(stage: &mut Stage<'_>, graph: &Graph, (path, child): Child<'_>) -> Option<Event> {
-    let FrameState::Failed(ModelFailure { kind: FailureKind::Rejected, message }) = &child.state else {
+    let FrameState::Failed(ModelFailure {
+        kind: FailureKind::Rejected | FailureKind::Filtered, message, ..
+    }) = &child.state
+    else {
         return None;
     };
     graph.nodes.get(child.name())?.on_error.as_ref()?;

@@ -4,14 +4,14 @@ use holdpoint::internal::Fault;
 use holdpoint_core::{CallId, CallState, Ending, FramePath, Output, Thread, Usage};
 use serde_json::{Value, json};
 
-use super::{MODEL_FAILED, Stream, WORKFLOW_FAILED};
+use super::{Stream, WORKFLOW_FAILED, failure_code};
 use crate::agui::events::Open;
 use crate::agui::interrupts;
 
 impl Stream {
     pub(super) async fn finish(&mut self) -> Result<(), Fault> {
         if let Some((message, code)) = self.failure.take() {
-            self.report(&message, code);
+            self.report(&message, &code);
         }
         let (thread, definitions) = self.follower.definitions(None).await?;
         let mut holds: Vec<_> = thread.open_holds().filter_map(|hold| thread.hold(hold.id)).collect();
@@ -64,7 +64,7 @@ fn standing(thread: &Thread) -> Value {
     let root = thread.root();
     match (root.ending(), thread.failure()) {
         (_, Some(failure)) => {
-            standing["failure"] = json!({ "code": MODEL_FAILED, "message": failure.message })
+            standing["failure"] = json!({ "code": failure_code(failure), "message": failure.message })
         }
         (Some(Ending::Failed), _) => {
             let message = root.output.as_deref().map(Output::text).unwrap_or_default();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use axum::response::Response;
 use futures_util::stream;
 use holdpoint::internal::{Fault, Follower, Interaction};
-use holdpoint_core::{Author, CallId, Usage};
+use holdpoint_core::{Author, CallId, FailureKind, ModelFailure, Usage};
 use serde_json::{Value, json};
 
 use super::events::Events;
@@ -19,7 +19,6 @@ use crate::sse;
 /// A chunk is sent once it has this size, though more may be ready.
 const CHUNK_BYTES: usize = 16 << 10;
 
-const MODEL_FAILED: &str = "model_failed";
 const WORKFLOW_FAILED: &str = "workflow_failed";
 
 pub(super) struct Stream {
@@ -39,7 +38,12 @@ pub(super) struct Stream {
     is_in_step: bool,
     was_cancelled: bool,
     /// A failure that this run has met.
-    failure: Option<(String, &'static str)>,
+    failure: Option<(String, String)>,
+}
+
+/// Pages offer to try again after `model_failed`, which a safety stop does not allow.
+fn failure_code(failure: &ModelFailure) -> &str {
+    failure.code.as_deref().filter(|_| failure.kind == FailureKind::SafetyStop).unwrap_or("model_failed")
 }
 
 impl Stream {
@@ -82,6 +86,14 @@ impl Stream {
         };
         let value = json!({ "message": format!("the message was not sent, because {cause}") });
         self.events.emit("CUSTOM", json!({ "name": "holdpoint.message_refused", "value": value }));
+    }
+
+    /// AG-UI forbids failing a run for a part that cannot be used, but the page must be able to say so.
+    pub(super) fn skip_part(&mut self, message_id: &str, kind: &str) {
+        let message =
+            format!("the model was not shown the message's {kind:.40} part, and was only told of it");
+        let value = json!({ "message": message, "messageId": message_id });
+        self.events.emit("CUSTOM", json!({ "name": "holdpoint.part_skipped", "value": value }));
     }
 
     pub(super) fn respond(self) -> Response {

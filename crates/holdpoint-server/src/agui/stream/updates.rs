@@ -1,10 +1,12 @@
 //! Turns a thread's updates into events.
 
 use holdpoint::internal::{Delta, Fault, Update};
-use holdpoint_core::{CallId, Duty, Ending, Event, FrameKind, FramePath, Outcome, Output, Proposal, Usage};
+use holdpoint_core::{
+    CallId, Duty, Ending, Event, FailureKind, FrameKind, FramePath, Outcome, Output, Proposal, Usage,
+};
 use serde_json::json;
 
-use super::{MODEL_FAILED, Stream, WORKFLOW_FAILED};
+use super::{Stream, WORKFLOW_FAILED, failure_code};
 use crate::agui::transcript;
 
 impl Stream {
@@ -59,7 +61,10 @@ impl Stream {
                 self.count(frame, *usage).await?;
             }
             Event::ModelFailed { failure, .. } => {
-                self.failure = Some((failure.message.clone(), MODEL_FAILED))
+                if failure.kind == FailureKind::SafetyStop {
+                    self.events.close(|_, _| true);
+                }
+                self.failure = Some((failure.message.clone(), failure_code(failure).into()));
             }
             Event::FrameResumed { .. } => self.failure = None,
             Event::CallSettled { call, outcome } => self.show_result(*call, outcome),
@@ -112,7 +117,7 @@ impl Stream {
             |_: &FramePath| if ending == Ending::Failed { json!(text) } else { json!({ "type": "success" }) };
         self.events.close_as(|frame, _| frame.is_within(path), outcome);
         if path.is_root() && ending == Ending::Failed {
-            self.failure = Some((text, WORKFLOW_FAILED));
+            self.failure = Some((text, WORKFLOW_FAILED.into()));
         }
         if is_manager {
             let (thread, definitions) = self.follower.definitions(None).await?;

@@ -168,9 +168,11 @@ impl Projection {
             }
             Event::ModelReplied { reply, cut_off, usage, .. } => {
                 self.usage += usage.unwrap_or_default();
-                if let Ok(reply) = reply.id.parse() {
-                    self.output.close_reply(reply, Status::of_reply(*cut_off));
+                if let Ok(id) = reply.id.parse() {
+                    self.output.annotate(id, &reply.annotations);
+                    self.output.close_reply(id, Status::of_reply(*cut_off));
                 }
+                reply.hosted_calls.iter().for_each(|call| self.output.add(Item::HostedCall(call.clone())));
             }
             Event::CallDispatched { call } => self.open_calls_through(*call),
             Event::CallSettled { call, outcome } => self.settle(*call, outcome),

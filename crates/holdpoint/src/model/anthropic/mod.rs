@@ -7,9 +7,11 @@ mod format;
 mod reply;
 mod request;
 
+use holdpoint_core::{Pinned, Toolbox};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::attachments::Media;
 use super::outgoing::{Outgoing, without_nulls};
 use super::presets::KeyHeader;
 use super::provider::Dialect;
@@ -22,6 +24,7 @@ impl Dialect for Anthropic {
 
     const NAME: &str = "anthropic";
     const ENDPOINT: &str = "messages";
+    const MEDIA: Media = request::MEDIA;
     const LISTING: &str = "models?limit=1000";
     const KEY_HEADER: KeyHeader = KeyHeader::Named("x-api-key");
     const HEADERS: &[(&str, &str)] = &[("anthropic-version", "2023-06-01")];
@@ -29,6 +32,10 @@ impl Dialect for Anthropic {
     /// `strict` is not passed on: this API refuses many schemas that OpenAI's strict mode takes.
     fn tool(Definition { name, description, parameters, .. }: Definition<'_>) -> Value {
         without_nulls(json!({"name": name, "description": description, "input_schema": parameters}))
+    }
+
+    fn decoder(_: &Pinned<Toolbox>) -> Self::Decoder {
+        reply::Assembly::default()
     }
 
     fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a {

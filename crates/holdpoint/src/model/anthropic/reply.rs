@@ -1,13 +1,17 @@
 //! Reads the events of a message into a reply.
 
-use holdpoint_core::{CutOff, ModelOutput, RawCall, Usage};
+use std::mem;
+
+use holdpoint_core::{ModelOutput, RawCall, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::Draft;
 use crate::model::fault::Fault;
 use crate::model::transport::Decoder;
-use crate::model::written::{Written, check_blocks, check_error, check_size, into_text, parse};
+use crate::model::written::{
+    Written, check_blocks, check_error, check_size, has_arguments, into_text, parse,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -48,6 +52,7 @@ enum Block {
     Call {
         call: RawCall,
         input: String,
+        is_closed: bool,
     },
     /// A kind that we did not ask for.
     Other,
@@ -76,6 +81,11 @@ impl Decoder for Assembly {
             "message_start" => self.message(event.message, draft)?,
             "content_block_start" => self.start(event.index, event.content_block, draft)?,
             "content_block_delta" => self.add(event.index, event.delta, draft)?,
+            "content_block_stop" => {
+                if let Some(Block::Call { is_closed, .. }) = find(&mut self.blocks, event.index) {
+                    *is_closed = true;
+                }
+            }
             "message_delta" => self.stop(event.delta.stop_reason.as_deref(), &event.usage)?,
             "message_stop" => {
                 self.has_stopped = true;
@@ -96,27 +106,30 @@ impl Decoder for Assembly {
         Ok(())
     }
 
+    fn is_filtered(&self) -> bool {
+        self.written.is_filtered()
+    }
+
     fn finish(self) -> Result<ModelOutput, Fault> {
-        Fault::unless_whole(self.has_begun, self.has_stopped)?;
+        Fault::unless_whole(self.has_begun, self.has_stopped || self.is_filtered())?;
         let mut blocks: Vec<_> = self.blocks.into_iter().map(|(_, block)| block).collect();
-        let is_cut_off = self.written.output.cut_off.is_some();
-        if is_cut_off {
+        let calls = blocks.iter_mut().filter_map(|block| match block {
+            Block::Call { call, input, .. } if call.arguments.trim().is_empty() => {
+                Some(RawCall { arguments: mem::take(input), ..mem::take(call) })
+            }
+            Block::Call { call, .. } => Some(mem::take(call)),
+            _ => None,
+        });
+        let mut output = self.written.finish(calls.collect(), None)?;
+        if output.cut_off.is_some() {
+            let mut kept_calls = 0..output.calls.len();
+            blocks.retain(|block| !matches!(block, Block::Call { .. }) || kept_calls.next().is_some());
             // Thinking that led to nothing may lack its signature, and may not end a message.
             while blocks.pop_if(|last| last.is_thinking()).is_some() {}
         }
-        let state =
+        output.native =
             blocks.iter().any(Block::is_thinking).then(|| blocks.iter().filter_map(Block::kept).collect());
-        let last = blocks.len().saturating_sub(1);
-        let calls = blocks.into_iter().enumerate().filter_map(|(position, block)| match block {
-            // Every call begins with `{}`, so in one that was cut off it says nothing.
-            Block::Call { call, input } if is_cut_off && position == last && input == "{}" => Some(call),
-            Block::Call { call, input } if call.arguments.is_empty() => {
-                Some(RawCall { arguments: input, ..call })
-            }
-            Block::Call { call, .. } => Some(call),
-            _ => None,
-        });
-        self.written.finish(calls.collect(), state)
+        Ok(output)
     }
 }
 
@@ -142,9 +155,14 @@ impl Assembly {
             Some("redacted_thinking") => Block::Redacted(take(&mut fields.data)),
             Some("tool_use") => {
                 let (provider_id, name) = (take(&mut fields.id), take(&mut fields.name));
+                let input = take(&mut fields.input);
+                if self.blocks.iter().any(|earlier| is_continued_by(earlier, index, &provider_id)) {
+                    return Err(Fault::unreadable("a call begins twice"));
+                }
                 Block::Call {
                     call: RawCall { provider_id, name, ..RawCall::default() },
-                    input: take(&mut fields.input),
+                    input,
+                    is_closed: false,
                 }
             }
             _ => Block::Other,
@@ -156,7 +174,7 @@ impl Assembly {
     }
 
     fn add(&mut self, index: Option<u64>, fields: Fields, draft: &dyn Draft) -> Result<(), Fault> {
-        let Some((_, block)) = self.blocks.iter_mut().rfind(|(at, _)| index.is_none() || *at == index) else {
+        let Some(block) = find(&mut self.blocks, index) else {
             return Err(Fault::unreadable("it adds to a block that has not begun"));
         };
         let written = &mut self.written;
@@ -166,7 +184,12 @@ impl Assembly {
                 text.push_str(&more);
                 written.text(&more, draft);
             }
-            (Block::Call { call, .. }, Fields { partial_json: Some(more), .. }) => {
+            (Block::Call { call, .. }, Fields { name: Value::String(name), .. })
+                if !name.is_empty() && name != call.name =>
+            {
+                return Err(Fault::unreadable("it changes the name of a call"));
+            }
+            (Block::Call { call, is_closed: false, .. }, Fields { partial_json: Some(more), .. }) => {
                 call.arguments.push_str(&more);
                 written.size += more.len();
             }
@@ -190,14 +213,9 @@ impl Assembly {
 
     fn stop(&mut self, reason: Option<&str>, counts: &Value) -> Result<(), Fault> {
         self.count(counts);
-        self.written.output.cut_off = match reason {
-            None | Some("") => return Ok(()),
-            Some("max_tokens" | "model_context_window_exceeded") => Some(CutOff::MaxOutputTokens),
-            Some("refusal") => Some(CutOff::ContentFilter),
-            Some(reason @ ("error" | "schema_enforcement_failed")) => return Err(Fault::gave_up(reason)),
-            Some(_) => None,
-        };
-        self.has_stopped = true;
+        let reason = reason.unwrap_or_default();
+        self.written.stop(reason)?;
+        self.has_stopped |= !reason.is_empty();
         Ok(())
     }
 
@@ -217,6 +235,21 @@ impl Assembly {
             reasoning: counts["output_tokens_details"]["thinking_tokens"].as_u64().or(so_far.reasoning),
         });
     }
+}
+
+/// The block of this index, or else the latest.
+fn find(blocks: &mut [(Option<u64>, Block)], index: Option<u64>) -> Option<&mut Block> {
+    blocks.iter_mut().rfind(|(at, _)| index.is_none() || *at == index).map(|(_, block)| block)
+}
+
+/// Whether a call that begins at `index` with this `id` may be only more of an earlier block.
+fn is_continued_by((at, block): &(Option<u64>, Block), index: Option<u64>, id: &str) -> bool {
+    let Block::Call { call, input, is_closed } = block else { return false };
+    let lacks_arguments = !has_arguments(input) && !has_arguments(&call.arguments);
+    let is_same_index = index.is_some() && *at == index;
+    let is_same_id = !id.is_empty() && call.provider_id == id;
+    (is_same_index && is_same_id)
+        || (lacks_arguments && index.is_some() && (is_same_id || (is_same_index && !is_closed)))
 }
 
 impl Block {

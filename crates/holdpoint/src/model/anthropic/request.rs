@@ -8,12 +8,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::format;
-use crate::model::outgoing::{
-    Called, Media, Outgoing, Piece, Said, Turn, as_user_text, inline_pdf, without_nulls,
-};
+use crate::model::attachments::{Media, Piece, inline_pdf};
+use crate::model::outgoing::{Called, Outgoing, Said, Turn, as_user_text, without_nulls};
 use crate::model::quirks::Quirk;
 
-const MEDIA: Media = Media { takes_file: is_pdf, in_results: true };
+pub(super) const MEDIA: Media = Media { takes_file: is_pdf, in_results: true };
 
 /// The API demands a limit. Every model that Anthropic serves allows this one.
 const DEFAULT_MAX_TOKENS: u32 = 16_000;

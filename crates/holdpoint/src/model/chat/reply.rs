@@ -2,7 +2,7 @@
 //!
 //! Any field may be missing or null, and a scalar may have any type.
 
-use holdpoint_core::{CutOff, ModelOutput, Usage, json_size};
+use holdpoint_core::{CutOff, ModelOutput, Pinned, Toolbox, Usage, json_size};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use super::calls::{Calls, Fragment};
 use super::thinking::{Collected, Place};
 use crate::model::Draft;
 use crate::model::fault::Fault;
+use crate::model::finish_reason::FinishReason;
 use crate::model::transport::Decoder;
 use crate::model::written::{Written, check_error, check_size, parse};
 
@@ -29,6 +30,8 @@ struct Choice {
     delta: Option<Delta>,
     message: Option<Delta>,
     finish_reason: Value,
+    /// OpenRouter's copy of what the provider behind it said.
+    native_finish_reason: Value,
     error: Value,
 }
 
@@ -67,7 +70,6 @@ enum Progress {
     Done,
 }
 
-#[derive(Default)]
 pub(in crate::model) struct Assembly {
     written: Written,
     calls: Calls,
@@ -91,14 +93,31 @@ impl Decoder for Assembly {
         Ok(())
     }
 
+    fn is_filtered(&self) -> bool {
+        self.written.is_filtered()
+    }
+
     fn finish(self) -> Result<ModelOutput, Fault> {
+        if self.is_filtered() {
+            return self.written.finish(Vec::new(), None);
+        }
         let has_ended = matches!(self.progress, Progress::Finished | Progress::Done);
         Fault::unless_whole(self.progress != Progress::NotBegun, has_ended)?;
-        self.written.finish(self.calls.finish(), self.thinking.into_native())
+        let calls = self.calls.finish(self.written.output.cut_off.is_some())?;
+        self.written.finish(calls, self.thinking.into_native())
     }
 }
 
 impl Assembly {
+    pub(super) fn new(toolbox: Pinned<Toolbox>) -> Self {
+        Self {
+            written: Written::default(),
+            calls: Calls::new(toolbox),
+            thinking: Collected::default(),
+            progress: Progress::default(),
+        }
+    }
+
     fn mark_done(&mut self) {
         if self.progress != Progress::NotBegun {
             self.progress = Progress::Done;
@@ -118,31 +137,29 @@ impl Assembly {
     }
 
     fn choice(&mut self, choice: Choice, draft: &dyn Draft) -> Result<(), Fault> {
+        let reason = choice.finish_reason.as_str().unwrap_or_default();
+        // A filter's verdict counts whatever else is wrong with the chunk that brings it.
+        for reason in [reason, choice.native_finish_reason.as_str().unwrap_or_default()] {
+            if matches!(FinishReason::read(reason), FinishReason::CutOff(CutOff::ContentFilter)) {
+                self.written.stop(reason)?;
+            }
+        }
         check_error(&choice.error)?;
         let size_before = self.written.size;
         match (choice.delta, choice.message) {
             (Some(delta), _) => self.delta(delta, draft)?,
-            // After deltas, a whole message only sums them up.
-            (None, Some(mut message)) if self.written.size == 0 => {
-                for (index, call) in message.tool_calls.iter_mut().flatten().enumerate() {
-                    call.index = index.into();
+            (None, Some(mut message)) => {
+                let calls = message.tool_calls.take().unwrap_or_default();
+                // After deltas, a whole message only sums them up.
+                if size_before == 0 {
+                    self.delta(message, draft)?;
                 }
-                self.delta(message, draft)?;
+                self.written.size += self.calls.add_whole(calls)?;
             }
-            (None, _) => {}
+            (None, None) => {}
         }
         check_size(self.written.size)?;
-        let reason = choice.finish_reason.as_str().unwrap_or_default();
-        match reason {
-            "length" | "model_length" | "max_tokens" => {
-                self.written.output.cut_off = Some(CutOff::MaxOutputTokens)
-            }
-            "content_filter" => self.written.output.cut_off = Some(CutOff::ContentFilter),
-            "error" | "abort" | "insufficient_system_resource" => {
-                return Err(Fault::gave_up(reason));
-            }
-            _ => {}
-        }
+        self.written.stop(reason)?;
         self.progress = match self.progress {
             Progress::Finished if self.written.size > size_before => Progress::Reopened,
             Progress::NotBegun | Progress::Open if reason.is_empty() => Progress::Open,
@@ -159,6 +176,7 @@ impl Assembly {
             (Some(text), _) => self.reasoning(Place::ReasoningContent, text, draft),
             (None, None) => {}
         }
+        self.written.has_refusal |= !text_of(&delta.refusal).is_empty();
         for part in parts(&delta.content).iter().chain([&delta.refusal]) {
             if let Some(thoughts) = part.get("thinking") {
                 for thought in parts(thoughts) {

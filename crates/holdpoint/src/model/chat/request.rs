@@ -9,12 +9,11 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::thinking::{Place, Replay};
-use crate::model::outgoing::{
-    self, Media, Outgoing, Piece, Said, Turn, as_json_text, inline_pdf, labelled, without_nulls,
-};
+use crate::model::attachments::{Media, Piece, inline_pdf, labelled};
+use crate::model::outgoing::{self, Outgoing, Said, Turn, as_json_text, without_nulls};
 use crate::model::quirks::{Quirk, Quirks};
 
-const MEDIA: Media = Media { takes_file: |_, url| inline_pdf(url).is_some(), in_results: false };
+pub(super) const MEDIA: Media = Media { takes_file: |_, url| inline_pdf(url).is_some(), in_results: false };
 
 /// What the assistant is made to say where a user may not speak straight after a tool.
 const BRIDGE: &str = "I have the results.";

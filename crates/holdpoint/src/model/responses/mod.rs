@@ -1,14 +1,17 @@
 //! OpenAI's Responses API, used without the provider's storage.
 //!
-//! A reply that has reasoning or phases keeps its items as its state, whole and in order. Of a call's
+//! A reply that has reasoning, phases or calls to hosted tools keeps its items as its state, whole and in order. Of a call's
 //! item only the type and the id are kept, and the rest is filled from the stored call.
 
+mod calls;
 mod reply;
 mod request;
 
+use holdpoint_core::{Pinned, Toolbox};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::attachments::Media;
 use super::outgoing::Outgoing;
 use super::provider::Dialect;
 use super::tool_lists::Definition;
@@ -20,12 +23,17 @@ impl Dialect for Responses {
 
     const NAME: &str = "responses";
     const ENDPOINT: &str = "responses";
+    const MEDIA: Media = request::MEDIA;
 
     /// Here a tool is strict unless it says otherwise, which would make every argument required.
     fn tool(definition: Definition<'_>) -> Value {
         let mut tool = json!(Definition { strict: definition.strict.or(Some(false)), ..definition });
         tool["type"] = "function".into();
         tool
+    }
+
+    fn decoder(_: &Pinned<Toolbox>) -> Self::Decoder {
+        reply::Assembly::default()
     }
 
     fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a {

@@ -1,24 +1,27 @@
 //! Reads the events of a response into a reply.
 //!
-//! Deltas only feed the draft. Calls and reasoning state come from finished items, since servers
+//! Calls and reasoning state come from finished items, since servers
 //! differ in how their deltas name an item, and early encrypted content may be incomplete.
 
-use holdpoint_core::{CutOff, ModelOutput, RawCall, Usage, json_size};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use std::cmp::Ordering;
 
-use crate::model::Draft;
+use holdpoint_core::{CutOff, ModelOutput, Usage, json_size};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::calls::{self, Item, Streamed, is_same_call, take_call, text};
 use crate::model::fault::Fault;
 use crate::model::transport::Decoder;
-use crate::model::written::{Written, check_blocks, check_error, check_size, into_text, parse};
-
-type Item = Map<String, Value>;
+use crate::model::written::{Written, check_blocks, check_error, check_size, has_arguments, parse};
+use crate::model::{Draft, HostedTool};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Event {
     r#type: String,
     delta: Value,
+    item_id: Value,
+    arguments: Value,
     item: Option<Item>,
     response: Option<Response>,
     error: Value,
@@ -40,7 +43,7 @@ pub(in crate::model) struct Assembly {
     items: Vec<Item>,
     /// Counted apart from the deltas, which the items repeat.
     size_of_items: usize,
-    calls_begun: usize,
+    streamed: Streamed,
     has_begun: bool,
     has_ended: bool,
 }
@@ -50,14 +53,14 @@ impl Decoder for Assembly {
         if data == "[DONE]" {
             return Ok(true);
         }
-        let Event { r#type, delta, item, response, error } = parse(data.as_bytes())?;
+        let Event { r#type, delta, item_id, arguments, item, response, error } = parse(data.as_bytes())?;
         check_error(&error)?;
         if r#type == "error" {
             return Err(Fault::of_error(&parse(data.as_bytes())?));
         }
         let Some(kind) = r#type.strip_prefix("response.") else { return Ok(false) };
         self.has_begun = true;
-        let delta = delta.as_str().unwrap_or_default();
+        let [delta, item_id] = [&delta, &item_id].map(|field| field.as_str().unwrap_or_default());
         match kind {
             "output_text.delta" | "refusal.delta" => self.written.text(delta, draft),
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
@@ -66,8 +69,21 @@ impl Decoder for Assembly {
             "reasoning_summary_part.added" if !self.written.output.reasoning.is_empty() => {
                 self.written.reasoning("\n\n", draft);
             }
-            "function_call_arguments.delta" => self.written.size += delta.len(),
-            "output_item.added" => self.calls_begun += usize::from(item.is_some_and(|item| is_call(&item))),
+            "function_call_arguments.delta" => {
+                self.streamed.arguments(item_id).push_str(delta);
+                self.written.size += delta.len();
+            }
+            "function_call_arguments.done" => {
+                let (streamed, whole) =
+                    (self.streamed.arguments(item_id), arguments.as_str().unwrap_or_default());
+                if streamed.is_empty() {
+                    streamed.push_str(whole);
+                    self.written.size += whole.len();
+                }
+            }
+            "output_item.added" => {
+                self.written.size += item.filter(is_call).map_or(0, |call| self.streamed.begin(&call));
+            }
             "output_item.done" => self.keep(item.unwrap_or_default())?,
             "completed" | "incomplete" | "failed" => {
                 let response = response.unwrap_or_default();
@@ -76,7 +92,7 @@ impl Decoder for Assembly {
             }
             _ => {}
         }
-        check_blocks(self.calls_begun)?;
+        check_blocks(self.streamed.count())?;
         check_size(self.written.size)?;
         Ok(self.has_ended)
     }
@@ -87,10 +103,26 @@ impl Decoder for Assembly {
         self.end(response.status.take().as_deref().unwrap_or("completed"), response, draft)
     }
 
+    fn is_filtered(&self) -> bool {
+        self.written.is_filtered()
+    }
+
     fn finish(mut self) -> Result<ModelOutput, Fault> {
-        let calls: Vec<_> = self.items.iter_mut().filter(|item| is_call(item)).map(take_call).collect();
-        let has_all_calls = calls.len() >= self.calls_begun || self.written.output.cut_off.is_some();
-        Fault::unless_whole(self.has_begun, self.has_ended && has_all_calls)?;
+        let is_cut_off = self.written.output.cut_off.is_some();
+        let is_unfinished = |item: &Item| is_call(item) && text(item, "status") == "incomplete";
+        let has_all_calls = !self.items.iter().any(is_unfinished)
+            && self.items.iter().filter(|item| is_call(item)).count() >= self.streamed.count();
+        Fault::unless_whole(self.has_begun, is_cut_off || (self.has_ended && has_all_calls))?;
+        let has_refusal = self.parts("message", "content").any(|part| part["type"] == "refusal");
+        self.written.has_refusal = has_refusal;
+        self.written.output.annotations = self.annotations();
+        let hosted = self.items.iter().filter(|item| is_hosted_call(item));
+        self.written.output.hosted_calls = hosted.map(|item| item.clone().into()).collect();
+
+        let mut calls: Vec<_> = self.items.iter_mut().filter(|item| is_call(item)).map(take_call).collect();
+        if !is_cut_off {
+            self.streamed.reconcile(&mut calls)?;
+        }
         let mut output = self.written.finish(calls, None)?;
         output.native = state(self.items, output.calls.len());
         Ok(output)
@@ -99,29 +131,32 @@ impl Decoder for Assembly {
 
 impl Assembly {
     fn keep(&mut self, item: Item) -> Result<(), Fault> {
-        // A call that is reported twice must not run twice.
         if item.get("id").is_some_and(Value::is_string) && self.items.contains(&item) {
             return Ok(());
         }
         self.size_of_items += item.iter().map(|(key, value)| key.len() + json_size(value)).sum::<usize>();
-        self.items.push(item);
+        // A call that is reported twice must not run twice.
+        match self.items.iter_mut().find(|kept| is_call(&item) && is_call(kept) && is_same_call(kept, &item))
+        {
+            Some(kept) => calls::merge(kept, item)?,
+            None => self.items.push(item),
+        }
         check_blocks(self.items.len())?;
         check_size(self.size_of_items)
     }
 
     fn end(&mut self, status: &str, response: Response, draft: &dyn Draft) -> Result<(), Fault> {
         check_error(&response.error)?;
-        self.written.output.cut_off = match (status, response.incomplete_details["reason"].as_str()) {
-            ("completed", _) => None,
-            ("incomplete", Some("content_filter")) => Some(CutOff::ContentFilter),
-            ("incomplete", _) => Some(CutOff::MaxOutputTokens),
-            (status, _) => return Err(Fault::gave_up(status)),
-        };
-        self.written.output.usage = usage(&response.usage);
-        if let Some(output) = response.output.filter(|output| output.len() > self.items.len()) {
-            (self.items, self.size_of_items) = (Vec::new(), 0);
-            output.into_iter().try_for_each(|item| self.keep(item))?;
+        match status {
+            "completed" => {}
+            "incomplete" => {
+                self.written.output.cut_off = Some(CutOff::MaxOutputTokens);
+                self.written.stop(response.incomplete_details["reason"].as_str().unwrap_or_default())?;
+            }
+            status => return Err(Fault::gave_up(status)),
         }
+        self.written.output.usage = usage(&response.usage);
+        self.complete(response.output.unwrap_or_default())?;
         // What came without deltas.
         if self.written.output.reasoning.is_empty() {
             let summary = self.texts("reasoning", "summary").join("\n\n");
@@ -134,13 +169,45 @@ impl Assembly {
         Ok(())
     }
 
+    /// Takes the final list of items, where it says more than those that came one by one.
+    fn complete(&mut self, output: Vec<Item>) -> Result<(), Fault> {
+        let lacks_arguments = |item: &Item| is_call(item) && !has_arguments(&calls::arguments(item));
+        let count_lacking = |items: &[Item]| items.iter().filter(|item| lacks_arguments(item)).count();
+        let says_more = match output.len().cmp(&self.items.len()) {
+            Ordering::Equal => count_lacking(&output) < count_lacking(&self.items),
+            order => order.is_gt(),
+        };
+        if !says_more {
+            return Ok(());
+        }
+        (self.items, self.size_of_items) = (Vec::new(), 0);
+        output.into_iter().try_for_each(|item| self.keep(item))
+    }
+
+    fn parts(&self, kind: &str, field: &str) -> impl Iterator<Item = &Value> {
+        let items = self.items.iter().filter(move |item| type_of(item) == kind);
+        items.filter_map(move |item| item.get(field)?.as_array()).flatten()
+    }
+
+    /// The citations of every message, placed in the text that all of them make together.
+    fn annotations(&self) -> Vec<Value> {
+        let (mut annotations, mut offset) = (Vec::new(), 0);
+        for part in self.parts("message", "content") {
+            for mut annotation in part["annotations"].as_array().into_iter().flatten().cloned() {
+                for key in ["index", "start_index", "end_index"] {
+                    if let Some(index) = annotation[key].as_u64() {
+                        annotation[key] = index.saturating_add(offset).into();
+                    }
+                }
+                annotations.push(annotation);
+            }
+            offset += text_of(part).unwrap_or_default().chars().count() as u64;
+        }
+        annotations
+    }
+
     fn texts(&self, kind: &str, field: &str) -> Vec<&str> {
-        let lists = self
-            .items
-            .iter()
-            .filter(|item| type_of(item) == kind)
-            .filter_map(|item| item.get(field)?.as_array());
-        lists.flatten().filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect()
+        self.parts(kind, field).filter_map(text_of).collect()
     }
 }
 
@@ -153,16 +220,13 @@ fn usage(counts: &Value) -> Option<Usage> {
     })
 }
 
-fn take_call(item: &mut Item) -> RawCall {
-    let mut take = |field| into_text(item.remove(field).unwrap_or_default());
-    RawCall { provider_id: take("call_id"), name: take("name"), arguments: take("arguments"), native: None }
-}
-
 /// The items to send back, or `None` where the text and the calls say it all.
 fn state(mut items: Vec<Item>, calls: usize) -> Option<Value> {
     let mut calls = 0..calls;
     items.retain(|item| {
-        matches!(type_of(item), "reasoning" | "message") || (is_call(item) && calls.next().is_some())
+        matches!(type_of(item), "reasoning" | "message")
+            || is_hosted_call(item)
+            || (is_call(item) && calls.next().is_some())
     });
     // Reasoning is refused without the item that it led to.
     while items.pop_if(|last| type_of(last) == "reasoning").is_some() {}
@@ -175,7 +239,8 @@ fn state(mut items: Vec<Item>, calls: usize) -> Option<Value> {
         item.contains_key("encrypted_content")
             || item.get("content").is_some_and(|content| *content != json!([]))
     };
-    let is_needed = reasoning().next().is_some() || items.iter().any(|item| item.contains_key("phase"));
+    let is_needed = reasoning().next().is_some()
+        || items.iter().any(|item| item.contains_key("phase") || is_hosted_call(item));
     (is_needed && reasoning().all(is_whole)).then(|| items.into())
 }
 
@@ -183,6 +248,14 @@ fn is_call(item: &Item) -> bool {
     type_of(item) == "function_call"
 }
 
+fn is_hosted_call(item: &Item) -> bool {
+    HostedTool::of(type_of(item)).is_some()
+}
+
 fn type_of(item: &Item) -> &str {
-    item.get("type").and_then(Value::as_str).unwrap_or_default()
+    text(item, "type")
+}
+
+fn text_of(part: &Value) -> Option<&str> {
+    part["text"].as_str().or(part["refusal"].as_str())
 }

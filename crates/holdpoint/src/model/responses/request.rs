@@ -4,16 +4,15 @@ use std::borrow::Cow;
 
 use holdpoint_core::{Arguments, DataUrl, ToolChoice};
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::model::chat;
-use crate::model::outgoing::{
-    self, Called, Media, Outgoing, Piece, Said, Turn, as_json_text, labelled, without_nulls,
-};
+use crate::model::attachments::{Media, Piece, labelled};
+use crate::model::outgoing::{self, Called, Outgoing, Said, Turn, as_json_text, without_nulls};
 use crate::model::quirks::Quirk;
+use crate::model::{HostedTool, chat};
 
-const MEDIA: Media = Media {
+pub(super) const MEDIA: Media = Media {
     takes_file: |_, url| DataUrl::parse(url).is_none_or(|data| data.text().is_none()),
     in_results: true,
 };
@@ -25,15 +24,41 @@ pub(super) struct Body<'a> {
     #[serde(flatten)]
     options: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tools: Option<&'a RawValue>,
+    tools: Option<Tools<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<Cow<'a, str>>,
     input: Vec<Item<'a>>,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Tools<'a> {
+    Functions(&'a RawValue),
+    WithHosted(Vec<Box<RawValue>>),
+}
+
+impl<'a> Tools<'a> {
+    fn new(functions: Option<&'a RawValue>, hosted: &[Value]) -> Option<Self> {
+        if hosted.is_empty() {
+            return functions.map(Self::Functions);
+        }
+        let functions =
+            functions.map(|list| serde_json::from_str::<Vec<_>>(list.get()).expect("it is our own list"));
+        let hosted = hosted.iter().map(|tool| to_raw_value(tool).expect("JSON can be written as JSON"));
+        Some(Self::WithHosted(functions.into_iter().flatten().chain(hosted).collect()))
+    }
+}
+
 pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
     let Outgoing { request, quirks, .. } = outgoing;
-    let (settings, tools) = (&request.agent.settings, outgoing.tools.as_deref());
+    let settings = &request.agent.settings;
+    let tools = Tools::new(outgoing.tools.as_deref(), &settings.hosted_tools);
+    let results = settings
+        .hosted_tools
+        .iter()
+        .filter_map(|tool| HostedTool::of(tool["type"].as_str()?)?.result_field());
+    let reasoning = (!quirks.has(Quirk::NoEncryptedReasoning)).then_some("reasoning.encrypted_content");
+    let include: Vec<_> = reasoning.into_iter().chain(results).collect();
     let reasoning = settings.reasoning_effort.as_deref().map(|effort| {
         let wants_summary = effort != "none" && !quirks.has(Quirk::NoReasoningSummary);
         without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
@@ -54,9 +79,10 @@ pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
         "model": request.agent.model,
         "stream": true,
         "store": false,
-        "include": (!quirks.has(Quirk::NoEncryptedReasoning)).then_some(["reasoning.encrypted_content"]),
-        "tool_choice": tools.and(Some(tool_choice)),
-        "parallel_tool_calls": tools.and(settings.parallel_tool_calls),
+        "include": (!include.is_empty()).then_some(include),
+        "tool_choice": tools.as_ref().and(Some(tool_choice)),
+        "parallel_tool_calls": tools.as_ref().and(settings.parallel_tool_calls),
+        "max_tool_calls": request.agent.conduct.max_tool_calls.filter(|_| !settings.hosted_tools.is_empty()),
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         "max_output_tokens": settings.max_output_tokens,

@@ -87,8 +87,9 @@ async fn blocks_go_back_whole_and_in_order_and_only_to_their_maker() {
 #[tokio::test]
 async fn a_call_that_was_cut_off_does_not_pass_for_one_without_arguments() {
     for (reason, cut_off) in [("max_tokens", CutOff::MaxOutputTokens), ("refusal", CutOff::ContentFilter)] {
-        let output = message([call(0, "a"), call(1, "b")], reason).await.unwrap();
-        assert_eq!((call_lines(&output), output.cut_off), (vec!["a pay{}".into()], Some(cut_off)));
+        let stream = [call(0, "a"), delta(0, json!({"partial_json": r#"{"n":1}"#})), call(1, "b")];
+        let output = message(stream, reason).await.unwrap();
+        assert_eq!((call_lines(&output), output.cut_off), (vec![r#"a pay{"n":1}"#.into()], Some(cut_off)));
     }
 }
 

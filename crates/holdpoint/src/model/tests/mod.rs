@@ -125,8 +125,8 @@ async fn read(answer: Response) -> Result<ModelOutput, ModelFailure> {
 
 async fn read_in(api: Api, answer: Response) -> Result<ModelOutput, ModelFailure> {
     let page = Page::default();
-    let output =
-        Server::speaking(api, [answer]).await.model().reply(&request(vec![user("Hi")]), &page).await?;
+    let request = with_tools(&["pay", "ask", "look", "listen", "delete_all"], &json!({}));
+    let output = Server::speaking(api, [answer]).await.model().reply(&request, &page).await?;
     assert_eq!((&*page.text.lock(), &*page.reasoning.lock()), (&output.text, &output.reasoning));
     Ok(output)
 }
@@ -134,7 +134,13 @@ async fn read_in(api: Api, answer: Response) -> Result<ModelOutput, ModelFailure
 fn request(history: Vec<Message>) -> ModelRequest {
     let agent = Agent { provider: "local".into(), model: "tiny".into(), ..Agent::default() };
     let toolbox = Pinned::new(Toolbox::default());
-    ModelRequest { agent: agent.into(), toolbox, tool_choice: ToolChoice::Auto, history }
+    ModelRequest {
+        agent: agent.into(),
+        toolbox,
+        tool_choice: ToolChoice::Auto,
+        history,
+        rejected: Vec::new(),
+    }
 }
 
 fn user(text: &str) -> Message {
@@ -150,7 +156,7 @@ fn stored(provider: &str, output: ModelOutput, result: &ToolOutput) -> Message {
         Exchange { call: Arc::new(call), result: Arc::new(result.clone()) }
     };
     let ModelOutput { text, reasoning, native, calls, .. } = output;
-    let reply = Reply { id: String::new(), text, reasoning, provider: Some(provider.into()), native };
+    let reply = Reply { text, reasoning, provider: Some(provider.into()), native, ..Reply::default() };
     Message::Assistant { reply: Arc::new(reply), exchanges: calls.into_iter().map(exchange).collect() }
 }
 
@@ -172,10 +178,16 @@ fn with_agent(mut request: ModelRequest, change: impl FnOnce(&mut Agent)) -> Mod
 }
 
 fn with_tool(schema: Value) -> ModelRequest {
-    let schema = Schema::new(schema);
-    let spec =
-        ToolSpec { name: "bank.pay".into(), description: None, schema, annotations: None, strict: None };
-    let toolbox = Toolbox::new(vec![Tool::new("client", Host::Client, Arc::new(spec))]);
+    with_tools(&["bank.pay"], &schema)
+}
+
+fn with_tools(names: &[&str], schema: &Value) -> ModelRequest {
+    let tools = names.iter().map(|&name| {
+        let schema = Schema::new(schema.clone());
+        let spec = ToolSpec { name: name.into(), description: None, schema, annotations: None, strict: None };
+        Tool::new("client", Host::Client, Arc::new(spec))
+    });
+    let toolbox = Toolbox::new(tools.collect());
     ModelRequest { toolbox: Pinned::new(toolbox), ..request(vec![user("Hi")]) }
 }
 

@@ -1,5 +1,6 @@
 //! Presets, and what is learned from refusals.
 
+use super::Api::Responses;
 use super::*;
 
 fn limited(model: &str) -> ModelRequest {
@@ -28,33 +29,24 @@ async fn a_quirk_is_remembered_for_its_model_once_it_has_helped() {
 }
 
 #[tokio::test]
-async fn refused_media_is_left_out_from_then_on_but_only_in_its_own_history() {
-    let answers = [refusal(400, "The PDF is not valid"), says("Hi"), says("Hi"), says("Hi")];
-    let server = Server::start(answers).await;
+async fn a_servers_refused_image_is_left_out_from_then_on_but_only_in_its_own_history() {
+    let answers =
+        [refusal(400, "Could not process image"), says_in(Responses), says_in(Responses), says_in(Responses)];
+    let server = Server::speaking(Responses, answers).await;
     let (model, mut longer) = (server.model(), with_media());
     let output = model.reply(&longer, &Page::default()).await.unwrap();
-    longer.history.extend([stored("local", output, &ToolOutput::default()), longer.history[0].clone()]);
+    longer.history.extend([stored("local", output, &ToolOutput::default()), longer.history[1].clone()]);
     for request in [longer, with_media()] {
         model.reply(&request, &Page::default()).await.unwrap();
     }
-    let with_pdf = |body: &Value| {
-        let messages = body["messages"].as_array().unwrap().iter().enumerate();
-        messages
-            .filter(|(_, message)| message.to_string().contains(PDF))
-            .map(|(at, _)| at)
-            .collect::<Vec<_>>()
+    let with_image = |body: &Value| {
+        let items = body["input"].as_array().unwrap().iter().enumerate();
+        Vec::from_iter(items.filter(|(_, item)| item.to_string().contains(IMAGE)).map(|(at, _)| at))
     };
-    assert_eq!(Vec::from_iter(server.bodies().iter().map(with_pdf)), [vec![0], vec![], vec![4], vec![0]]);
-}
-
-#[tokio::test]
-async fn a_refused_image_fails_its_own_turn_but_not_the_next() {
-    let objection = || refusal(400, "Could not process image");
-    let server = Server::start([objection(), objection(), says("Hi")]).await;
-    let picture = Message::User(Arc::new(Prompt { id: None, parts: vec![Part::Image(IMAGE.into())] }));
-    let histories = [vec![picture.clone()], vec![picture, user("Never mind")]];
-    assert_eq!(ask_in_turn(&server, histories.map(request)).await, [false, true]);
-    assert_eq!(server.bodies()[2]["messages"][0]["content"], "[an image, which cannot be shown here]");
+    assert_eq!(
+        Vec::from_iter(server.bodies().iter().map(with_image)),
+        [vec![0, 2], vec![0], vec![0, 5], vec![0, 2]]
+    );
 }
 
 #[tokio::test]
@@ -64,8 +56,8 @@ async fn llama_cpps_refusals_are_met() {
         (400, "Output of tool call should be 'Input text'", with_media()),
         (500, "Jinja Exception: System message must be at the beginning.", late_system),
     ] {
-        let answers = [refusal(status, objection), says_in(Api::Responses)];
-        assert_eq!(Server::speaking(Api::Responses, answers).await.ask(&request).await.unwrap().text, "Hi");
+        let answers = [refusal(status, objection), says_in(Responses)];
+        assert_eq!(Server::speaking(Responses, answers).await.ask(&request).await.unwrap().text, "Hi");
     }
 }
 

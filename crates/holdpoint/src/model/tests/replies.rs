@@ -166,9 +166,13 @@ async fn a_signature_that_comes_alone_stays_with_its_call() {
 
 #[tokio::test]
 async fn a_call_cut_off_before_its_arguments_is_not_taken_for_one_without_any() {
-    let calls = json!({"tool_calls": [fragment(0, "a", "pay", "{}"), fragment(1, "b", "delete_all", "")]});
+    let calls = json!({"tool_calls": [
+        fragment(0, "a", "pay", r#"{"n":1}"#),
+        fragment(1, "b", "delete_all", "{}"),
+        fragment(2, "c", "delete_all", ""),
+    ]});
     let output = read(pieces([chunk(calls, Some("length")), DONE.into()])).await.unwrap();
-    assert_eq!(call_lines(&output), ["a pay{}"]);
+    assert_eq!(call_lines(&output), [r#"a pay{"n":1}"#]);
 }
 
 #[tokio::test]

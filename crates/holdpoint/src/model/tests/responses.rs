@@ -76,14 +76,14 @@ async fn nothing_goes_back_that_refers_to_the_providers_storage() {
 
 #[tokio::test]
 async fn a_call_that_was_cut_off_is_dropped_with_the_reasoning_that_led_to_it() {
-    let items = [call("a", "{}"), reasoning(Some("sealed")), call("b", "")];
+    let items = [call("a", r#"{"n":1}"#), reasoning(Some("sealed")), call("b", "")];
     let response = json!({"output": items, "incomplete_details": {"reason": "max_output_tokens"}});
     let output = read_in(Responses, events([json!({"type": "response.incomplete", "response": response})]))
         .await
         .unwrap();
     assert_eq!(
         (call_lines(&output), output.cut_off),
-        (vec!["a pay{}".into()], Some(CutOff::MaxOutputTokens))
+        (vec![r#"a pay{"n":1}"#.into()], Some(CutOff::MaxOutputTokens))
     );
     assert_eq!(replayed("local", &output).await.as_array().unwrap().len(), 1);
 }

@@ -1,0 +1,95 @@
+//! The images and files of a message, and which of them a provider can be sent.
+
+use std::borrow::Cow;
+
+use holdpoint_core::{DataUrl, Part};
+
+use super::quirks::{Quirk, Quirks};
+
+/// A kind of attachment that the operator may have a provider's models only told about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Attachment {
+    Images,
+    Files,
+}
+
+impl Attachment {
+    pub(crate) const NAMES: [(&str, Self); 2] = [("images", Self::Images), ("files", Self::Files)];
+
+    pub(super) fn mention(self) -> Quirk {
+        match self {
+            Self::Images => Quirk::MentionImages,
+            Self::Files => Quirk::MentionFiles,
+        }
+    }
+}
+
+pub(super) enum Piece<'a> {
+    Text(Cow<'a, str>),
+    Image(&'a str),
+    File { name: &'a str, url: &'a str },
+}
+
+/// What a dialect has a place for.
+#[derive(Clone, Copy)]
+pub(super) struct Media {
+    /// Whether it takes the file of this name and URL.
+    pub(super) takes_file: fn(&str, &str) -> bool,
+    pub(super) in_results: bool,
+}
+
+impl Media {
+    /// Text alone comes as one piece, since every server takes a string.
+    pub(super) fn pieces(self, parts: &[Part], quirks: Quirks) -> Vec<Piece<'_>> {
+        let mut merged = Vec::with_capacity(1);
+        for part in parts {
+            match (merged.last_mut(), self.attach(part, quirks)) {
+                (_, Some(attachment)) => merged.push(attachment),
+                (Some(Piece::Text(text)), None) => text.to_mut().extend(["\n", &part.as_text()]),
+                (_, None) => merged.push(Piece::Text(part.as_text())),
+            }
+        }
+        if merged.is_empty() { vec![Piece::Text("".into())] } else { merged }
+    }
+
+    /// The name of a file that would only be mentioned, though nobody has chosen that.
+    pub(super) fn unsendable(self, parts: &[Part], quirks: Quirks) -> Option<&str> {
+        parts.iter().filter(|_| !quirks.has(Quirk::MentionFiles)).find_map(|part| match part {
+            Part::File { name, url }
+                if !is_picture(url) && self.attach(part, quirks).is_none() && !part.is_text() =>
+            {
+                Some(name.as_str())
+            }
+            _ => None,
+        })
+    }
+
+    /// Gives `None` for a part that goes as text.
+    fn attach(self, part: &Part, quirks: Quirks) -> Option<Piece<'_>> {
+        let image = |url| (!quirks.has(Quirk::MentionImages)).then_some(Piece::Image(url));
+        match part {
+            Part::Image(url) => image(url),
+            Part::File { url, .. } if is_picture(url) => image(url),
+            Part::File { .. } if quirks.has(Quirk::NoFiles) || quirks.has(Quirk::MentionFiles) => None,
+            Part::File { name, url } => (self.takes_file)(name, url).then_some(Piece::File { name, url }),
+            Part::Text(_) | Part::Other { .. } => None,
+        }
+    }
+}
+
+fn is_picture(url: &str) -> bool {
+    let types = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+    DataUrl::parse(url).is_some_and(|data| types.contains(&data.media_type))
+}
+
+/// The base64 of a PDF that is carried in a URL, whether it is labelled as one or only begins as one.
+pub(super) fn inline_pdf(url: &str) -> Option<&str> {
+    let data = DataUrl::parse(url).filter(|data| data.is_base64)?;
+    (data.media_type == "application/pdf" || data.payload.starts_with("JVBERi0")).then_some(data.payload)
+}
+
+/// A file's URL for OpenAI, which goes by the label.
+pub(super) fn labelled(url: &str) -> Cow<'_, str> {
+    const PDF: &str = "data:application/pdf;base64,";
+    inline_pdf(url).filter(|_| !url.starts_with(PDF)).map_or(url.into(), |data| [PDF, data].concat().into())
+}
