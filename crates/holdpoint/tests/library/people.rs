@@ -23,6 +23,28 @@ async fn a_quorum_takes_the_votes_of_those_whom_the_rule_names() {
 }
 
 #[tokio::test]
+async fn the_requester_has_no_vote_and_nobody_has_two_by_another_spelling() {
+    let (world, model) = (World::new(), ScriptedModel::from_fn(pay_ann));
+    let rule = Rule::ask("bank/pay").approvers(["group:Finance@x.com"]).quorum(2);
+    let holdpoint = world.clerk(&model, world.pay()).rule(rule).open().await.unwrap();
+    let person = |name| holdpoint.as_user(name, ["FINANCE@x.com"]);
+    let hold = only_hold(&person("Cy@x.com").run("clerk", "Pay.").await.unwrap());
+    let approve = async |name| person(name).decide(hold.id(), Decision::approve()).await;
+
+    for name in ["Ann@x.com", "ann@x.com"] {
+        assert_eq!(only_hold(&approve(name).await.unwrap()).votes_needed(), 1);
+    }
+    assert_eq!(approve("cy@X.com").await.unwrap_err().kind(), ErrorKind::Forbidden);
+    for name in ["ann@x.com ", "a\u{200b}nn@x.com", ""] {
+        assert_eq!(approve(name).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    assert!(world.payments().is_empty());
+
+    approve("bob@x.com").await.unwrap();
+    assert_eq!(world.payments(), ["ann 5"]);
+}
+
+#[tokio::test]
 async fn a_remembered_approval_lasts_until_it_is_revoked() {
     let (world, model) = (World::new(), ScriptedModel::from_fn(pay_ann));
     let holdpoint = world.clerk(&model, world.pay()).open().await.unwrap();

@@ -1,7 +1,7 @@
 //! The library beside HTTP: its value behind the server's router, and its providers on a socket.
 
 use axum::Router;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Version};
 use axum::routing::post;
 use holdpoint::testing::ScriptedModel;
 use holdpoint::{Agent, Decision, ErrorKind, McpServer, Model, Outcome, Provider};
@@ -63,6 +63,24 @@ async fn the_library_learns_what_was_decided_or_cancelled_over_http() {
         ErrorKind::Conflict
     );
     assert_eq!(world.payments(), ["ann 5"]);
+}
+
+#[tokio::test]
+async fn without_sign_in_the_router_takes_no_approval_through_a_proxy() {
+    let world = World::new();
+    let holdpoint = world.clerk(&ScriptedModel::from_fn(pay_ann), world.pay()).open().await.unwrap();
+    let url = serve(holdpoint_server::router(holdpoint.clone())).await;
+    let hold = only_hold(&holdpoint.run("clerk", "Pay Ann.").await.unwrap());
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let approve =
+        || client.post(format!("{url}/api/v1/holds/{}/decision", hold.id())).json(&Decision::approve());
+
+    for request in [approve().version(Version::HTTP_10), approve().header("x-forwarded-for", "192.0.2.1")] {
+        assert_eq!(request.send().await.unwrap().status(), 403);
+    }
+
+    assert_eq!(holdpoint.hold(hold.id()).await.unwrap(), hold);
+    assert!(world.payments().is_empty());
 }
 
 #[tokio::test]
