@@ -89,6 +89,18 @@ def test_a_file_that_the_provider_cannot_take_is_refused_by_name(serve_agent, mo
     assert app.send("Thanks.", after=response).output_text == "Done."
 
 
+def test_a_text_file_is_read_in_its_charset_and_never_garbled(app, model):
+    data = base64.b64encode("José,€5".encode("cp1252")).decode()
+
+    app.send(sends(file("due.csv", "text/csv;charset=windows-1252", data)))
+    with refused(400, "due.csv", code="unsupported_file"):
+        app.send(sends(file("due.csv", "text/csv", data)))
+
+    assert [request.texts("user") for request in model.requests] == [
+        ['<file name="due.csv">\nJosé,€5\n</file>']
+    ]
+
+
 def test_the_operator_can_have_attachments_only_mentioned(serve_agent, model):
     serve_agent(config.provider(mention_only=["images", "files"])).send(sends(PHOTO, INVOICE, ARCHIVE))
 

@@ -11,6 +11,7 @@ import tomllib
 from contextlib import closing
 
 import pytest
+import tomli_w
 
 from harness import config
 from harness.identity import key, secrets, whoami
@@ -246,9 +247,11 @@ def test_a_call_is_explained_in_these_words(rules, session, shell, bank):
 
 @runs("rules.md", rules='name = "small"', command="check --strict")
 def test_the_example_rules_pass_a_strict_check(rules, command, shell, bank):
-    (shell.folder / "holdpoint.toml").write_text(f'{rules.aimed_at({})}\n[mcp.bank]\nurl = "{bank.url}"\n')
+    finance = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
+    whole = config.merge(tomllib.loads(rules.aimed_at({})), {"mcp": {"bank": bank.over_http()}}, *finance)
+    (shell.folder / "holdpoint.toml").write_text(tomli_w.dumps(whole))
 
-    assert shell.run(command.aimed_at({})).endswith("0 errors, 0 warnings\n")
+    assert shell.run(command.aimed_at({}), **secrets(*finance)).endswith("0 errors, 0 warnings\n")
 
 
 @runs("notifications.md", toml="[webhooks.", notice='"hold.opened",\n')

@@ -8,6 +8,7 @@ import pytest
 import tomli_w
 
 from harness import config
+from harness.identity import key, secrets
 from harness.issuer import Issuer
 from harness.manual import BLOCKS, block
 from harness.ports import reserve_port
@@ -16,11 +17,13 @@ from harness.team import magentic, workflows
 from harness.webhooks import new_secret
 
 SECRETS = ["ANTHROPIC_API_KEY", "BANK_SECRET", "GITHUB_TOKEN", "METRICS_TOKEN", "OIDC_CLIENT_SECRET"]
-SECRETS += ["OPS_KEY", "SOME_KEY", "TICKETS_SECRET"]
+SECRETS += ["KEY_DESK_KEY", "OPS_KEY", "SOME_KEY", "TICKETS_SECRET"]
 AGENTS = ["archivist", "cashier", "clerk", "critic", "reader", "researcher", "writer"]
+FINANCE = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
 
 # What a block needs beyond the providers, the bank and the agents.
 CONTEXT = {
+    block("rules.md", 'name = "small"'): config.merge(*FINANCE),
     block("notifications.md", "[webhooks."): config.rule("bank/pay", "ask", name="large"),
     block("workflows.md", ".prompts]"): workflows(support=magentic("clerk")),
 }
@@ -67,7 +70,7 @@ def test_a_block_passes_the_check(toml, bank, issuer, nowhere, tmp_path):
     (tmp_path / "holdpoint.toml").write_text(tomli_w.dumps(config.merge(base, CONTEXT.get(toml, {}), own)))
 
     env = {name: new_secret() for name in SECRETS} | {"FINANCE_SLACK_URL": f"http://{nowhere}"}
-    checked = run_holdpoint("check", cwd=tmp_path, env=env)
+    checked = run_holdpoint("check", cwd=tmp_path, env=env | secrets(*FINANCE))
     assert checked.stdout.endswith(" 0 errors, 0 warnings\n"), checked.stdout + checked.stderr
 
 

@@ -1,6 +1,7 @@
 //! Files and images that a message carries as URLs.
 
 use data_encoding::BASE64;
+use encoding_rs::{Encoding, UTF_8};
 use percent_encoding::percent_decode_str;
 
 /// The parts of a `data:` URL.
@@ -8,6 +9,8 @@ use percent_encoding::percent_decode_str;
 pub struct DataUrl<'a> {
     /// The media type, without its parameters.
     pub media_type: &'a str,
+    /// The `charset` parameter.
+    charset: Option<&'a str>,
     /// The content, still encoded.
     pub payload: &'a str,
     /// Whether the encoding is base64, and not percent signs.
@@ -18,7 +21,12 @@ impl<'a> DataUrl<'a> {
     /// Gives `None` for any other kind of URL.
     pub fn parse(url: &'a str) -> Option<Self> {
         let (head, payload) = url.strip_prefix("data:")?.split_once(',')?;
-        Some(Self { media_type: head.split(';').next()?, payload, is_base64: head.ends_with(";base64") })
+        let mut fields = head.split(';');
+        let media_type = fields.next()?;
+        let mut parameters = fields.filter_map(|field| field.split_once('='));
+        let charset = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+        let charset = charset.map(|(_, label)| label.trim_matches('"'));
+        Some(Self { media_type, charset, payload, is_base64: head.ends_with(";base64") })
     }
 
     /// The content, if it is text. The bytes decide, since clients label most files `octet-stream`.
@@ -33,19 +41,12 @@ impl<'a> DataUrl<'a> {
         } else {
             percent_decode_str(self.payload).collect()
         };
-        let text = match bytes[..] {
-            [0xFF, 0xFE, ..] => utf16(&bytes, u16::from_le_bytes)?,
-            [0xFE, 0xFF, ..] => utf16(&bytes, u16::from_be_bytes)?,
-            _ if self.media_type.starts_with("text/") => String::from_utf8_lossy(&bytes).into_owned(),
-            _ => String::from_utf8(bytes).ok()?,
-        };
-        (!text.contains('\0') && !text.starts_with("%PDF-"))
-            .then(|| text.trim_start_matches('\u{FEFF}').into())
+        let declared = self.charset.and_then(|label| Encoding::for_label(label.as_bytes()));
+        let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((declared.unwrap_or(UTF_8), 0));
+        // A replacement character could stand where a name or a currency was.
+        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
+        (!text.contains('\0') && !text.starts_with("%PDF-")).then(|| text.into_owned())
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// A text file in full, and of any other only that it is there.
@@ -73,6 +74,8 @@ mod tests {
             ("data:;base64,77u/w6ksMQ==", text),
             ("data:text/csv;base64,//7pACwAMQA=", text),
             ("data:,%C3%A9,1", text),
+            ("data:text/csv; Charset=\"latin1\",%E9,1", text),
+            ("data:text/csv,%E9,1", mention),
             ("data:application/pdf;base64,w6ksMQ==", mention),
             ("data:;base64,JVBERi0x", mention),
             ("data:application/zip;base64,UEsA", mention),

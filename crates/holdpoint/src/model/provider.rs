@@ -159,7 +159,7 @@ impl<D: Dialect> Asking<'_, D> {
         self.amendments.push((Quirk::MentionRejected, Scope::History));
         let Some(name) = self.outgoing.unsendable_file(D::MEDIA) else { return Ok(()) };
         let problem = format!(
-            "the provider `{provider}` cannot take the file \"{name:.200}\"; send its content as UTF-8 text, or use another provider"
+            "the provider `{provider}` cannot take the file \"{name:.200}\"; send it as UTF-8 text, or use another provider"
         );
         Err(ModelFailure {
             code: Some("unsupported_file".into()),
