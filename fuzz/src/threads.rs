@@ -20,7 +20,7 @@ pub(crate) fn someone() -> Author {
 
 pub(crate) fn import(export: Export) {
     Checkpoint::all(&export.records).expect("a log that folds has checkpoints");
-    Driver::new(&export).carry_on(Command::Import { by: someone() });
+    Driver::new(&export).carry_on(Command::Import { by: someone(), is_repeat: false });
 }
 
 struct Counter(u128);
@@ -49,7 +49,13 @@ impl<'a> Driver<'a> {
         for _ in 0..STEPS {
             let Some(next) = command.take() else { break };
             let definitions = &self.export.definitions;
-            let context = &mut Context { now: Timestamp(1), entropy: &mut self.ids, policy, definitions };
+            let context = &mut Context {
+                now: Timestamp(1),
+                entropy: &mut self.ids,
+                policy,
+                definitions,
+                continuity: &Default::default(),
+            };
             self.written
                 .extend(self.thread.handle(next, context).map(|handled| handled.records).unwrap_or_default());
             self.thread.transcript();

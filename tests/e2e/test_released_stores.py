@@ -20,6 +20,7 @@ from harness.identity import key, secrets, signed_in
 from harness.items import outline
 from harness.postgres import QUICK_NODE, find_binaries
 from harness.replies import calls, lookup, says, thinks
+from harness.restores import store_command
 from harness.server import Holdpoint
 from harness.team import graph, magentic, paying, workflows
 from harness.threads import Threads, ok
@@ -80,16 +81,17 @@ def finish(server, thread):
     def is_idle():
         for person in people:
             for hold in person.holds(status="open", thread_id=thread):
-                ok(person.decide(hold["id"], **ANSWERS[hold["kind"]]))
+                never_ran = (hold["kind"], hold.get("tool")) == ("unknown_outcome", "pay")
+                ok(person.decide(hold["id"], **{"action": "retry"} if never_ran else ANSWERS[hold["kind"]]))
         return Threads(people[0]).show(thread)["status"] == "idle"
 
     eventually(is_idle, "the thread to finish")
     return Threads(people[0]).show(thread)
 
 
-def assert_resumes(server, thread, bank, team):
+def assert_resumes(server, thread, bank, team, kinds=tuple(ANSWERS)):
     holds = ANN.on(server).holds(status="open", thread_id=thread)
-    assert sorted(hold["kind"] for hold in holds) == sorted(ANSWERS)
+    assert sorted(hold["kind"] for hold in holds) == sorted(kinds)
 
     finished = finish(server, thread)
 
@@ -110,6 +112,8 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
         server.database.sql((folder / "postgres.sql").read_text())
     else:
         shutil.copy(folder / "sqlite.db", server.store_path)
+    # From format 2 on, a store can tell that it is a dump or a copy.
+    assert ("not in doubt" in store_command(server, "confirm")) == (folder.name == "format-1")
 
     server.start()
 
@@ -117,7 +121,10 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     assert outline(holder.client.responses.retrieve(known["response"])) == known["outline"]
     assert [hold["tool"] for hold in Threads(holder).show(known["chat"])["remembered"]] == ["lookup"]
     assert Threads(holder).show(known["fork"])["forked_from"]["thread_id"] == known["chat"]
-    for entry, recorded in zip(ok(holder.http.get("/api/v1/audit"))["data"], known["audit"], strict=True):
+    trail = [
+        entry for entry in ok(holder.http.get("/api/v1/audit"))["data"] if "store_" not in entry["action"]
+    ]
+    for entry, recorded in zip(trail, known["audit"], strict=True):
         assert entry.items() >= recorded.items()
     assert_resumes(server, known["flow"], bank, team)
 
@@ -129,7 +136,8 @@ def test_a_released_export_is_imported_and_resumes(server_on, bank, team, folder
 
     thread = Threads(ANN.on(server)).take(json.loads((folder / "export.json").read_text()))
 
-    assert_resumes(server, thread["id"], bank, team)
+    # It was not moved, so the call that waited for approval may have run where it came from.
+    assert_resumes(server, thread["id"], bank, team, ["plan_review", "question", *["unknown_outcome"] * 2])
 
 
 def record(server, model, bank):

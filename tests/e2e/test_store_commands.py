@@ -11,15 +11,15 @@ from harness.app import App
 from harness.identity import key, secrets, signed_in
 from harness.items import approval_requests, approve_all, outline
 from harness.replies import pay, slow_pay
+from harness.restores import store_command
 from harness.server import Holdpoint, run_holdpoint
 from harness.threads import Threads, ok
+from harness.waiting import eventually
 from harness.webhooks import Receiver, new_secret
 
 
 def store(*arguments, server: Holdpoint, status: int = 0) -> str:
-    done = run_holdpoint("store", *arguments, "--store", server.store, cwd=server.folder)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
+    return store_command(server, *arguments, status=status)
 
 
 def refusal_to_serve(server: Holdpoint) -> str:
@@ -115,9 +115,11 @@ def test_a_backup_of_a_live_store_can_be_served(app, bank, tmp_path):
     server.kill()
     server.store = shutil.copy(backup, tmp_path / "restored.db")
     server.start()
-    assert server.wait_for_hold("unknown_outcome")["tool"] == "slow_pay"
-    assert outline(app.send(approve_all(paused), after=paused)) == ["completed pay ann", "say Done."]
-    assert bank.ledger == ["slow_pay bob", "pay ann"]
+    assert app.retrieve(paused.id) == paused
+    eventually(
+        lambda: len(server.holds(status="open", kind="unknown_outcome")) == 2, "both calls to be unknown"
+    )
+    assert bank.ledger == ["slow_pay bob"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,10 @@ class Link:
         for end in list(self._sockets):
             _hang_up(end)
 
+    def redirect(self, target: int) -> None:
+        """New connections go to another port."""
+        self._target = target
+
     def stall(self) -> None:
         """Lets nothing through, and says nothing of it."""
         self._flowing.clear()

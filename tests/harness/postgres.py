@@ -70,6 +70,10 @@ class Postgres:
         self._port = ChildPort()
         self.port = self._port.number
 
+        self._create(settings)
+
+    def _create(self, settings: dict[str, str | int]) -> None:
+        binaries = self._binaries
         password_file = self.write("password", self.password.encode())
         initdb = [binaries / "initdb", self._data, "--username", USER, "--pwfile", password_file]
         initdb += ["--auth", "password", "--encoding", "UTF8", "--no-locale", "--no-sync"]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Author, Call, CallId, Event, ForkPoint, FramePath, Header, Inconsistent, Message, Outcome, Part,
-    Position, Record, Refusal, Runner, Subject, Thread, ThreadId, ThreadKind, Timestamp,
+    Author, Call, CallId, Event, ForkPoint, FramePath, Generation, Header, Inconsistent, Message, Outcome,
+    Part, Position, Record, Refusal, Runner, Subject, Thread, ThreadId, ThreadKind, Timestamp,
 };
 
 /// How much of a message a description quotes.
@@ -80,12 +80,24 @@ impl Thread {
         id: ThreadId,
         by: Author,
         at: Timestamp,
+        generation: Generation,
     ) -> Vec<Arc<Record>> {
         let (tenant, owner) = (self.header().tenant.clone(), by.principal.clone());
-        let header =
-            Header { id, tenant, owner, kind: ThreadKind::Conversation, alias: None, parent: Some(point) };
+        let header = Header {
+            id,
+            tenant,
+            owner,
+            kind: ThreadKind::Conversation,
+            alias: None,
+            parent: Some(point),
+            generation,
+        };
         // A prefix that stops short of an import is no more to be trusted for that.
-        let imported = (self.custody.imported_at > point.position).then_some(Event::Imported { by });
+        let imported = (self.custody.imported_at > point.position).then_some(Event::Imported {
+            by,
+            is_copy: false,
+            generation,
+        });
         let events = [Event::ThreadCreated(header)].into_iter().chain(imported);
         events.map(|event| Arc::new(Record { at, event })).collect()
     }
@@ -148,7 +160,8 @@ fn describe(thread: &Thread, event: &Event, next: Option<&Event>) -> Option<(&'s
         Event::TurnCancelled { by, .. } => ("turn_cancelled", format!("{} cancelled the turn", by.principal)),
         Event::ModelFailed { frame, .. } => ("model_failed", format!("The model of {} failed", name(frame)?)),
         Event::Moved { by, .. } => ("moved", format!("{} moved the thread away", by.principal)),
-        Event::Imported { by } => ("imported", format!("{} imported the thread", by.principal)),
+        Event::Imported { by, .. } => ("imported", format!("{} imported the thread", by.principal)),
+        Event::StoreRewound(_) => ("store_rewound", "The store went back in time".into()),
         _ => return None,
     })
 }

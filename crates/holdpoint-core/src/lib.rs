@@ -10,6 +10,7 @@ mod blueprint;
 mod budget;
 mod built_in;
 mod checkpoint;
+mod continuity;
 mod definition;
 mod digest;
 mod export;
@@ -38,6 +39,7 @@ pub use agent::{Agent, Conduct, ModelSettings, OutputFormat, ToolChoice, ToolExe
 pub use blueprint::{Blueprint, Candidate};
 pub use built_in::{AGENTS_LABEL, BUILT_IN_LABEL, BuiltIn, OWN_LABELS};
 pub use checkpoint::Checkpoint;
+pub use continuity::{Continuity, Gap, GapNotice, Generation};
 pub use definition::{Cast, Definitions, Member, Pinned, Role, Setup};
 pub use digest::Digest;
 pub use export::{BadExport, Export};

@@ -114,6 +114,8 @@ impl From<&Refusal> for ApiError {
         match refusal {
             Refusal::AlreadyDecided { .. } => conflict("already_decided"),
             Refusal::HoldCancelled(_) => conflict("hold_cancelled"),
+            Refusal::HoldRewound { .. } => conflict("hold_rewound"),
+            Refusal::Suspended(_) => conflict("thread_suspended"),
             Refusal::HoldExpired(_) => conflict("hold_expired"),
             Refusal::TurnEnded(_) => conflict("turn_ended"),
             Refusal::UnknownTurn(_) => Self::invalid("turn", refusal),

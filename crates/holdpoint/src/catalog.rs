@@ -241,7 +241,9 @@ impl Catalog {
         // The list may have changed while the call was held.
         self.admit(&server).map_err(Availability::Missing)?;
         // Only a request that was made here may bring in a server.
-        if lent.is_none() && (*needs_credentials || provenance != Provenance::Local) {
+        if lent.is_none()
+            && (*needs_credentials || matches!(provenance, Provenance::Adopted | Provenance::Imported))
+        {
             return Err(Availability::NeedsCredentials);
         }
         Ok((server.place(url, *needs_credentials), self.pool.host(tenant, &server.target)))

@@ -55,6 +55,8 @@ impl Error {
             | Fault::Refused(
                 Refusal::AlreadyDecided { .. }
                 | Refusal::HoldCancelled(_)
+                | Refusal::HoldRewound { .. }
+                | Refusal::Suspended(_)
                 | Refusal::HoldExpired(_)
                 | Refusal::TurnEnded(_)
                 | Refusal::EditPending { .. }

@@ -39,6 +39,7 @@
 mod api;
 mod audit;
 mod catalog;
+mod clock;
 mod config;
 mod demo;
 mod error;

@@ -32,6 +32,10 @@ pub(crate) enum Store {
     },
     /// Replay every log and check the index tables against it, even while the store is being served
     Verify(StoreSettings),
+    /// Say that a store which is in doubt has lost nothing, so that its earlier turns go on
+    Confirm(StoreSettings),
+    /// Say that a store has gone back in time, so that each call that was open or due gets an unknown outcome
+    Rewound(StoreSettings),
 }
 
 pub(super) async fn run(command: Store) -> Outcome {
@@ -49,15 +53,17 @@ pub(super) async fn run(command: Store) -> Outcome {
             let (source, backup) = (from.locate()?, Upkeep::at(&to)?);
             source.back_up(&to).await?;
             say(&format!("Backed {source} up to {backup}."));
-            say("A backup knows nothing of later decisions and calls, so serving it can run a call again.");
             let census = verify(&backup).await?;
             (backup, census)
         }
         Store::Verify(settings) => {
             let store = settings.locate()?;
             let census = verify(&store).await?;
+            store.doubt().await?.iter().for_each(|notice| say(notice));
             (store, census)
         }
+        Store::Confirm(settings) => return confirm(&settings.locate()?).await,
+        Store::Rewound(settings) => return declare_rewound(&settings.locate()?).await,
     };
     let Census { threads, running_threads, busy_threads, open_holds, problems } = census;
     say(&format!(
@@ -67,6 +73,33 @@ pub(super) async fn run(command: Store) -> Outcome {
         say(&format!("Threads that changed too often to be compared with the index: {busy_threads}"));
     }
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn confirm(store: &Upkeep) -> Outcome {
+    say(&match store.confirm(operator()).await? {
+        Some(_) => {
+            format!("{store} is confirmed. The turns that waited go on, and their approved calls are sent.")
+        }
+        None => format!("{store} is not in doubt, so nothing has changed."),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn declare_rewound(store: &Upkeep) -> Outcome {
+    let doubt = store.declare_rewound(operator()).await?;
+    say(&format!("{store} is rewound. Each call that was open or due gets an unknown outcome."));
+    if doubt.is_some() {
+        say(
+            "Turns that began after the doubt arose are left alone. If it has been restored again since, run this again.",
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// For the audit trail. Whoever can write to the store could claim any name.
+fn operator() -> String {
+    let account = ["USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    format!("operator:{}", account.as_deref().unwrap_or("unknown"))
 }
 
 async fn verify(store: &Upkeep) -> Result<Census, Box<dyn Error>> {

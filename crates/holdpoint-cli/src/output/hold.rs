@@ -11,6 +11,7 @@ pub(crate) fn sheet(hold: &Value) -> Sheet {
     sheet.fact("Hold", plain(&hold["id"]));
     sheet.fact("Kind", plain(&hold["kind"]));
     sheet.fact("Status", standing(hold));
+    sheet.fact("Notice", plain(&hold["notice"]));
     sheet.fact("Thread", plain(&hold["thread_id"]));
     sheet.fact("Raised by", text::joined(&hold["path"], " > "));
     sheet.fact("Requested by", plain(&hold["requested_by"]));

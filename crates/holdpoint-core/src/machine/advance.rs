@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::dispatch::{hold, hold_on_terms, settle};
 use super::hearing::{self, Obstacle};
-use super::{built_in, frames};
+use super::{built_in, frames, gaps};
 use crate::{
     Call, CallState, CancelReason, Conduct, Context, Decision, Event, FrameKind, Hold, HoldStatus, OnUnknown,
     Outcome, Provenance, Subject, Thread, Tool, ToolExecution, parse_arguments,
@@ -16,8 +16,14 @@ const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
 /// The next record that is due, if any.
 pub(super) fn next(thread: &Thread, context: &mut Context<'_>) -> Option<Event> {
     thread.check_is_here().ok()?;
+    if let Some(event) = gaps::next(thread, context.continuity) {
+        return Some(event);
+    }
     let calls = thread.unsettled_calls().find_map(|call| step_call(thread, call, context));
-    let frames = || thread.live.iter().find_map(|path| frames::step(thread, path, context));
+    let frames = || {
+        let mut live = thread.live.iter().filter(|_| thread.suspension().is_none());
+        live.find_map(|path| frames::step(thread, path, context))
+    };
     let runs = || {
         let mut open = thread.runs[thread.first_open_run.filter(|_| thread.is_at_rest())?..].values();
         open.any(|run| thread.must_end(run)).then_some(Event::RunsEnded)
@@ -32,6 +38,10 @@ fn step_call(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<
             settle(call, Outcome::Unknown { cause: "it was still running when its turn was stopped".into() })
         }),
         (_, Some(reason)) => Some(settle(call, cancellation(call, reason))),
+        _ if thread.suspension().is_some() => {
+            let overdue = thread.open_hold(call).filter(|hold| hold.is_overdue(context.now));
+            overdue.map(|hold| Event::HoldExpired { hold: hold.id })
+        }
         (CallState::Proposed, _) => classify(thread, call, context),
         (CallState::Held(hold), _) => follow_decision(thread, thread.hold(*hold)?.0, call, context),
         (CallState::InCore, _) => Some(built_in::run(thread, call, context)),
@@ -154,8 +164,10 @@ fn release(thread: &Thread, call: &Call, context: &Context<'_>) -> Option<Event>
 fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'_>) -> Event {
     let declared = call.tool(context.definitions).and_then(|tool| context.policy.options(tool)?.on_unknown);
     let asks = match declared {
-        _ if call.provenance == Provenance::Imported => true,
-        Some(OnUnknown::Retry) if call.losses < MAX_AUTOMATIC_ATTEMPTS => {
+        _ if matches!(call.provenance, Provenance::Imported | Provenance::Rewound) => true,
+        Some(OnUnknown::Retry)
+            if call.losses < MAX_AUTOMATIC_ATTEMPTS && context.continuity.doubt.is_none() =>
+        {
             return Event::CallReleased { call: call.id() };
         }
         Some(OnUnknown::Ask) => true,

@@ -31,6 +31,10 @@ pub(super) fn check(
     match (hold.status(), hold.decision()) {
         (_, Some(recorded)) if repeats(recorded) => return Ok(Vec::new()),
         (_, Some(recorded)) => return Err(Refusal::AlreadyDecided { hold: id, decision: recorded.clone() }),
+        _ if hold.is_rewound => {
+            let successor = thread.open_hold(call).map(|hold| hold.id);
+            return Err(Refusal::HoldRewound { hold: id, successor });
+        }
         (HoldStatus::Cancelled, _) => return Err(Refusal::HoldCancelled(id)),
         _ if hold.closure.is_some() || hold.is_overdue(context.now) => return Err(Refusal::HoldExpired(id)),
         _ if !hold.admits(by) => return Err(not_entitled(hold, hold.why_not_counted(by))),

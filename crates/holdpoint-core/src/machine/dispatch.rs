@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::advance::check_arguments;
+use super::gaps;
 use super::hearing::{self, Obstacle};
 use crate::{
     Call, CallId, CallState, Case, Context, Event, HoldId, Host, InputRound, Outcome, Part, Subject, Terms,
@@ -62,6 +63,9 @@ pub(super) fn gate(
 ) -> Option<Event> {
     let call =
         thread.call(id).filter(|call| call.state == CallState::Released && call.cancelled.is_none())?;
+    if thread.suspension().is_some() || gaps::next(thread, context.continuity).is_some() {
+        return None;
+    }
     let known = call.tool(context.definitions)?;
     if let Some(binding) = hearing::bind(thread, call, known, context) {
         return Some(binding);
@@ -159,7 +163,8 @@ fn not_sent(call: &Call, cause: String) -> Event {
 
 /// Settles a call, and never says that it did not run if it may have.
 pub(super) fn settle(call: &Call, mut outcome: Outcome) -> Event {
-    if let Some(doubt) = doubt(call).filter(|_| outcome.denies_running()) {
+    let lost_commits = call.is_in_doubt.then_some("the store may have lost the record of its being sent");
+    if let Some(doubt) = doubt(call).or(lost_commits).filter(|_| outcome.denies_running()) {
         outcome = Outcome::Unknown { cause: format!("{doubt}, and it was not sent again") };
     }
     Event::CallSettled { call: call.id(), outcome }

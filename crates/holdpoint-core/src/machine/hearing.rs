@@ -35,7 +35,7 @@ pub(super) fn obstacle(thread: &Thread, call: &Call, tool: &Tool, context: &Cont
     let requesters = call.caller.requesters(&thread.header().owner);
     let is_met = |requirement: &Requirement| requirement.shortfall(call.approvers.iter(), &requesters) == 0;
     let is_approved = !call.approvers.is_empty() && verdict.requirements.iter().all(is_met);
-    let is_granted = || call.grant.is_some() && call.grant == grant(thread, call, tool, &verdict);
+    let is_granted = || call.grant.is_some() && call.grant == grant(thread, call, tool, &verdict, context);
     let needs_yes = verdict.effect == RuleEffect::Ask || call.is_gated() || call.is_distrusted(tool);
     (needs_yes && !is_approved && !is_granted()).then_some(Obstacle::Unapproved(verdict))
 }
@@ -55,7 +55,7 @@ impl Obstacle {
             Self::Unapproved(verdict) => verdict,
         };
         if let Some(hold) =
-            grant(thread, call, tool, &verdict).filter(|_| !call.is_gated() && changed.is_none())
+            grant(thread, call, tool, &verdict, context).filter(|_| !call.is_gated() && changed.is_none())
         {
             return Event::GrantUsed { hold, call: call.id() };
         }
@@ -106,8 +106,15 @@ pub(super) fn rememberable(
     scope_of(case.arguments).filter(|&asked| edit.is_none_or(|edit| scope_of(edit) == Some(asked)))
 }
 
-fn grant(thread: &Thread, call: &Call, tool: &Tool, verdict: &Verdict) -> Option<crate::HoldId> {
-    if thread.grants().is_empty() || call.is_distrusted(tool) {
+fn grant(
+    thread: &Thread,
+    call: &Call,
+    tool: &Tool,
+    verdict: &Verdict,
+    context: &Context<'_>,
+) -> Option<crate::HoldId> {
+    // The commits that may be lost may have revoked it.
+    if thread.grants().is_empty() || call.is_distrusted(tool) || context.continuity.doubt.is_some() {
         return None;
     }
     let scope = scope(tool, verdict)?;

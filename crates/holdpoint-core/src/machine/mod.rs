@@ -9,6 +9,7 @@ mod decide;
 mod dispatch;
 mod edit;
 mod frames;
+mod gaps;
 mod hearing;
 mod refusal;
 mod reply;
@@ -26,9 +27,9 @@ pub use reply::parse_arguments;
 pub use submit::{Anchor, Answer, Submission, Supersede};
 
 use crate::{
-    Author, CallId, CancelReason, Decision, Definitions, DraftPiece, Ending, Entropy, Event, ForkPoint,
-    FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId, RunId, Thread,
-    Timestamp,
+    Author, CallId, CancelReason, Continuity, Decision, Definitions, DraftPiece, Ending, Entropy, Event,
+    ForkPoint, FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId,
+    RunId, Thread, Timestamp,
 };
 
 /// Something that a client or a driver tells a thread.
@@ -51,8 +52,9 @@ pub enum Command {
     Seed { messages: Vec<Message>, metadata: Value },
     /// Freezes the thread, so that it can go on in another store.
     Move { by: Author, to: Option<String> },
-    /// Takes over a log that came from another store.
-    Import { by: Author },
+    /// Takes over a log that came from another store. It is only a copy unless it was moved, and `is_repeat`
+    /// says that this store has taken the same move in before.
+    Import { by: Author, is_repeat: bool },
     /// Changes the history between turns.
     Edit { edit: Edit, by: Author },
     /// Deletes a run that has ended.
@@ -82,6 +84,8 @@ pub struct Context<'a> {
     pub policy: &'a Policy,
     /// All of [`Thread::casts`], and the setup of any submission.
     pub definitions: &'a Definitions,
+    /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`] first.
+    pub continuity: &'a Continuity,
 }
 
 impl std::fmt::Debug for Context<'_> {
@@ -143,10 +147,15 @@ impl Thread {
                 ([Event::Annotated { metadata }].into_iter().chain(added).collect(), Receipt::Done)
             }
             Command::Move { by, to } => {
+                // The other store would know nothing of the doubt.
+                self.check_is_not_suspended()?;
                 self.check_nothing_is_in_flight()?;
                 done((!self.is_moved()).then_some(Event::Moved { by, to }))
             }
-            Command::Import { by } => done(Some(Event::Imported { by })),
+            Command::Import { by, is_repeat } => {
+                let (is_copy, generation) = (is_repeat || !self.is_moved(), context.continuity.generation);
+                done(Some(Event::Imported { by, is_copy, generation }))
+            }
             Command::Edit { edit, by } => edit::history(self, edit, by)?,
             Command::DeleteRun(run) => edit::delete_run(self, run)?,
             Command::Draft { revision, piece } => {

@@ -58,6 +58,15 @@ pub enum Refusal {
     AlreadyDecided { hold: HoldId, decision: Decision },
     #[error("{0} can no longer be decided: its turn was cancelled, or its call has a result")]
     HoldCancelled(HoldId),
+    #[error(
+        "{hold} can no longer be decided: its call may have run before this store was restored, or where this thread was copied from{}",
+        successor.map(|hold| format!("; check that, and decide {hold} instead")).unwrap_or_default()
+    )]
+    HoldRewound { hold: HoldId, successor: Option<HoldId> },
+    #[error(
+        "this thread waits for an operator, because the store is in doubt: {0}; it goes on after `holdpoint store confirm`"
+    )]
+    Suspended(String),
     #[error("the request answers {0} twice, in different ways")]
     Contradictory(String),
     #[error("{0} already has another result, or its turn was cancelled")]

@@ -19,12 +19,12 @@ pub use self::people::{Approver, Author, Channel, Requirement, Terms};
 pub use self::run::{DraftPiece, RequestKey, RunStart};
 pub use self::thread::{ForkPoint, Header, ThreadKind};
 use crate::{
-    Arguments, CallId, CutOff, Digest, HoldId, InputRound, Message, ModelFailure, Position, Reply, RunId,
-    Timestamp, Usage,
+    Arguments, CallId, CutOff, Digest, Gap, Generation, HoldId, InputRound, Message, ModelFailure, Position,
+    Reply, RunId, Timestamp, Usage,
 };
 
 /// The version of the record format, stored beside every batch of records.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// One entry of a thread's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,7 +53,14 @@ pub enum Event {
     /// The client replaced the state that it shares with the agent.
     StateSet { state: Value },
     /// The root frame began a turn, as the lead of this cast.
-    TurnStarted { cast: Digest, name: String, kind: FrameKind, by: Author },
+    TurnStarted {
+        cast: Digest,
+        name: String,
+        kind: FrameKind,
+        by: Author,
+        #[serde(default, skip_serializing_if = "Generation::is_first")]
+        generation: Generation,
+    },
     /// A workflow or a call started a frame.
     FrameStarted { frame: FramePath, start: Arc<FrameStart> },
     /// A graph wrote to its state and sent a node's output on.
@@ -145,7 +152,20 @@ pub enum Event {
         to: Option<String>,
     },
     /// The records before this one came from another store, so they let no call out.
-    Imported { by: Author },
+    Imported {
+        by: Author,
+        /// Whether the thread may have gone on where it came from, as it cannot after a move.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_copy: bool,
+        #[serde(default, skip_serializing_if = "Generation::is_first")]
+        generation: Generation,
+    },
+    /// The store lost commits here, so whatever was open or due from before may have run.
+    StoreRewound(Gap),
+    /// The store may have lost commits. Holds take decisions and expire, but nothing follows from that.
+    Suspended(Gap),
+    /// The doubt is over, or no longer concerns the thread.
+    Unsuspended,
     /// A client began to watch.
     RunStarted(Arc<RunStart>),
     /// The thread came to rest, which ends every open run but those that wait for other people.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Arguments, Author, CallId, CancelReason, Casting, Definitions, FramePath, HoldId, Input, Outcome, Part,
-    Position, Proposal, Provenance, Runner, Timestamp, Tool, ToolCall, ToolName, ToolOutput,
+    Arguments, Author, CallId, CancelReason, Casting, Definitions, FramePath, Generation, HoldId, Input,
+    Outcome, Part, Position, Proposal, Provenance, Runner, Timestamp, Tool, ToolCall, ToolName, ToolOutput,
 };
 
 /// A call, from its proposal to its one result.
@@ -30,8 +30,12 @@ pub struct Call {
     pub grant: Option<HoldId>,
     /// How often it has been dispatched.
     pub attempts: u32,
-    /// How far it rests on imported data.
+    /// How far it rests on data that cannot be trusted.
     pub provenance: Provenance,
+    /// That of the store when its turn began.
+    pub(crate) generation: Generation,
+    /// Whether it may have run in commits that its store may have lost.
+    pub(crate) is_in_doubt: bool,
     /// What its server last asked for, which goes with every later dispatch.
     pub input: Option<Input>,
     /// How often its server has asked for input.
@@ -100,6 +104,8 @@ impl Call {
             part,
             caller,
             provenance: Provenance::Local,
+            generation: Generation::default(),
+            is_in_doubt: false,
             has_asked: false,
             state: CallState::Proposed,
             approval: None,

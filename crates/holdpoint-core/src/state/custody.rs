@@ -5,9 +5,12 @@
 use std::collections::BTreeSet;
 
 use super::fold::{Folded, require};
-use crate::{Call, CallState, Decision, Digest, Host, Position, Refusal, Thread, Tool};
+use crate::{
+    Call, CallState, Decision, Digest, Generation, Host, Position, Refusal, Thread, Timestamp, Tool,
+};
 
 const IMPORTED_MID_CALL: &str = "the thread was imported before the call had a result";
+const IMPORTED_COPY: &str = "this is an imported copy of a thread that was not moved";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Custody {
@@ -21,15 +24,17 @@ pub(crate) struct Custody {
     is_unattended: bool,
 }
 
-/// How far a call rests on imported data.
+/// How far a call rests on data that cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {
     /// Not at all.
     Local,
     /// It was made on imported definitions, but a person here has taken it or its thread up.
     Adopted,
-    /// Wholly.
+    /// It rests wholly on imported data.
     Imported,
+    /// Its turn may have made it before, in commits that the store has lost.
+    Rewound,
 }
 
 impl Custody {
@@ -46,15 +51,15 @@ impl Custody {
         self.foreign_casts.remove(&cast);
     }
 
-    /// Gives `true` if the decision takes up a call that was imported.
+    /// Gives `true` if the decision takes up a call that was distrusted.
     pub(super) fn note_decision(&mut self, call: &mut Call, decision: &Decision) -> bool {
         self.is_unattended = false;
-        let adopts = call.provenance == Provenance::Imported
-            && matches!(decision, Decision::Approve { .. } | Decision::Retry);
-        if adopts {
-            call.provenance = Provenance::Adopted;
-        }
-        adopts
+        call.provenance = match (call.provenance, decision) {
+            (Provenance::Imported, Decision::Approve { .. } | Decision::Retry) => Provenance::Adopted,
+            (Provenance::Rewound, Decision::Approve { .. } | Decision::Retry) => Provenance::Local,
+            _ => return false,
+        };
+        true
     }
 }
 
@@ -65,7 +70,7 @@ impl Call {
             Provenance::Local => false,
             // The request that waived approval for this server was not made here.
             Provenance::Adopted => matches!(tool.host, Host::Requested { .. }),
-            Provenance::Imported => self.is_outbound(),
+            Provenance::Imported | Provenance::Rewound => self.is_outbound(),
         }
     }
 }
@@ -86,6 +91,11 @@ impl Thread {
         if self.is_moved() { Err(Refusal::Moved { to: self.custody.moved_to.clone() }) } else { Ok(()) }
     }
 
+    /// Refuses while the thread waits on a doubt about its store.
+    pub fn check_is_not_suspended(&self) -> Result<(), Refusal> {
+        self.suspension().map_or(Ok(()), |gap| Err(Refusal::Suspended(gap.cause.clone())))
+    }
+
     /// Refuses while a call is on its way, whose result would have no log to go to.
     pub(crate) fn check_nothing_is_in_flight(&self) -> Result<(), Refusal> {
         let is_in_flight = |call: &&Call| matches!(call.state, CallState::Released | CallState::Dispatched);
@@ -99,11 +109,16 @@ impl Thread {
         Ok(())
     }
 
-    pub(super) fn arrive(&mut self) {
+    pub(super) fn arrive(&mut self, time: Timestamp, is_copy: bool, generation: Generation) {
+        self.renew(generation);
         let (imported_at, foreign_casts) = (self.position, self.casts().collect());
         self.custody = Custody { imported_at, foreign_casts, is_unattended: true, ..Custody::default() };
         self.mark_open_holds();
         self.grants.clear();
+        if is_copy {
+            self.lose_open_calls(time, IMPORTED_COPY, |_| true);
+            self.stop_asking(IMPORTED_COPY);
+        }
         self.holds.values_mut().filter(|hold| hold.closure.is_none()).for_each(|hold| hold.votes.clear());
         for &index in &self.unsettled {
             let call = &mut self.calls[index];

@@ -37,6 +37,8 @@ pub enum Status {
     Waiting,
     /// It waits for a request that brings credentials.
     NeedsCredentials,
+    /// It is from before a doubt about its store, and waits for the operator.
+    Suspended,
     /// A model request failed.
     Failed,
     /// Its last turn is over.
@@ -47,8 +49,15 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 6] =
-        [Self::Running, Self::Waiting, Self::NeedsCredentials, Self::Failed, Self::Idle, Self::Moved];
+    pub const ALL: [Self; 7] = [
+        Self::Running,
+        Self::Waiting,
+        Self::NeedsCredentials,
+        Self::Suspended,
+        Self::Failed,
+        Self::Idle,
+        Self::Moved,
+    ];
 
     /// The public name.
     pub fn name(self) -> &'static str {
@@ -56,6 +65,7 @@ impl Status {
             Self::Running => "running",
             Self::Waiting => "waiting",
             Self::NeedsCredentials => "needs_credentials",
+            Self::Suspended => "suspended",
             Self::Failed => "failed",
             Self::Idle => "idle",
             Self::Moved => "moved",
@@ -80,7 +90,10 @@ impl Thread {
             .live_frames()
             .filter(|(path, frame)| self.is_asking(path, frame))
             .map(|(path, frame)| Effect::AskModel { frame: path.clone(), revision: frame.revision });
-        calls.chain(models)
+        // A call that was sent is heard out.
+        calls
+            .chain(models)
+            .filter(|effect| self.suspension().is_none() || matches!(effect, Effect::AwaitResult { .. }))
     }
 
     /// The thread in one word.
@@ -89,6 +102,8 @@ impl Thread {
             Status::Moved
         } else if self.effects().next().is_some() {
             Status::Running
+        } else if self.suspension().is_some() {
+            Status::Suspended
         } else if self.unsettled_calls().any(|call| call.state == CallState::Parked) {
             Status::NeedsCredentials
         } else if self.failed_frames().next().is_some() && self.open_holds().next().is_none() {
@@ -115,7 +130,8 @@ impl Thread {
 
     /// A call that waits for credentials does so only until this hold's deadline.
     pub(crate) fn approval_of_parked(&self, call: &Call) -> Option<&Hold> {
-        self.holds.get(&call.approval.filter(|_| call.state == CallState::Parked)?)
+        self.holds
+            .get(&call.approval.filter(|_| call.state == CallState::Parked && self.suspension().is_none())?)
     }
 
     /// The definitions that the thread needs in order to go on.

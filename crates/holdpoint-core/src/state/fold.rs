@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::custody::Custody;
+use super::gaps::Gaps;
 use super::refusals::Refusals;
 use crate::{
     Call, CallId, CallState, Closure, Content, Decision, Entry, Event, Frame, FramePath, Header, Input,
@@ -35,6 +36,7 @@ impl Thread {
             created: *at,
             updated: *at,
             custody: Custody::default(),
+            gaps: Gaps::default(),
             metadata: None,
             position: 1,
             frames: BTreeMap::from([(FramePath::ROOT, Frame::default())]),
@@ -84,7 +86,10 @@ impl Thread {
                 (self.shared_state, self.state_shown) = (Some(state.clone()), Some(state.clone()));
                 self.state_updated_at = self.position;
             }
-            Event::TurnStarted { cast, name, kind, by } => self.start_turn(*cast, name, *kind, by, time)?,
+            Event::TurnStarted { cast, name, kind, by, generation } => {
+                (self.gaps.generation, self.gaps.rewound_turn) = (*generation, None);
+                self.start_turn(*cast, name, *kind, by, time)?
+            }
             Event::TurnCancelled { reason, .. } => self.cancel_within(&FramePath::ROOT, *reason),
             Event::FrameStarted { frame, start } => self.start_frame(frame, start)?,
             Event::NodeRouted { frame, to, set } => self.route(frame, to, set)?,
@@ -136,7 +141,10 @@ impl Thread {
                 require(self.calls.contains_key(call), "there is no such call")?
             }
             Event::Moved { to, .. } => self.leave(to.as_ref())?,
-            Event::Imported { .. } => self.arrive(),
+            Event::Imported { is_copy, generation, .. } => self.arrive(time, *is_copy, *generation),
+            Event::StoreRewound(gap) => self.fold_rewind(time, gap)?,
+            Event::Suspended(gap) => self.suspend(Some(gap)),
+            Event::Unsuspended => self.suspend(None),
             Event::RunStarted(start) => self.start_run(time, start)?,
             Event::RunsEnded => self.end_runs()?,
             Event::RunDeleted { run } => {
@@ -169,6 +177,7 @@ impl Thread {
             )?;
             self.forget_after(end);
         }
+        self.renew(header.generation);
         self.header = header.clone();
         self.created = time;
         self.metadata = None;

@@ -281,8 +281,14 @@ impl Thread {
         for proposal in calls {
             require(proposal.call.id.thread() == self.id(), "the call's id is another thread's")?;
             let provenance = self.custody.provenance(part.cast);
-            let call =
-                Call { provenance, ..Call::new(proposal, path.clone(), part.clone(), caller.clone(), at) };
+            let provenance =
+                if self.gaps.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
+            let generation = self.gaps.generation;
+            let call = Call {
+                provenance,
+                generation,
+                ..Call::new(proposal, path.clone(), part.clone(), caller.clone(), at)
+            };
             let (index, earlier) = self.calls.insert_full(call.id(), call);
             require(earlier.is_none(), "two calls have one id")?;
             self.unsettled.insert(index);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::fold::{Folded, has_question, require};
 use crate::{
-    Arguments, CallId, CallState, Closure, Decision, Digest, Hold, HoldId, Subject, Terms, Thread, Timestamp,
-    Vote,
+    Arguments, CallId, CallState, Closure, Decision, Digest, Generation, Hold, HoldId, Subject, Terms,
+    Thread, Timestamp, Vote,
 };
 
 /// An approval that also covers a thread's later calls.
@@ -15,6 +15,7 @@ pub struct Grant {
     pub hold: HoldId,
     /// A digest of the tool and the rule.
     pub(crate) scope: Digest,
+    pub(crate) generation: Generation,
 }
 
 impl Thread {
@@ -77,6 +78,7 @@ impl Thread {
             revised: held.revised.clone(),
             opened_at,
             is_moved: false,
+            is_rewound: false,
             marked_at: 0,
         };
         require(self.holds.insert(id, hold).is_none(), "two holds have one id")
@@ -135,7 +137,8 @@ impl Thread {
         let decision = self.holds.get(&hold).and_then(Hold::decision);
         require(matches!(decision, Some(Decision::Approve { remember: true, .. })), "nobody asked for that")?;
         self.grants.retain(|grant| grant.scope != scope);
-        self.grants.push(Grant { hold, scope });
+        let generation = self.calls[&self.holds[&hold].call].generation;
+        self.grants.push(Grant { hold, scope, generation });
         Ok(())
     }
 

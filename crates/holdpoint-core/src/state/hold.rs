@@ -33,6 +33,8 @@ pub struct Hold {
     pub opened_at: Position,
     /// Whether it was open when its thread was moved away.
     pub(super) is_moved: bool,
+    /// Whether it was closed because its call may have run in commits that this log lacks.
+    pub(crate) is_rewound: bool,
     /// Where it was last voted on, or moved away or back, or 0.
     pub(super) marked_at: Position,
 }
@@ -68,7 +70,7 @@ pub enum HoldStatus {
     Decided,
     /// Its deadline passed.
     Expired,
-    /// Its turn was cancelled, or the missing result arrived.
+    /// Its turn was cancelled, the missing result arrived, or an unknown outcome has taken its place.
     Cancelled,
     /// It waits in the store that its thread was moved to.
     Moved,

@@ -9,6 +9,7 @@ mod fold;
 mod fold_frames;
 mod fold_holds;
 mod frame;
+mod gaps;
 mod history;
 mod hold;
 mod refusals;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fold::{Folded, require};
-use crate::{Author, CallState, Hold, Position, RunId, RunStart, Status, Thread, ThreadKind, Timestamp};
+use crate::{Author, CallState, Gap, Hold, Position, RunId, RunStart, Status, Thread, ThreadKind, Timestamp};
 
 /// One response, in the Responses API's terms.
 ///
@@ -52,13 +52,20 @@ impl Thread {
         let is_for_others = |hold: &Hold| !hold.awaits(person) && !hold.is_unknown_outcome();
         self.open_holds().next().is_some()
             && self.open_holds().all(is_for_others)
-            && self.status() == Status::Waiting
+            && matches!(self.status(), Status::Waiting | Status::Suspended)
             && self.unsettled_calls().all(|call| call.state != CallState::WithClient)
+    }
+
+    /// The doubt about the store, if only the operator's word on that can move the thread on.
+    pub fn waits_for_operator(&self) -> Option<&Gap> {
+        let waits_for_client = || self.unsettled_calls().any(|call| call.state == CallState::WithClient);
+        self.suspension().filter(|_| self.open_holds().next().is_none() && !waits_for_client())
     }
 
     /// Whether a run ends here, given that the thread is at rest.
     pub(crate) fn must_end(&self, run: &Run) -> bool {
-        run.end.is_none() && !(run.start.waits_for_others && self.waits_for_others_than(&run.start.by))
+        let waits = || self.waits_for_others_than(&run.start.by) || self.waits_for_operator().is_some();
+        run.end.is_none() && !(run.start.waits_for_others && waits())
     }
 
     /// Whether no client has asked for the thread to be kept, or all that did have deleted their runs.
@@ -111,7 +118,9 @@ impl Thread {
 
     pub(super) fn end_runs(&mut self) -> Folded {
         let first = self.first_open_run.take().ok_or("no run is open")?;
-        let stalled = self.can_be_nudged() || self.open_holds().any(Hold::is_unknown_outcome);
+        let stalled = self.can_be_nudged()
+            || self.waits_for_operator().is_some()
+            || self.open_holds().any(Hold::is_unknown_outcome);
         for index in first..self.runs.len() {
             if self.must_end(&self.runs[index]) {
                 (self.runs[index].end, self.runs[index].stalled) =

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::custody::Custody;
+use super::gaps::Gaps;
 use super::refusals::Refusals;
 use crate::{
     Author, Batch, Call, CallId, CallState, Content, DraftPiece, EntryKey, Frame, FramePath, Grant, Header,
@@ -21,6 +22,7 @@ pub struct Thread {
     pub(super) created: Timestamp,
     pub(super) updated: Timestamp,
     pub(crate) custody: Custody,
+    pub(super) gaps: Gaps,
     pub(super) metadata: Option<Value>,
     pub(super) position: Position,
     /// Always holds the root.

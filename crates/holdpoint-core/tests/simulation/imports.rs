@@ -1,42 +1,17 @@
 //! Imports every prefix of simulated logs, and seeded mutations of them, and carries each on.
 
-use std::collections::{HashMap, HashSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use holdpoint_core::{
-    Availability, CallId, CallReport, CallState, Checkpoint, Command, Context, Decision, Definitions, Effect,
-    Event, Export, Pinned, Policy, Record, Refusal, ReplyId, Setup, Status, Supersede, Thread, ThreadId,
-    Timestamp, ToolOutput,
-};
+use holdpoint_core::{CallState, Export, Pinned, Setup, Status, Thread};
+use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::world::{Ids, Random, World};
-use crate::{casts, model, people, seeds};
+use crate::casts;
+use crate::host::{Host, Log, MAX_STEPS, MUTANT_STEPS, definitions, each_log};
+use crate::world::{Random, World};
 
-const LEADS: [&str; 7] = ["clerk", "careful", "boss", "graph", "desk", "team", "pipeline"];
 const MUTANTS_PER_LOG: usize = 60;
-
-/// Enough for any sound thread to finish. A mutant need not.
-const MAX_STEPS: usize = 2000;
-const MUTANT_STEPS: usize = 30;
-
-type Log = Vec<Arc<Record>>;
-
-fn each_log(mut visit: impl FnMut(&Log, &Setup, &mut Random)) {
-    for lead in LEADS {
-        let setup = casts::setup(lead);
-        for seed in seeds() {
-            let log = World::new(lead, seed, None).into_log();
-            // Not the log's own seed, which would mint its ids again.
-            let visited =
-                catch_unwind(AssertUnwindSafe(|| visit(&log, &setup, &mut Random::seed_from_u64(!seed))));
-            assert!(visited.is_ok(), "{lead}, seed {seed}");
-        }
-    }
-}
 
 #[test]
 fn an_export_from_any_point_sends_nothing_unasked_and_can_be_finished() {
@@ -95,137 +70,6 @@ fn a_document_reads_back_as_it_was_written_and_no_shorter_one_does() {
     for end in (0..document.len()).step_by(document.len() / 50) {
         let error = Export::read(&document.as_bytes()[..end]).expect_err("it is cut short");
         assert!(error.to_string().contains("cut short"), "{error}");
-    }
-}
-
-fn definitions(setup: &Setup) -> Definitions {
-    Definitions::from([(setup.digest(), setup.clone())])
-}
-
-/// The store that imports a thread.
-struct Host<'a> {
-    thread: Thread,
-    log: Log,
-    definitions: Definitions,
-    setup: &'a Setup,
-    policy: Policy,
-    random: &'a mut Random,
-    /// The calls that a person here has yet to say yes to.
-    foreign: HashSet<CallId>,
-    /// Whether a person here has decided or said anything.
-    is_attended: bool,
-}
-
-impl<'a> Host<'a> {
-    fn import(export: Export, setup: &'a Setup, random: &'a mut Random) -> Self {
-        let Export { records, thread, mut definitions } = export;
-        definitions.insert(setup.digest(), setup.clone());
-        let foreign = thread.calls().map(|call| call.id()).collect();
-        let policy = casts::policy();
-        let mut host =
-            Self { thread, log: records, definitions, setup, policy, random, foreign, is_attended: false };
-        host.handle(Command::Import { by: people::someone() }).expect("any thread can be imported");
-        host
-    }
-
-    fn carry_on(&mut self, steps: usize) {
-        for _ in 0..steps {
-            self.thread.transcript();
-            let effect = self.thread.effects().choose(self.random);
-            let hold =
-                self.thread.open_holds().choose(self.random).map(|hold| (hold.id, hold.subject.kind()));
-            let function = self.thread.unsettled_calls().find(|call| call.state == CallState::WithClient);
-            let command = match (effect, hold, function.map(|call| call.id())) {
-                _ if steps == MUTANT_STEPS && self.random.random_ratio(1, 12) => self.interfere(),
-                (Some(effect), ..) => self.perform(effect),
-                (_, Some((hold, kind)), _) => {
-                    people::decide(hold, people::decision(kind, self.random), self.random)
-                }
-                (_, _, Some(call)) => people::run_function(call, self.setup),
-                _ if self.thread.status() == Status::Idle => return,
-                _ => people::nudge(),
-            };
-            let _ = self.handle(command);
-        }
-    }
-
-    fn interfere(&mut self) -> Command {
-        match self.random.random_range(0..5) {
-            0 => people::cancel(),
-            1 => people::nudge(),
-            2 => people::speak(self.setup, Supersede::Everything),
-            3 => people::speak(self.setup, Supersede::Functions),
-            _ => {
-                if self.handle(Command::Move { by: people::someone(), to: None }).is_ok() {
-                    assert_eq!(self.thread.effects().count(), 0);
-                    assert_eq!(self.handle(people::nudge()), Err(Refusal::Moved { to: None }));
-                }
-                Command::Import { by: people::someone() }
-            }
-        }
-    }
-
-    /// Goes over to a fork from one of the checkpoints.
-    fn fork(&mut self) {
-        let checkpoints = Checkpoint::all(&self.log).expect("the log folds");
-        let checkpoint = checkpoints.choose(self.random).expect("its creation is one");
-        let point = match self.thread.fork_point(&checkpoints, Some(checkpoint.position)) {
-            Err(Refusal::Unforkable { nearest, .. }) => self.thread.fork_point(&checkpoints, Some(nearest)),
-            point => point,
-        };
-        let point = point.expect("the nearest checkpoint works");
-        let id = ThreadId::mint(Timestamp(1), &mut Ids(self.random));
-        self.log.truncate(point.position as usize);
-        let own = self.thread.fork_records(point, id, people::someone(), Timestamp(1));
-        self.is_attended &= !own.iter().any(|record| matches!(record.event, Event::Imported { .. }));
-        self.log.extend(own);
-        self.thread = Thread::replay(&self.log).expect("a fork folds");
-        self.handle(Command::Wake).expect("it is here");
-    }
-
-    fn perform(&mut self, effect: Effect) -> Command {
-        match effect {
-            Effect::AskModel { frame, revision } => {
-                let request = self.thread.model_request(&frame, &self.definitions).expect("it is due");
-                let id = ReplyId::mint(self.thread.id(), &mut Ids(self.random));
-                Command::ModelEnded { frame, revision, id, result: model::reply(&request, self.random) }
-            }
-            Effect::Prepare(call) => {
-                let tool =
-                    self.thread.call(call).and_then(|call| call.tool(&self.definitions)).expect("it has one");
-                let ready = Availability::Ready { host: tool.host.clone(), spec: tool.spec.clone() };
-                let is_down = self.random.random_ratio(1, 8);
-                Command::Dispatch {
-                    call,
-                    availability: if is_down { Availability::Missing("down".into()) } else { ready },
-                }
-            }
-            Effect::AwaitResult { call, attempt } => {
-                Command::CallEnded { call, attempt, report: CallReport::Returned(ToolOutput::text("done")) }
-            }
-        }
-    }
-
-    fn handle(&mut self, command: Command) -> Result<(), Refusal> {
-        let Self { policy, definitions, .. } = self;
-        let context = &mut Context { now: Timestamp(1), entropy: &mut Ids(self.random), policy, definitions };
-        for record in self.thread.handle(command, context)?.records {
-            match &record.event {
-                Event::TurnStarted { .. } => self.is_attended = true,
-                Event::HoldDecided { hold, decision, .. } => {
-                    self.is_attended = true;
-                    if let Decision::Approve { .. } | Decision::Retry = decision {
-                        self.foreign.remove(&self.thread.hold(*hold).expect("it was decided").0.call);
-                    }
-                }
-                Event::CallDispatched { call } => {
-                    assert!(self.is_attended && !self.foreign.contains(call), "{call} was sent unasked");
-                }
-                _ => {}
-            }
-            self.log.push(record);
-        }
-        Ok(())
     }
 }
 

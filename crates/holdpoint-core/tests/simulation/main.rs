@@ -4,9 +4,11 @@
 
 mod casts;
 mod checker;
+mod host;
 mod imports;
 mod model;
 mod people;
+mod restores;
 mod world;
 
 use std::ops::Range;

@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Availability, CallId, CallReport, CallState, Command, Context, Decision, Definitions, Effect, Entropy,
-    Event, FORMAT, Header, HoldId, Policy, Record, Refusal, ReplyId, Setup, Status, Supersede, Thread,
-    ThreadId, ThreadKind, Timestamp, ToolOutput, decode, encode,
+    Availability, CallId, CallReport, CallState, Command, Context, Continuity, Decision, Definitions, Effect,
+    Entropy, Event, FORMAT, Header, HoldId, Policy, Record, Refusal, ReplyId, Setup, Status, Supersede,
+    Thread, ThreadId, ThreadKind, Timestamp, ToolOutput, decode, encode,
 };
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, RngExt, SeedableRng};
@@ -69,8 +69,16 @@ impl World {
         let setup = casts::setup(lead);
         let definitions = Definitions::from([(setup.digest(), setup.clone())]);
         let id = ThreadId::mint(Timestamp(0), &mut Ids(&mut random));
-        let (tenant, owner) = Default::default();
-        let header = Header { id, tenant, owner, kind: ThreadKind::Conversation, alias: None, parent: None };
+        let (tenant, owner, generation) = Default::default();
+        let header = Header {
+            id,
+            tenant,
+            owner,
+            kind: ThreadKind::Conversation,
+            alias: None,
+            parent: None,
+            generation,
+        };
         let log = vec![Arc::new(Record { at: Timestamp(0), event: Event::ThreadCreated(header) })];
         Self {
             fixed: Rc::new(Fixed { setup, policy: casts::policy(), definitions, sabotage }),
@@ -255,6 +263,7 @@ impl World {
             entropy: &mut Ids(&mut self.random),
             policy,
             definitions,
+            continuity: &Continuity::default(),
         };
         let records = match self.thread.handle(command, context) {
             Ok(handled) => handled.records,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdpoint::internal::show_hold;
-use holdpoint_core::{Arguments, Author, Call, Decision, Definitions, Hold, Subject, Thread};
+use holdpoint_core::{Arguments, Author, Call, Continuity, Decision, Definitions, Hold, Subject, Thread};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -39,7 +39,8 @@ pub(super) fn show(
             ("holdpoint:unknown_outcome", format!("{tool} may or may not have run: {cause}."))
         }
     };
-    let mut metadata = json!(show_hold(thread, hold, call, definitions, None));
+    // A thread that is being followed has the store's standing in its own log.
+    let mut metadata = json!(show_hold(thread, hold, call, definitions, &Continuity::default(), None));
     metadata["can_decide"] = hold.awaits(viewer).into();
     if numbers::find_unsafe(&metadata, &Value::Null).is_some() {
         metadata["exact"] = metadata.to_string().into();

@@ -64,7 +64,8 @@ impl Choice for Action {
     fn all() -> impl Iterator<Item = (&'static str, Self)> {
         let decisions = ["approve", "deny", "substitute", "revise", "answer", "retry", "abandon"];
         let others = ["expire", "reuse", "revoke", "cancel", "move", "import", "erase"];
-        let without_thread = ["create_key", "revoke_key"];
+        let without_thread =
+            ["create_key", "revoke_key", "store_in_doubt", "store_confirmed", "store_rewound"];
         decisions.into_iter().chain(others).chain(without_thread).map(|name| (name, Self(name)))
     }
 }

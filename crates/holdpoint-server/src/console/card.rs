@@ -27,9 +27,10 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         Subject::Question { payload, schema, .. } => about_question(call, payload, schema.json()),
         Subject::PlanReview => context! {},
     };
+    let continuity = app.continuity();
     let spell = |decision: &Decision| values::source(&json!(show_decision(decision)));
     Ok(context! {
-        hold => show_hold(thread, hold, call, &definitions, Some(app.author())),
+        hold => show_hold(thread, hold, call, &definitions, &continuity, Some(app.author())),
         standing => standing.map(|decision| answer(decision, &arguments)),
         voided => hold.voided.iter().map(voided_vote).collect::<Value>(),
         agreement => voted.map(spell),
@@ -37,7 +38,7 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         original => edited.map(|_| values::source(&json!({ "action": "approve", "arguments": arguments }))),
         has_voted => hold.own_vote(app.author()).is_some(),
         why_not_counted => hold.why_not_counted(app.author()).filter(|_| is_open),
-        is_remembered => thread.grants().iter().any(|grant| grant.hold == id),
+        is_remembered => thread.standing_grants(&continuity).any(|grant| grant.hold == id),
         decided_via => hold.closure.as_ref().and_then(|closure| Some(closure.answer.as_ref()?.1.via.name())),
         sequel => (!is_open).then(|| sequel(thread, hold, call)),
         ..subject

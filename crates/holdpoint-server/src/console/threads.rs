@@ -54,7 +54,8 @@ async fn find(app: &Scope, text: &str, turns: usize) -> Found {
     let mut definitions = Definitions::new();
     app.complete(&mut definitions, id, thread.root().part.iter().map(|part| part.cast).collect()).await?;
     let mut remembered = Vec::new();
-    for grant in thread.grants() {
+    let continuity = app.continuity();
+    for grant in thread.standing_grants(&continuity) {
         remembered.push(app.view_hold(&thread, grant.hold).await?);
     }
     let (header, agent) = (thread.header(), thread.root().name());

@@ -155,7 +155,10 @@ impl Story<'_> {
             }
             Event::TurnCancelled { by, .. } => self.act(by, "stopped the turn"),
             Event::Moved { by, .. } => self.act(by, "moved the thread to another store"),
-            Event::Imported { by } => self.act(by, "imported the thread"),
+            Event::Imported { by, .. } => self.act(by, "imported the thread"),
+            Event::StoreRewound(gap) => self.note(root, "The store went back in time", &gap.cause),
+            Event::Suspended(gap) => self.note(root, "Suspended, because the store is in doubt", &gap.cause),
+            Event::Unsuspended => self.note(root, "No longer suspended", ""),
             Event::HistoryRewound { .. } => self.note(root, "The client went back to an earlier message", ""),
             Event::EntryRemoved { .. } => {
                 self.note(root, "The client removed a message from the history", "")
@@ -287,9 +290,16 @@ mod tests {
             kind: ThreadKind::Chain,
             alias: None,
             parent: None,
+            generation: Default::default(),
         };
         let (cast, by) = (Digest::of_bytes(&[]), Author::new("ann", Channel::Api));
-        let turn = Event::TurnStarted { cast, name: "clerk".into(), kind: FrameKind::Agent, by };
+        let turn = Event::TurnStarted {
+            cast,
+            name: "clerk".into(),
+            kind: FrameKind::Agent,
+            by,
+            generation: Default::default(),
+        };
         let (frame, reply) = (FramePath::ROOT, Arc::new(Reply::default()));
         let reply = Event::ModelReplied { frame, reply, calls: Vec::new(), cut_off: None, usage: None };
         let records = [(0, Event::ThreadCreated(header)), (i64::MIN, turn), (i64::MAX, reply)]

@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use holdpoint::internal::{Role, Scope};
+use holdpoint_core::GapNotice;
 use minijinja::{Value, context};
 use url::form_urlencoded::{self, Serializer};
 
@@ -54,7 +55,8 @@ impl FromRequestParts<App> for Visit {
             is_admin => caller.has(Role::Admin),
             csrf_token => sign_in.csrf_token,
         };
-        let shell = context! { viewer };
+        let doubt = app.continuity().doubt.map(|gap| GapNotice::InDoubt(&gap.cause).to_string());
+        let shell = context! { viewer, doubt };
         let checked = parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&uri, known));
         match checked.and(Reviewer::from_request_parts(parts, app).await) {
             Ok(Reviewer(app)) => Ok(Self { app, uri, shell }),

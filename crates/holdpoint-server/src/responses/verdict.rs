@@ -18,6 +18,9 @@ pub(super) enum Verdict {
 impl Verdict {
     /// The verdict of a run that ended with the thread in this state.
     pub(super) fn of(thread: &Thread, viewer: &Author) -> Self {
+        if thread.waits_for_operator().is_some() {
+            return Self::Incomplete("suspended");
+        }
         // The answer to a hold also tries a failed request again, so the hold comes first.
         if let Some(failure) = thread.failure().filter(|_| thread.open_holds().next().is_none()) {
             return Self::Failed(model_error(failure));

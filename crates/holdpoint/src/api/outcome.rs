@@ -87,6 +87,15 @@ pub enum Outcome {
         /// What the provider said.
         reason: String,
     },
+    /// The store may have lost commits, and this turn began before. It goes on once an operator has run
+    /// `holdpoint store confirm`.
+    #[non_exhaustive]
+    Suspended {
+        /// The thread.
+        thread: ThreadId,
+        /// Why the store is in doubt.
+        reason: String,
+    },
     /// The thread waits for its client: for a message, a function's result or credentials.
     #[non_exhaustive]
     NeedsClient {
@@ -107,6 +116,7 @@ impl Outcome {
         | Self::Failed { thread, .. }
         | Self::Unknown { thread, .. }
         | Self::ModelFailed { thread, .. }
+        | Self::Suspended { thread, .. }
         | Self::NeedsClient { thread }) = self;
         *thread
     }
@@ -125,6 +135,9 @@ impl Outcome {
     pub(super) async fn of(state: &Thread, runtime: &Scope) -> Result<Self, Fault> {
         state.check_is_here()?;
         let (thread, root) = (ThreadId(state.id()), state.root());
+        if let Some(doubt) = state.waits_for_operator() {
+            return Ok(Self::Suspended { thread, reason: doubt.cause.clone() });
+        }
         if let Some(failure) = state.failure().filter(|_| state.open_holds().next().is_none()) {
             let reason = failure.message.clone();
             return Ok(if root.is_in_turn() {

@@ -42,7 +42,7 @@ impl Message {
         let Some((hold, call)) = found else { return Ok(None) };
         let mut definitions = Definitions::new();
         runtime.complete(&mut definitions, id, vec![call.part.cast]).await?;
-        let hold = show_hold(&thread, hold, call, &definitions, None);
+        let hold = show_hold(&thread, hold, call, &definitions, &runtime.continuity(), None);
 
         let link = runtime.auth().public_url.as_ref().map(|base| link(base, &hold.id().to_string()));
         let (event, tenant) = (if notice.is_closing { CLOSED } else { OPENED }, &thread.header().tenant);

@@ -63,6 +63,7 @@ fn facts(hold: &Hold, fields: &Value, tenant: &str) -> Vec<Value> {
         ("Agent", Some(hold.path().join(" / "))),
         ("Requested by", Some(hold.requested_by().into())),
         ("Tenant", (tenant != DEFAULT_TENANT).then(|| tenant.into())),
+        ("Notice", hold.notice().map(String::from)),
         ("Rule", hold.rule().map(String::from)),
         ("Needs", (is_open && !needs.is_empty()).then(|| needs.join(", and "))),
         ("Expires", fields["expires_at"].as_str().filter(|_| is_open).map(String::from)),

@@ -39,7 +39,8 @@ impl Destination {
         let at = now();
         let id = ThreadId::mint(at, &mut SystemEntropy);
         let (tenant, owner) = (scope.tenant().into(), scope.author().principal.clone());
-        let header = Header { id, tenant, owner, kind, alias, parent };
+        let generation = scope.store.standing().continuity.generation;
+        let header = Header { id, tenant, owner, kind, alias, parent, generation };
         prefix.push(Arc::new(Record { at, event: Event::ThreadCreated(header) }));
         Self::New(id, prefix)
     }
@@ -155,8 +156,8 @@ impl Scope {
 
     /// Creates a conversation with its first command.
     pub async fn create_conversation(&self, command: Command) -> Result<Thread, Fault> {
-        self.fold_after(Destination::new(self, ThreadKind::Conversation, None, None, Vec::new()), command)
-            .await
+        let new = || Destination::new(self, ThreadKind::Conversation, None, None, Vec::new());
+        retrying(|| self.fold_after(new(), command.clone())).await
     }
 
     /// Commits a command, and gives the thread as it then stands.

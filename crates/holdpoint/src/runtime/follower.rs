@@ -211,7 +211,7 @@ impl Follower {
                 (None, None, None)
             }
             Event::ModelFailed { frame, .. } | Event::FrameEnded { frame, .. } => (Some(frame), None, None),
-            Event::TurnCancelled { .. } => (None, None, None),
+            Event::TurnCancelled { .. } | Event::StoreRewound(_) | Event::Suspended(_) => (None, None, None),
             _ => return None,
         };
         let is_abandoned =

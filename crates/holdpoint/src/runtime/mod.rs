@@ -10,6 +10,7 @@ mod effects;
 mod erasure;
 mod feed;
 mod follower;
+mod gaps;
 mod lease;
 mod mailbox;
 mod retention;
@@ -23,7 +24,7 @@ mod work;
 use std::fmt;
 use std::sync::Arc;
 
-use holdpoint_core::{Entropy, Record, Thread, ThreadId, Timestamp};
+use holdpoint_core::{Continuity, Entropy, Record, Thread, ThreadId};
 use tokio::sync::broadcast;
 
 pub use self::changes::HoldChanges;
@@ -36,6 +37,7 @@ pub use self::scope::{Caller, DEFAULT_TENANT, Purpose, Role, Scope};
 pub use self::sessions::Imported;
 use self::stop::Stop;
 use crate::catalog::Catalog;
+pub(crate) use crate::clock::now;
 use crate::limits::Limits;
 use crate::notify::{self, Notifier};
 use crate::store::{HoldChange, Store};
@@ -85,6 +87,7 @@ impl Runtime {
         tokio::spawn(deadlines::enforce_forever(Arc::downgrade(&runtime)));
         tokio::spawn(notify::deliver_forever(Arc::downgrade(&runtime)));
         retention::start(&runtime);
+        gaps::start(&runtime).await;
         Ok(runtime)
     }
 
@@ -96,6 +99,11 @@ impl Runtime {
     /// How much is under way, and how much may be.
     pub fn limits(&self) -> &Limits {
         &self.limits
+    }
+
+    /// Whether the store has gone back in time, or may have.
+    pub fn continuity(&self) -> Continuity {
+        self.store.standing().continuity.clone()
     }
 
     /// The current rules.
@@ -128,10 +136,6 @@ pub(crate) fn replay(thread: ThreadId, log: &[Arc<Record>]) -> Result<Thread, Fa
         return Err(Fault::UnknownThread(thread));
     }
     Thread::replay(log).map_err(|error| Fault::Damaged { thread, problem: error.to_string() })
-}
-
-pub(crate) fn now() -> Timestamp {
-    Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
 /// A cryptographic generator, seeded by the operating system.

@@ -12,7 +12,7 @@ use super::commands::retrying;
 use super::{Scope, SystemEntropy, now, replay};
 use crate::Fault;
 use crate::api::hold::show_hold;
-use crate::store::{self, Commit, Erasure, Reach, ThreadQuery};
+use crate::store::{self, AuditQuery, Commit, Erasure, Reach, ThreadQuery};
 
 /// It is quoted in every refusal.
 const MAX_DESTINATION_BYTES: usize = 1024;
@@ -69,9 +69,11 @@ impl Scope {
         let (mut records, thread) = self.read_with_log(id).await?;
         let mut definitions = Definitions::new();
         self.complete(&mut definitions, id, Export::casts(&records).collect()).await?;
+        let continuity = self.continuity();
         let holds = thread.unsettled_calls().filter_map(|call| Some((thread.open_hold(call)?, call)));
-        let holds: Vec<_> =
-            holds.map(|(hold, call)| show_hold(&thread, hold, call, &definitions, None)).collect();
+        let holds: Vec<_> = holds
+            .map(|(hold, call)| show_hold(&thread, hold, call, &definitions, &continuity, None))
+            .collect();
         redact_tools(&mut records, &mut definitions);
         Ok(Export { records, thread, definitions }.write(&holds))
     }
@@ -113,12 +115,12 @@ impl Scope {
             }
         }
         let mut thread = export.thread.clone();
-        let own =
-            handle(self, &export.definitions, &mut thread, Command::Import { by: self.author().clone() })?
-                .records;
+        let (revision, by) = (self.store.standing().revision, self.author().clone());
+        let import = Command::Import { by, is_repeat: self.has_imported(&export.thread).await? };
+        let own = handle(self, &export.definitions, &mut thread, import)?.records;
         let mut commit =
             Commit::new(&thread, &[&export.records[log.len()..], &own].concat(), &export.definitions);
-        commit.follows = log.last().map(|record| record.at);
+        (commit.follows, commit.revision) = (log.last().map(|record| record.at), revision);
         for &name in &commit.names {
             if let Some(other) = self.store.named(self.tenant(), name).await?.filter(|&other| other != id) {
                 return Err(Refusal::NameTaken(other).into());
@@ -126,6 +128,14 @@ impl Scope {
         }
         self.append(&thread, commit).await?;
         Ok((thread, if log.is_empty() { Imported::Created } else { Imported::Extended }))
+    }
+
+    /// Whether the store took this thread in before, as it is or later on. The audit trail outlives its erasure.
+    async fn has_imported(&self, thread: &Thread) -> Result<bool, Fault> {
+        let action = Some("import".into());
+        let query = AuditQuery { thread: Some(thread.id()), action, limit: 1, ..AuditQuery::default() };
+        let last = self.store.audit(self.tenant(), query).await?.pop();
+        Ok(last.is_some_and(|(_, entry)| entry.position >= thread.position()))
     }
 
     /// A thread's checkpoints, oldest first.
@@ -154,12 +164,16 @@ impl Scope {
     ) -> Result<Thread, Fault> {
         let (log, source) = self.read_with_log(parent).await?;
         let point = source.fork_point(&checkpoints(parent, &log)?, at)?;
-        let mut own = source.fork_records(point, id, self.author().clone(), now());
+        let standing = self.store.standing();
+        let mut own =
+            source.fork_records(point, id, self.author().clone(), now(), standing.continuity.generation);
         let mut fork = replay(id, &[&log[..point.position as usize], &own].concat())?;
         let mut definitions = Definitions::new();
         self.complete(&mut definitions, parent, fork.casts().collect()).await?;
         own.extend(handle(self, &definitions, &mut fork, Command::Wake)?.records);
-        self.append(&fork, Commit::new(&fork, &own, &definitions)).await?;
+        let mut commit = Commit::new(&fork, &own, &definitions);
+        commit.revision = standing.revision;
+        self.append(&fork, commit).await?;
         Ok(fork)
     }
 }

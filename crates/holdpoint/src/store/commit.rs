@@ -21,6 +21,8 @@ pub(crate) struct Commit {
     pub(crate) follows: Option<Timestamp>,
     /// The lease that its writer acts under, which must not have passed to anyone else.
     pub(crate) epoch: Option<Epoch>,
+    /// That of the store's [`Standing`](super::Standing) when the records were worked out.
+    pub(crate) revision: i64,
     /// The length that the log then has.
     pub(super) position: Position,
     pub(super) body: String,
@@ -66,6 +68,7 @@ impl Commit {
             expected,
             follows: None,
             epoch: None,
+            revision: 0,
             position: thread.position(),
             body: holdpoint_core::encode(records),
             time: records.last().map_or(thread.created(), |record| record.at),

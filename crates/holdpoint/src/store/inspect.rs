@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, Position, Record, Thread, ThreadId, Timestamp};
+use holdpoint_core::{Digest, Gap, Position, Record, Thread, ThreadId, Timestamp};
 
 use super::commit::{audit, names};
-use super::{Store, StoreError};
+use super::{Standing, Store, StoreError};
 
 /// Both stores have the same tables, so one query serves for either.
 #[async_trait]
@@ -43,6 +43,13 @@ pub(crate) async fn threads_after(store: &dyn Store, last: String) -> Result<Vec
 
 pub(crate) async fn strays(store: &dyn Store) -> Result<Vec<String>, StoreError> {
     store.select(STRAYS, String::new()).await
+}
+
+/// The doubt that the store has recorded. One of format 1 has no place for any.
+pub(crate) async fn doubt(store: &dyn Store) -> Option<Gap> {
+    let state =
+        store.select("SELECT state FROM continuity WHERE state > $1", String::new()).await.ok()?.pop()?;
+    Standing::read(0, &state).ok()?.continuity.doubt
 }
 
 /// What the tables say of a thread. If it is the same before and after the log is read, it belongs to that log.

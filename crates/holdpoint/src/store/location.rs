@@ -58,6 +58,19 @@ impl Location {
         })
     }
 
+    /// Does not keep a server from using the store, and joins no cluster. It refuses to create one.
+    pub(crate) async fn open_beside_servers(&self) -> Result<Box<dyn Store>, Fault> {
+        Ok(match self {
+            Self::Sqlite(path) => {
+                Box::new(Sqlite::open_beside_server(path).map_err(|error| self.unopened(error))?)
+            }
+            #[cfg(feature = "postgres")]
+            Self::Postgres(address) => {
+                Box::new(Postgres::open_beside_nodes(address).await.map_err(|error| self.unopened(error))?)
+            }
+        })
+    }
+
     /// Changes nothing, and does not keep a server from using the store.
     pub(crate) async fn open_to_read(&self) -> Result<Box<dyn Store>, Fault> {
         Ok(match self {

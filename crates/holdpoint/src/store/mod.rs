@@ -5,6 +5,7 @@
 mod census;
 mod cluster;
 mod commit;
+mod continuity;
 #[cfg(test)]
 mod contract;
 pub(crate) mod inspect;
@@ -23,6 +24,7 @@ use serde_json::value::RawValue;
 pub(crate) use self::census::{Census, Due, Footprint, OpenHolds};
 pub(crate) use self::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Vacancy};
 pub(crate) use self::commit::Commit;
+pub(crate) use self::continuity::{Change, Continuous, Standing};
 pub(crate) use self::location::{Location, Sharing};
 pub(crate) use self::log::{load, reload};
 #[cfg(feature = "postgres")]
@@ -34,7 +36,7 @@ pub(crate) use self::sqlite::{Sqlite, back_up};
 
 /// An append-only log for each thread, with indexes that change in the same transaction.
 #[async_trait]
-pub(crate) trait Store: Census + Keys + Outbox + inspect::Inspect + Send + Sync {
+pub(crate) trait Store: Census + Continuous + Keys + Outbox + inspect::Inspect + Send + Sync {
     /// Returns once the commit is synced. After an error it may still have been, so read before going on.
     ///
     /// It gives the epoch of the thread's lease, if this node then has one.
@@ -164,6 +166,7 @@ impl StoredBatch {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum StoreError {
     /// Another writer moved the thread on, took its lease, claimed one of the commit's names, or erased its base.
+    /// Or the store's [`Standing`] has changed since the commit was worked out.
     #[error("another writer came first")]
     Conflict,
     #[error("{0}")]

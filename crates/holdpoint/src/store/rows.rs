@@ -83,7 +83,7 @@ impl AuditRow {
             Event::GrantRevoked { hold, by } => ("revoke", Some(*hold), Some(by)),
             Event::TurnCancelled { by, .. } => ("cancel", None, Some(by)),
             Event::Moved { by, .. } => ("move", None, Some(by)),
-            Event::Imported { by } => ("import", None, Some(by)),
+            Event::Imported { by, .. } => ("import", None, Some(by)),
             _ => return None,
         };
         let topic = hold.and_then(|hold| thread.hold(hold)).map(|(hold, call)| Topic::of(thread, hold, call));

@@ -23,6 +23,8 @@ impl Runtime {
         let waiting = tokio::time::timeout(STORE_PATIENCE, self.register_open_holds(&mut all)).await;
         let is_up = i64::from(matches!(waiting, Ok(Ok(()))));
         all.register("store_up", "Whether the store answered this scrape", ConstGauge::new(is_up));
+        let is_in_doubt = ConstGauge::new(i64::from(self.continuity().doubt.is_some()));
+        all.register("store_in_doubt", "Whether earlier turns wait for an operator's word", is_in_doubt);
         let (runs, followers) = (self.limits.runs.taken(), self.limits.followers.taken());
         all.register("runs", "Threads with work under way", ConstGauge::new(runs));
         all.register("followers", "Clients that wait on a stream or a response", ConstGauge::new(followers));

@@ -1,5 +1,6 @@
 //! What an operator does with a whole store. None of it starts a thread or needs a server.
 
+mod gaps;
 mod verify;
 
 use std::fmt;

@@ -34,7 +34,7 @@ enum Verb {
     /// List threads, newest first
     List {
         /// Only those that stand so
-        #[arg(long, value_parser = ["running", "waiting", "needs_credentials", "failed", "idle", "moved"])]
+        #[arg(long, value_parser = ["running", "waiting", "needs_credentials", "suspended", "failed", "idle", "moved"])]
         status: Option<String>,
         #[command(flatten)]
         paging: Paging,

@@ -32,6 +32,7 @@ pub(super) fn branch(
     };
     let Some(position) = settled_point(thread, seen, brings_result) else {
         check_nothing_waits(thread, sorted)?;
+        thread.check_is_not_suspended()?;
         return match thread.status() {
             Status::NeedsCredentials => Err(Refusal::NeedsCredentials),
             _ => Ok(Some(Receipt::Busy)),

@@ -76,6 +76,7 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
                 name,
                 kind: setup.lead_kind(),
                 by: submission.by.clone(),
+                generation: context.continuity.generation,
             });
         }
         None => events.extend(thread.resumptions()),

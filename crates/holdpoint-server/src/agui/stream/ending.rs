@@ -1,7 +1,7 @@
 //! The last events of a run, which say what the thread waits for.
 
 use holdpoint::internal::Fault;
-use holdpoint_core::{CallId, CallState, Ending, FramePath, Output, Thread, Usage};
+use holdpoint_core::{CallId, CallState, Ending, FramePath, Output, Refusal, Thread, Usage};
 use serde_json::{Value, json};
 
 use super::{Stream, WORKFLOW_FAILED, failure_code};
@@ -12,6 +12,9 @@ impl Stream {
     pub(super) async fn finish(&mut self) -> Result<(), Fault> {
         if let Some((message, code)) = self.failure.take() {
             self.report(&message, &code);
+        }
+        if let Some(doubt) = self.follower.thread().waits_for_operator() {
+            self.report(&Refusal::Suspended(doubt.cause.clone()).to_string(), "thread_suspended");
         }
         let (thread, definitions) = self.follower.definitions(None).await?;
         let mut holds: Vec<_> = thread.open_holds().filter_map(|hold| thread.hold(hold.id)).collect();

@@ -66,6 +66,10 @@ impl Stream {
                 }
                 self.failure = Some((failure.message.clone(), failure_code(failure).into()));
             }
+            Event::StoreRewound(_) => {
+                let failure = self.follower.thread().failure();
+                self.failure = failure.map(|failure| (failure.message.clone(), failure_code(failure).into()))
+            }
             Event::FrameResumed { .. } => self.failure = None,
             Event::CallSettled { call, outcome } => self.show_result(*call, outcome),
             Event::FrameEnded { frame, ending, output } => {

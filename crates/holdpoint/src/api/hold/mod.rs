@@ -41,6 +41,8 @@ pub struct Hold {
     votes_needed: u32,
     /// Whether it is open, and the caller's answer would count.
     can_decide: bool,
+    /// What to know before deciding, if the store has gone back in time or may have.
+    notice: Option<String>,
     closed_at: Option<Time>,
     decision: Option<Decision>,
     decided_by: Option<String>,
@@ -140,6 +142,11 @@ pub enum HoldStatus {
 }
 
 impl Hold {
+    /// What to know before deciding, if the store has gone back in time or may have.
+    pub fn notice(&self) -> Option<&str> {
+        self.notice.as_deref()
+    }
+
     /// The id with which to decide it.
     pub fn id(&self) -> HoldId {
         self.id

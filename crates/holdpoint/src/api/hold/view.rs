@@ -1,6 +1,8 @@
 //! Makes a [`Hold`] from a thread's state.
 
-use holdpoint_core::{self as core, Author, Call, Definitions, Provenance, Refusal, Subject, Thread};
+use holdpoint_core::{
+    self as core, Author, Call, Continuity, Definitions, Provenance, Refusal, Subject, Thread,
+};
 use serde_json::Value;
 
 use super::{AboutCall, Asked, Hold, HoldKind, HoldStatus, Requirement, Vote};
@@ -14,7 +16,7 @@ impl Scope {
         let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
         let mut definitions = Definitions::new();
         self.complete(&mut definitions, thread.id(), vec![call.part.cast]).await?;
-        Ok(show_hold(thread, hold, call, &definitions, Some(self.author())))
+        Ok(show_hold(thread, hold, call, &definitions, &self.continuity(), Some(self.author())))
     }
 
     /// A thread's open holds, in the order of their calls.
@@ -42,6 +44,7 @@ pub fn show_hold(
     hold: &core::Hold,
     call: &Call,
     definitions: &Definitions,
+    continuity: &Continuity,
     viewer: Option<&Author>,
 ) -> Hold {
     let arguments = || Value::from(hold.arguments(call).clone());
@@ -92,6 +95,7 @@ pub fn show_hold(
         votes: hold.votes.iter().map(Vote::of).collect(),
         votes_needed: if is_open { hold.shortfall(hold.votes.iter().map(|vote| &vote.by)) } else { 0 },
         can_decide: is_open && viewer.is_some_and(|viewer| hold.admits(viewer)),
+        notice: thread.gap_notice(hold, continuity).map(|notice| notice.to_string()),
         closed_at: hold.closure.as_ref().map(|closure| Time::of(closure.time)),
         decision: answer.map(|(answer, _)| Decision::of(answer)),
         decided_by: answer.map(|(_, by)| by.principal.clone()),

@@ -71,8 +71,9 @@ impl Scope {
     /// A thread's state, with whatever definitions it takes to show it.
     pub async fn snapshot(&self, thread: &Thread) -> Result<Snapshot, Fault> {
         let holds = self.view_open_holds(thread).await?;
+        let continuity = self.continuity();
         let remembered: Vec<_> =
-            thread.grants().iter().map(|grant| self.view_hold(thread, grant.hold)).collect();
+            thread.standing_grants(&continuity).map(|grant| self.view_hold(thread, grant.hold)).collect();
         let remembered = futures_util::future::try_join_all(remembered).await?;
         let transcript = thread.transcript().into_iter();
         Ok(Snapshot {

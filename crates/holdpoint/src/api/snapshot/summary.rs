@@ -50,6 +50,8 @@ pub enum ThreadStatus {
     Waiting,
     /// A call waits for a request that names its MCP server.
     NeedsCredentials,
+    /// It is from before a doubt about the store, and waits for the operator.
+    Suspended,
     /// A model request failed, and waits to be tried again.
     Failed,
     /// Its last turn is over.
@@ -148,6 +150,7 @@ impl ThreadStatus {
             Status::Running => Self::Running,
             Status::Waiting => Self::Waiting,
             Status::NeedsCredentials => Self::NeedsCredentials,
+            Status::Suspended => Self::Suspended,
             Status::Failed => Self::Failed,
             Status::Idle => Self::Idle,
             Status::Moved => Self::Moved,

@@ -46,6 +46,8 @@ pub(super) struct Actor {
     written: Position,
     /// Whether another node may have written more, or taken the lease.
     is_stale: bool,
+    /// That of the store's standing when the last step began.
+    revision: i64,
     tenure: Tenure,
     /// How many polls in a row have found no node working on the thread.
     vacant_polls: u32,
@@ -77,6 +79,7 @@ impl Actor {
             thread: None,
             written: 0,
             is_stale: false,
+            revision: 0,
             tenure: Tenure::new(runtime.clone(), id),
             vacant_polls: 0,
             definitions: Definitions::new(),
@@ -132,12 +135,16 @@ impl Actor {
 
     async fn step(&mut self) -> Result<(), Fault> {
         let mut records = Vec::new();
+        let revision = std::mem::replace(&mut self.revision, self.runtime.store.standing().revision);
         let mut thread = match self.thread.take() {
             Some(thread) if !self.is_stale || thread.position() > self.written => thread,
             // Its state is several times the rest of the actor's, and is seldom needed.
             known => Box::pin(self.load(known, &mut records)).await?,
         };
         self.is_stale = false;
+        if revision != self.revision {
+            records.extend(reporter(&self.runtime, &self.definitions)(&mut thread, Command::Wake));
+        }
         let may_act = self.may_act();
         if !may_act {
             self.work.abandon();
@@ -170,6 +177,7 @@ impl Actor {
             unwritten.extend(records.iter().cloned());
             let mut commit = Commit::new(thread, &unwritten, &self.definitions);
             (commit.follows, commit.epoch) = (self.feed.time_at(self.written), self.tenure.epoch());
+            commit.revision = self.revision;
             let sent = Instant::now();
             let epoch = self.runtime.append(thread, commit).await?;
             self.note_lease(epoch, Some(sent));
@@ -249,6 +257,10 @@ pub(super) fn handle(
     thread: &mut Thread,
     command: Command,
 ) -> Result<holdpoint_core::Handled, Refusal> {
-    let policy = &runtime.config.policy;
-    thread.handle(command, &mut Context { now: now(), entropy: &mut SystemEntropy, policy, definitions })
+    let standing = runtime.store.standing();
+    let (policy, continuity) = (&runtime.config.policy, &standing.continuity);
+    thread.handle(
+        command,
+        &mut Context { now: now(), entropy: &mut SystemEntropy, policy, definitions, continuity },
+    )
 }

@@ -48,7 +48,15 @@ impl Log {
         let id = ThreadId::mint(now(), &mut SystemEntropy);
         let (tenant, owner, alias) = (tenant.into(), owner.into(), alias.map(String::from));
         let kind = ThreadKind::Conversation;
-        self.with(Event::ThreadCreated(Header { id, tenant, owner, kind, alias, parent }))
+        self.with(Event::ThreadCreated(Header {
+            id,
+            tenant,
+            owner,
+            kind,
+            alias,
+            parent,
+            generation: Default::default(),
+        }))
     }
 
     fn noting(self, metadata: Value) -> Self {

@@ -9,6 +9,7 @@ use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::columns::escape;
+use super::continuity::WRITE;
 use super::{Address, Postgres, schema};
 use crate::store::sqlite::{Departure, Successor, Table};
 use crate::store::{Sharing, StoreError};
@@ -27,7 +28,7 @@ pub(crate) async fn copy(file: &Path, address: &Address, progress: Progress<'_>)
         .await
         .map_err(failed)?
         .map_err(failed)?;
-    let target = Postgres::unconnected(address, Sharing::default())?;
+    let target = Postgres::connect(address, Sharing::default()).await?;
     schema::migrate(&target.pool).await?;
     let mut client = target.pool.connect().await?;
     let transaction = client.transaction().await?;
@@ -63,6 +64,8 @@ pub(crate) async fn copy(file: &Path, address: &Address, progress: Progress<'_>)
         transaction.batch_execute(&sql).await?;
     }
     transaction.batch_execute(&format!("ANALYZE {}", TABLES.join(", "))).await?;
+    let standing = source.standing().await?;
+    transaction.execute(WRITE, &[&standing.revision, &standing.json(), &None::<&str>]).await?;
     source.retire(Successor { id, place: address.to_string() }).await?;
     let unfinished =
         |error| failed(format!("{}; the file is retired, so run this again", StoreError::from(error)));

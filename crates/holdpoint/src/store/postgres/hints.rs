@@ -43,9 +43,18 @@ struct Exchange {
     limit: Duration,
     outgoing: Mutex<Outgoing>,
     is_due: Notify,
-    /// The other nodes, each with its last bulletin's number and time.
-    peers: Mutex<HashMap<i64, (u64, Instant)>>,
+    peers: Peers,
     heard: broadcast::Sender<Hint>,
+}
+
+/// The other nodes, each with its last bulletin's number and time. None is forgotten while this one is cut off.
+#[derive(Clone, Default)]
+pub(super) struct Peers(Arc<Mutex<HashMap<i64, (u64, Instant)>>>);
+
+impl Peers {
+    pub(super) fn all(&self) -> Vec<i64> {
+        self.0.lock().keys().copied().collect()
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +97,7 @@ impl Hints {
     }
 
     pub(super) fn post(&self, hint: Hint) {
-        let is_alone = self.exchange.peers.lock().is_empty();
+        let is_alone = self.exchange.peers.0.lock().is_empty();
         let mut outgoing = self.exchange.outgoing.lock();
         if is_alone || outgoing.hints.len() >= BACKLOG {
             outgoing.has_gap = true;
@@ -96,6 +105,10 @@ impl Hints {
             outgoing.hints.push(hint);
             self.exchange.is_due.notify_one();
         }
+    }
+
+    pub(super) fn peers(&self) -> Peers {
+        self.exchange.peers.clone()
     }
 
     pub(super) fn subscribe(&self) -> broadcast::Receiver<Hint> {
@@ -168,13 +181,14 @@ impl Exchange {
     }
 
     fn hear(&self, Bulletin { node, number, mut hints }: Bulletin) {
-        let mut peers = self.peers.lock();
+        let mut peers = self.peers.0.lock();
         let has_missed = if node == self.node {
             hints.clear();
             peers.extract_if(|_, (_, heard)| heard.elapsed() > SILENCE).count() > 0
         } else if let Some((last, _)) = peers.insert(node, (number, Instant::now())) {
             number != last.wrapping_add(1)
         } else {
+            tracing::info!("another node is running on the store");
             // It sends no hints until it knows of someone who listens, and may have dropped some already.
             self.is_due.notify_one();
             number > 1

@@ -4,16 +4,20 @@ mod address;
 mod arrival;
 mod census;
 mod columns;
+mod continuity;
+mod evidence;
 mod hints;
 mod keys;
 mod leases;
 mod lists;
 mod outbox;
 mod pool;
+mod pooler;
 mod schema;
 mod tls;
 mod writes;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -24,8 +28,10 @@ use tokio_postgres::Row;
 pub(crate) use self::address::Address;
 pub(crate) use self::arrival::copy;
 use self::columns::{Escaped, escape, ids, number, optional_id};
+use self::continuity::Witness;
 use self::hints::Hints;
 use self::pool::Pool;
+use super::continuity::Continuous;
 use super::inspect::Inspect;
 use super::{
     AuditQuery, AuditRow, Cluster, Commit, Epoch, Erasure, Hint, HoldQuery, Reach, Sharing, Store,
@@ -41,6 +47,7 @@ pub(crate) struct Postgres {
     /// For leases and hints, which must not queue behind requests.
     reserve: Pool,
     hints: Hints,
+    witness: Arc<Witness>,
     /// Names this process as the holder of a lease.
     node: i64,
     lease_seconds: f64,
@@ -50,20 +57,35 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) async fn open(address: &Address, sharing: Sharing) -> Result<Self, StoreError> {
-        let store = Self::unconnected(address, sharing)?;
+        let store = Self::connect(address, sharing).await?;
         schema::migrate(&store.pool).await?;
+        store.watch().await?;
         store.hints.start().await?;
+        Ok(store)
+    }
+
+    /// For changes to its standing. The other nodes never hear of this process.
+    pub(crate) async fn open_beside_nodes(address: &Address) -> Result<Self, StoreError> {
+        let store = Self::connect(address, Sharing::default()).await?;
+        schema::require_store(&store.pool).await?;
+        schema::migrate(&store.pool).await?;
+        store.watch().await?;
         Ok(store)
     }
 
     pub(crate) async fn open_to_read(address: &Address) -> Result<Self, StoreError> {
         let store =
-            Self::unconnected(address, Sharing { query_timeout: SURVEY_TIMEOUT, ..Sharing::default() })?;
+            Self::connect(address, Sharing { query_timeout: SURVEY_TIMEOUT, ..Sharing::default() }).await?;
         schema::require_current(&store.pool).await?;
         Ok(store)
     }
 
-    fn unconnected(address: &Address, sharing: Sharing) -> Result<Self, StoreError> {
+    async fn watch(&self) -> Result<(), StoreError> {
+        self.witness.start(self.hints.peers());
+        self.refresh_standing().await
+    }
+
+    async fn connect(address: &Address, sharing: Sharing) -> Result<Self, StoreError> {
         let (tls, node) = (address.tls.connector().map_err(StoreError::Failed)?, rand::random());
         let mut config = address.config.clone();
         if config.get_connect_timeout().is_none() {
@@ -72,11 +94,17 @@ impl Postgres {
                 sharing.query_timeout.min(LONGEST_CONNECT) / config.get_hosts().len() as u32,
             );
         }
-        let pool = |size| Pool::new(&config, &tls, size, sharing.query_timeout);
+        let limit = sharing.query_timeout.min(LONGEST_CONNECT);
+        let silent = |_| StoreError::Failed(format!("no connection was to be had within {limit:?}"));
+        tokio::time::timeout(limit, pooler::refuse_shared_sessions(&config, &tls))
+            .await
+            .map_err(silent)??;
+        let witness = Arc::new(Witness::new(node));
+        let pool = |size| Pool::new(&config, &tls, size, sharing.query_timeout, witness.clone());
         let (pool, reserve) = (pool(sharing.connections), pool(2));
         let hints = Hints::new(node, config, tls, reserve.clone(), sharing.query_timeout);
         let lease_seconds = sharing.lease.as_secs_f64();
-        Ok(Self { pool, reserve, hints, node, lease_seconds, erasing: Mutex::new(()) })
+        Ok(Self { pool, reserve, hints, witness, node, lease_seconds, erasing: Mutex::new(()) })
     }
 }
 

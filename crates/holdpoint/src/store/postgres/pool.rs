@@ -1,15 +1,17 @@
 //! Connections, and the time limit on all that is done with them.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, PoolError};
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Config, Row};
+use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::continuity::Witness;
 use crate::store::StoreError;
 
 /// Lets the server's own time limit come first, which keeps the connection.
@@ -27,10 +29,20 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// It connects on demand.
-    pub(super) fn new(config: &Config, tls: &MakeRustlsConnect, size: usize, limit: Duration) -> Self {
+    /// It connects on demand. A new connection may lead to another database, so the witness sees it first.
+    pub(super) fn new(
+        config: &Config,
+        tls: &MakeRustlsConnect,
+        size: usize,
+        limit: Duration,
+        witness: Arc<Witness>,
+    ) -> Self {
         let set_up = Hook::async_fn(move |client, _| {
-            Box::pin(async move { client.batch_execute(&settings(limit)).await.map_err(HookError::Backend) })
+            let witness = witness.clone();
+            Box::pin(async move {
+                client.batch_execute(&settings(limit)).await.map_err(HookError::Backend)?;
+                witness.look(client, None).await.map_err(|error| HookError::message(error.to_string()))
+            })
         });
         let builder = deadpool_postgres::Pool::builder(Manager::new(config.clone(), tls.clone()));
         let connections = builder.max_size(size).post_create(set_up).build();
@@ -56,12 +68,25 @@ impl Pool {
         self.conclude(client, result.ok())
     }
 
+    /// Does several things on one connection, which is thrown away if they fail.
+    pub(super) async fn with(
+        &self,
+        work: impl AsyncFnOnce(&mut Client) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut client = self.connect().await?;
+        let result = timeout(self.limit + MARGIN, work(&mut client)).await;
+        result.unwrap_or_else(|_| Err(self.silence())).inspect_err(|_| drop(Object::take(client)))
+    }
+
     pub(super) async fn connect(&self) -> Result<Object, StoreError> {
         let limit = self.limit.min(LONGEST_WAIT);
         match timeout(limit, self.connections.get()).await {
             Ok(Ok(client)) => Ok(client),
             Ok(Err(PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)))) => {
                 Err(error.into())
+            }
+            Ok(Err(PoolError::PostCreateHook(HookError::Message(problem)))) => {
+                Err(StoreError::Failed(problem.into()))
             }
             Ok(Err(_)) => Err(StoreError::Failed("it has been closed".into())),
             Err(_) => Err(StoreError::Failed(format!("no connection was to be had within {limit:?}"))),
@@ -85,20 +110,25 @@ impl Pool {
             drop(Object::take(client));
             self.connections.retain(|_, _| false);
         }
-        Ok(result
-            .ok_or_else(|| StoreError::Failed(format!("it did not answer within {:?}", self.limit)))??)
+        Ok(result.ok_or_else(|| self.silence())??)
+    }
+
+    fn silence(&self) -> StoreError {
+        StoreError::Failed(format!("it did not answer within {:?}", self.limit))
     }
 }
 
-/// Whatever the server's defaults are: commits are synced, statements see each other's commits, and a node that
-/// vanishes keeps no lock. Every statement has an index, which a plan made for an empty table would pass over.
+/// Whatever the server's defaults are or become: commits are synced, on any synchronous standby too, statements see
+/// each other's commits, and a node that vanishes keeps no lock. Every statement has an index, which a plan made for
+/// an empty table would pass over.
 fn settings(limit: Duration) -> String {
     let limit = limit.as_millis();
     format!(
         "SET search_path = holdpoint; SET statement_timeout = {limit}; SET idle_in_transaction_session_timeout = {limit};
          SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
          SET default_transaction_isolation = 'read committed'; SET enable_seqscan = off; SET jit = off;
-         SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+         SELECT set_config('synchronous_commit',
+             CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
     )
 }
 
@@ -107,7 +137,12 @@ impl From<tokio_postgres::Error> for StoreError {
         match (error.as_db_error(), error.source()) {
             // The server has rolled these back.
             (Some(error), _)
-                if [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED].contains(error.code()) =>
+                if [
+                    SqlState::UNIQUE_VIOLATION,
+                    SqlState::T_R_DEADLOCK_DETECTED,
+                    SqlState::T_R_SERIALIZATION_FAILURE,
+                ]
+                .contains(error.code()) =>
             {
                 Self::Conflict
             }

@@ -28,17 +28,27 @@ pub(super) async fn migrate(pool: &Pool) -> Result<(), StoreError> {
     tokio::time::timeout(TIME_LIMIT, migration).await.map_err(timed_out)?
 }
 
+/// Refuses a database in which [`migrate`] would create a store.
+pub(super) async fn require_store(pool: &Pool) -> Result<usize, StoreError> {
+    match version(&**pool.connect().await?).await? {
+        None | Some(0) => refuse("the database holds no store"),
+        Some(version) => Ok(version),
+    }
+}
+
 /// Refuses a database that is not ready for use as it stands.
 pub(super) async fn require_current(pool: &Pool) -> Result<(), StoreError> {
-    match version(&**pool.connect().await?).await? {
-        Some(version) if version == MIGRATIONS.len() => Ok(()),
-        None | Some(0) => refuse("the database holds no store"),
-        Some(_) => refuse("an older version of Holdpoint wrote it; start a node of this version first"),
+    if require_store(pool).await? < MIGRATIONS.len() {
+        return refuse("an older version of Holdpoint wrote it; start a node of this version first");
     }
+    Ok(())
 }
 
 async fn apply(transaction: &Transaction<'_>) -> Result<(), StoreError> {
     let applied = version(transaction).await?;
+    if applied.is_some_and(|applied| (1..MIGRATIONS.len()).contains(&applied)) {
+        refuse_older_nodes(transaction).await?;
+    }
     // Even `IF NOT EXISTS` needs the right to create one.
     if applied.is_none() {
         transaction.batch_execute("CREATE SCHEMA holdpoint").await?;
@@ -48,6 +58,17 @@ async fn apply(transaction: &Transaction<'_>) -> Result<(), StoreError> {
         transaction.execute("UPDATE deployment SET version = $1", &[&version]).await?;
     }
     Ok(())
+}
+
+/// They would take over threads that they cannot read. Each has a connection that does nothing but listen.
+async fn refuse_older_nodes(transaction: &Transaction<'_>) -> Result<(), StoreError> {
+    let sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN holdpoint'";
+    match transaction.query_one(sql, &[]).await?.try_get::<_, i64>(0)? {
+        0 => Ok(()),
+        nodes => refuse(format!(
+            "nodes of an older version are using it ({nodes}), and could not read what this one writes; stop them all first"
+        )),
+    }
 }
 
 /// `None` if there is no schema.

@@ -6,12 +6,14 @@ use serde_json::{Map, Value, json};
 use super::Postgres;
 use super::columns::{escape, escape_some};
 use crate::store::rows::Topic;
-use crate::store::{AuditRow, Commit, Epoch, Erasure, StoreError};
+use crate::store::{AuditRow, Commit, Continuous, Epoch, Erasure, StoreError};
 
 impl Postgres {
     pub(super) async fn write_commit(&self, commit: &Commit) -> Result<Option<Epoch>, StoreError> {
-        let sql = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14::text::jsonb,
-                                 $15, $16, $17, $18, $19, $20)";
+        let sql = "SELECT epoch, count_commit($21)
+                   FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14::text::jsonb,
+                               $15, $16, $17, $18, $19, $20) epoch
+                   WHERE epoch IS NOT NULL";
         let birth = commit.birth.as_ref();
         // In one order, so that two commits never wait for each other's.
         let mut pins: Vec<_> = commit.definitions.iter().collect();
@@ -46,14 +48,17 @@ impl Postgres {
                     &self.node,
                     &commit.epoch.map(|epoch| epoch.0),
                     &self.lease_seconds,
+                    &commit.revision,
                 ],
             )
-            .await?;
-        match rows[0].try_get(0)? {
-            None => Err(StoreError::Conflict),
-            Some(0) => Ok(None),
-            Some(epoch) => Ok(Some(Epoch(epoch))),
+            .await;
+        // A thread that has moved on gives no row, so it may be the standing that has changed.
+        if matches!(rows, Err(StoreError::Conflict)) {
+            self.refresh_standing().await?;
         }
+        let row = rows?.pop().ok_or(StoreError::Conflict)?;
+        self.witness.note_commit(&row.try_get::<_, Vec<i64>>(1)?);
+        Ok(Some(row.try_get(0)?).filter(|epoch| *epoch != 0).map(Epoch))
     }
 
     pub(super) async fn write_erasure(&self, erasure: &Erasure) -> Result<(), StoreError> {

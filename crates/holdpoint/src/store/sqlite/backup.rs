@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::path::Path;
 
+use rusqlite::Connection;
+
+use super::continuity::MARK_AS_BACKUP;
 use super::file::{self, OpenError};
 
 /// Writes the store as it stands at one instant to a new file, whether or not a server has it.
@@ -17,6 +20,7 @@ pub(crate) fn back_up(store: &Path, destination: &Path) -> Result<(), OpenError>
     let write = || -> Result<(), OpenError> {
         copy.set_len(0)?;
         source.execute("VACUUM INTO ?", [name])?;
+        Connection::open(partial)?.execute_batch(MARK_AS_BACKUP)?;
         copy.sync_all()?;
         Ok(std::fs::rename(partial, destination)?)
     };

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::closed;
 use super::file::{self, Database, OpenError, Successor};
-use crate::store::StoreError;
+use crate::store::{Standing, StoreError};
 
 /// A store that no server can open for as long as this lasts.
 pub(in crate::store) struct Departure {
@@ -33,6 +33,10 @@ impl Departure {
             successor: file::successor(&database.connection)?,
             database: Arc::new(Mutex::new(database)),
         })
+    }
+
+    pub(in crate::store) async fn standing(&self) -> Result<Standing, StoreError> {
+        self.with(super::continuity::read).await
     }
 
     pub(in crate::store) async fn read(&self, table: &'static str) -> Result<Table, StoreError> {

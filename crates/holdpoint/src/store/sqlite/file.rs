@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
+use super::continuity;
+use super::mark::Mark;
+use crate::clock::now;
+
 /// `PRAGMA user_version` counts those applied. A released one is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 
@@ -50,7 +54,9 @@ pub(in crate::store) struct Successor {
 pub(super) struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
-    _lock: Lock,
+    /// Whoever has the lock keeps the mark.
+    pub(super) mark: Option<Mark>,
+    _lock: Option<Lock>,
 }
 
 impl Database {
@@ -78,22 +84,40 @@ impl Database {
         let path = path.canonicalize()?;
         let lock = Lock::take(&path)?;
 
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut connection = Connection::open_with_flags(&path, flags)?;
-        let applied = schema_version(&connection)?;
-        let mode: String =
-            connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
-        if mode != "wal" {
-            return Err(OpenError::NoWal);
-        }
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        // On macOS a plain sync stops at the drive's cache.
-        connection.pragma_update(None, "fullfsync", true)?;
-        connection.pragma_update(None, "secure_delete", true)?;
-        keep_plans(&connection)?;
+        let (mut connection, applied) = open_writer(&path)?;
         migrate(&mut connection, applied)?;
-        Ok(Self { connection, path, _lock: lock })
+        let mark = continuity::examine(&mut connection, &path, now())?;
+        Ok(Self { connection, path, mark: Some(mark), _lock: Some(lock) })
     }
+
+    /// A second writer, if another process has the lock. It must leave the logs alone.
+    pub(super) fn open_beside_server(path: &Path) -> Result<Self, OpenError> {
+        drop(open_existing(path)?);
+        match Self::open(path) {
+            Err(OpenError::InUse) => match open_writer(path)? {
+                (_, applied) if (applied as usize) < MIGRATIONS.len() => Err(OpenError::InUse),
+                (connection, _) => Ok(Self { connection, path: path.into(), mark: None, _lock: None }),
+            },
+            opened => opened,
+        }
+    }
+}
+
+/// Also gives the number of migrations that the file has had.
+fn open_writer(path: &Path) -> Result<(Connection, u32), OpenError> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    let applied = schema_version(&connection)?;
+    let mode: String = connection.pragma_update_and_check(None, "journal_mode", "WAL", |row| row.get(0))?;
+    if mode != "wal" {
+        return Err(OpenError::NoWal);
+    }
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    // On macOS a plain sync stops at the drive's cache.
+    connection.pragma_update(None, "fullfsync", true)?;
+    connection.pragma_update(None, "secure_delete", true)?;
+    keep_plans(&connection)?;
+    Ok((connection, applied))
 }
 
 struct Lock(File);

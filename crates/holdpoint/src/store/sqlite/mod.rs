@@ -2,12 +2,14 @@
 
 mod backup;
 mod census;
+mod continuity;
 #[cfg(feature = "postgres")]
 mod departure;
 mod erase;
 mod file;
 mod keys;
 mod lists;
+mod mark;
 mod outbox;
 mod writer;
 
@@ -30,6 +32,7 @@ pub(super) use self::{
     departure::{Departure, Table},
     file::Successor,
 };
+use super::continuity::{Continuous, KnownStanding};
 use super::inspect::Inspect;
 use super::{
     AuditQuery, AuditRow, Commit, Epoch, Erasure, HoldQuery, Reach, Store, StoreError, StoredBatch, Stretch,
@@ -42,6 +45,9 @@ pub(crate) struct Sqlite {
     writer: mpsc::Sender<Job>,
     readers: Arc<Readers>,
     turns: Arc<Semaphore>,
+    standing: KnownStanding,
+    /// So that an older reading cannot replace a newer one.
+    refreshing: tokio::sync::Mutex<()>,
 }
 
 struct Readers {
@@ -52,20 +58,36 @@ struct Readers {
 impl Sqlite {
     /// Blocks while it migrates.
     pub(crate) fn open(path: &Path) -> Result<Self, OpenError> {
-        let database = Database::open(path)?;
-        let readers = Arc::new(Readers { path: database.path.clone(), idle: Mutex::default() });
+        Self::write_to(Database::open(path)?)
+    }
+
+    /// For changes to its standing, whether or not a server has it.
+    pub(crate) fn open_beside_server(path: &Path) -> Result<Self, OpenError> {
+        Self::write_to(Database::open_beside_server(path)?)
+    }
+
+    fn write_to(database: Database) -> Result<Self, OpenError> {
+        let standing = continuity::read(&database.connection)?;
+        let readers = Readers { path: database.path.clone(), idle: Mutex::default() };
         let (writer, jobs) = mpsc::channel();
         std::thread::Builder::new()
             .name("holdpoint-store".into())
             .spawn(move || writer::run(database, &jobs))?;
-        Ok(Self { writer, readers, turns: Arc::new(Semaphore::new(READERS as usize)) })
+        let store = Self::new(writer, readers);
+        store.standing.set(standing);
+        Ok(store)
     }
 
     /// Every write fails.
     pub(crate) fn open_to_read(path: &Path) -> Result<Self, OpenError> {
         let readers = Readers { path: path.into(), idle: Mutex::new(vec![file::open_existing(path)?]) };
-        let turns = Arc::new(Semaphore::new(READERS as usize));
-        Ok(Self { writer: mpsc::channel().0, readers: Arc::new(readers), turns })
+        Ok(Self::new(mpsc::channel().0, readers))
+    }
+
+    fn new(writer: mpsc::Sender<Job>, readers: Readers) -> Self {
+        let (turns, (standing, refreshing)) =
+            (Arc::new(Semaphore::new(READERS as usize)), Default::default());
+        Self { writer, readers: Arc::new(readers), turns, standing, refreshing }
     }
 
     async fn write(&self, write: Write) -> Result<(), StoreError> {
@@ -95,7 +117,11 @@ impl Sqlite {
 #[async_trait]
 impl Store for Sqlite {
     async fn append(&self, commit: Commit) -> Result<Option<Epoch>, StoreError> {
-        self.write(Write::Append(Box::new(commit))).await.map(|()| None)
+        let written = self.write(Write::Append(Box::new(commit))).await;
+        if written == Err(StoreError::Conflict) {
+            self.refresh_standing().await?;
+        }
+        written.map(|()| None)
     }
 
     async fn erase(&self, erasure: Erasure) -> Result<(), StoreError> {

@@ -6,6 +6,7 @@ use holdpoint_core::FORMAT;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
+use super::continuity::count_commit;
 use super::erase::{self, erase};
 use super::file::{self, Database};
 use crate::store::{AuditRow, Commit, Erasure, StoreError};
@@ -31,11 +32,11 @@ pub(super) fn run(mut database: Database, jobs: &mpsc::Receiver<Job>) {
     let mut is_failing = false;
     while let Ok(first) = jobs.recv() {
         let group: Vec<_> = [first].into_iter().chain(jobs.try_iter().take(MAX_GROUP)).collect();
-        let results = write_group(&mut database.connection, &group, is_failing).unwrap_or_else(|error| {
+        let results = write_group(&mut database, &group, is_failing).unwrap_or_else(|error| {
             if !is_failing {
                 tracing::error!(%error, "the store cannot be written to");
             }
-            vec![Err(error.into()); group.len()]
+            vec![Err(error); group.len()]
         });
         is_failing = matches!(results[0], Err(StoreError::Failed(_)));
         if group
@@ -61,14 +62,16 @@ fn reply(group: Vec<Job>, results: Vec<Result<(), StoreError>>) {
 }
 
 fn write_group(
-    connection: &mut Connection,
+    database: &mut Database,
     group: &[Job],
     is_failing: bool,
-) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+) -> Result<Vec<Result<(), StoreError>>, StoreError> {
+    let transaction = database.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let writes = group.iter().any(|(write, _)| !matches!(write, Write::Check | Write::Close));
+    let (commits, revision) = writes.then(|| count_commit(&transaction)).transpose()?.unzip();
     let results = group.iter().map(|(write, _)| {
         let is_accepted = match write {
-            Write::Append(commit) => append(&transaction, commit)?,
+            Write::Append(commit) => revision == Some(commit.revision) && append(&transaction, commit)?,
             Write::Erase(erasure) => erase(&transaction, erasure)?,
             Write::Other(change) => change(&transaction)?,
             Write::Check if is_failing => file::touch(&transaction).map(|()| true)?,
@@ -78,6 +81,9 @@ fn write_group(
     });
     let results = results.collect::<rusqlite::Result<_>>()?;
     transaction.commit()?;
+    if let Some((mark, commits)) = database.mark.as_mut().zip(commits) {
+        mark.advance(commits).map_err(|error| StoreError::Failed(format!("its `.mark` file: {error}")))?;
+    }
     Ok(results)
 }
 

@@ -1,0 +1,139 @@
+//! What becomes of a thread's open work when its store has gone back in time, or may have.
+
+use super::fold::{Folded, require};
+use crate::{
+    Call, CallState, Closure, Continuity, FailureKind, FrameState, Gap, GapNotice, Generation, Grant, Hold,
+    HoldStatus, ModelFailure, Provenance, Runner, Subject, Thread, Timestamp,
+};
+
+/// Where a thread stands towards the gaps of its store.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Gaps {
+    /// That of the latest turn, and so of the calls that it makes.
+    pub(super) generation: Generation,
+    /// The doubt that the thread waits on.
+    pub(super) suspension: Option<Gap>,
+    /// Why the latest turn may have gone further than the log says. All its calls then need an approval.
+    pub(super) rewound_turn: Option<String>,
+}
+
+impl Thread {
+    /// The doubt about the store that keeps the thread from going on, if any.
+    pub fn suspension(&self) -> Option<&Gap> {
+        self.gaps.suspension.as_ref()
+    }
+
+    /// What whoever answers an open hold should know about the store.
+    pub fn gap_notice<'a>(&'a self, hold: &Hold, continuity: &'a Continuity) -> Option<GapNotice<'a>> {
+        let call = self.calls.get(&hold.call).filter(|_| hold.status() == HoldStatus::Open)?;
+        if let Some(gap) = continuity.doubt_after(call.generation) {
+            return Some(GapNotice::InDoubt(&gap.cause));
+        }
+        let unapplied = continuity.rewind_after(call.generation).map(|gap| &gap.cause);
+        // An unknown outcome gives the cause itself.
+        let applied = self.gaps.rewound_turn.as_ref().filter(|_| !hold.is_unknown_outcome());
+        unapplied.or(applied).map(|cause| GapNotice::Rewound(cause))
+    }
+
+    /// The remembered approvals that no rewind has voided, whether or not the log says so yet.
+    pub fn standing_grants<'a>(&'a self, continuity: &'a Continuity) -> impl Iterator<Item = &'a Grant> {
+        self.grants.iter().filter(|grant| continuity.rewind_after(grant.generation).is_none())
+    }
+
+    /// The earliest generation that has an unfinished turn or call.
+    pub(crate) fn oldest_work(&self) -> Option<Generation> {
+        let turn = self.root().is_in_turn().then_some(self.gaps.generation);
+        self.unsettled_calls().map(|call| call.generation).chain(turn).min()
+    }
+
+    /// Counts all that is open as new, because a person has just asked for it to go on here.
+    pub(super) fn renew(&mut self, generation: Generation) {
+        self.suspend(None);
+        self.gaps.generation = generation;
+        self.unsettled.iter().for_each(|&index| self.calls[index].generation = generation);
+    }
+
+    pub(super) fn suspend(&mut self, doubt: Option<&Gap>) {
+        self.gaps.suspension = doubt.cloned();
+        for &index in &self.unsettled {
+            let call = &mut self.calls[index];
+            call.is_in_doubt =
+                doubt.is_some_and(|gap| call.generation < gap.generation && call.is_outbound());
+        }
+    }
+
+    pub(super) fn fold_rewind(&mut self, time: Timestamp, gap: &Gap) -> Folded {
+        let Gap { generation, cause } = gap;
+        require(!generation.is_first(), "no generation comes before the first")?;
+        self.grants.retain(|grant| grant.generation >= *generation);
+        let told = format!("the store has gone back in time ({cause})");
+        self.lose_open_calls(time, &told, |call| call.generation < *generation);
+        if self.root().is_in_turn() && self.gaps.generation < *generation {
+            (self.gaps.generation, self.gaps.rewound_turn) = (*generation, Some(cause.clone()));
+            self.stop_asking(&told);
+        }
+        for &index in &self.unsettled {
+            let call = &mut self.calls[index];
+            if call.generation < *generation {
+                (call.generation, call.provenance) = (*generation, call.provenance.after_rewind());
+                call.approvers.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives an unknown outcome to each of these calls that could have run without this log hearing of it.
+    pub(super) fn lose_open_calls(
+        &mut self,
+        time: Timestamp,
+        why: &str,
+        is_affected: impl Fn(&Call) -> bool,
+    ) {
+        for &index in &self.unsettled {
+            let call = &mut self.calls[index];
+            let could_have_run = match call.state {
+                CallState::Held(hold) => {
+                    matches!(
+                        self.holds[&hold].subject,
+                        Subject::Approval { .. } | Subject::UnknownOutcome { .. }
+                    )
+                }
+                CallState::Released | CallState::Parked | CallState::Dispatched | CallState::Lost(_) => true,
+                CallState::Proposed => call.runner() == Some(Runner::Driver),
+                _ => false,
+            };
+            if !could_have_run || !is_affected(call) {
+                continue;
+            }
+            if let CallState::Held(hold) = call.state
+                && let hold @ Hold { closure: None, .. } = &mut self.holds[&hold]
+            {
+                hold.closure =
+                    Some(Closure { time, answer: None, is_expiry: false, position: self.position });
+                hold.is_rewound = true;
+            }
+            call.state = CallState::Lost(format!("{why}, and the call may have run since"));
+            (call.attempts, call.losses) = (call.attempts.max(1), call.losses + 1);
+        }
+    }
+
+    /// Has the frames that would ask their model wait for a client's request instead.
+    pub(super) fn stop_asking(&mut self, why: &str) {
+        let message = format!("{why}, so the turn was stopped; ask again to go on with it");
+        let asking = self.live_frames().filter(|(path, frame)| self.is_asking(path, frame));
+        for path in asking.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            let failure =
+                ModelFailure { kind: FailureKind::Unavailable, message: message.clone(), code: None };
+            self.frames.entry(path).and_modify(|frame| frame.state = FrameState::Failed(failure));
+        }
+    }
+}
+
+impl Provenance {
+    pub(super) fn after_rewind(self) -> Self {
+        match self {
+            Self::Local | Self::Rewound => Self::Rewound,
+            Self::Adopted | Self::Imported => Self::Imported,
+        }
+    }
+}

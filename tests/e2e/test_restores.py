@@ -1,0 +1,392 @@
+"""A SQLite store that has gone back in time, or may have. The bank counts what ran."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness import config
+from harness.agui import Tab
+from harness.app import App, error_in
+from harness.items import approval_requests, approve_all, function_calls, outline, respond
+from harness.replies import after, calls, lookup, pay, says, slow_pay
+from harness.restores import is_in_doubt, store_actions, store_command, store_entries
+from harness.server import Holdpoint
+from harness.team import graph, paying
+from harness.threads import ok
+from harness.waiting import Gate, eventually, in_background
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/sqlite.db"
+ALLOW_LOOKUP = config.rule("bank/lookup", "allow")
+
+
+def back_up(server: Holdpoint) -> Path:
+    store_command(server, "backup", backup := server.folder / "backup.db")
+    return backup
+
+
+def copy_file(server: Holdpoint) -> Path:
+    server.stop()
+    copy = shutil.copy(server.store_path, server.folder / "copy.db")
+    server.start()
+    return copy
+
+
+def restore(server: Holdpoint, backup: Path) -> None:
+    server.kill()
+    for suffix in ("-wal", "-shm"):
+        Path(f"{server.store_path}{suffix}").unlink(missing_ok=True)
+    shutil.copy(backup, server.store_path)
+    server.start()
+
+
+def lose_mark(server: Holdpoint) -> None:
+    server.kill()
+    Path(f"{server.store_path}.mark").unlink()
+    server.start()
+
+
+@pytest.mark.parametrize("take", [back_up, copy_file])
+def test_a_repeated_approval_does_not_run_the_call_again(serve_agent, model, bank, take):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+    backup = take(server)
+    app.send(approve_all(paused), after=paused)
+
+    restore(server, backup)
+
+    (unknown,) = server.holds(status="open")
+    assert (unknown["kind"], unknown["arguments"]) == ("unknown_outcome", {"to": "ann"})
+    assert "gone back in time" in unknown["reason"]
+    for repeat in (
+        app.post(approve_all(paused), after=paused),
+        server.decide(server.holds()[1]["id"], "approve"),
+    ):
+        error_in(repeat, 409, unknown["id"], code="hold_rewound")
+    ok(server.decide(unknown["id"], "substitute", value="paid ann"))
+    model.wait_for_requests(3)
+    assert (model.requests[-1].results, bank.ledger) == (["paid ann"], ["pay ann"])
+    assert store_actions(server) == ["store_rewound"]
+    eventually(lambda: "gone back in time" in server.stderr, "the warning")
+    assert "problems 0" in store_command(server, "verify")
+
+
+def test_a_backup_is_known_for_one_wherever_it_is_served_and_only_once(serve_agent, bank, tmp_path):
+    app = serve_agent()
+    server = app.holdpoint
+    app.provoke(pay("ann"))
+    server.store = shutil.move(back_up(server), tmp_path / "elsewhere.db")
+    server.restart()
+    fresh = app.provoke(pay("bob"))
+
+    server.restart()
+
+    assert [hold["kind"] for hold in server.holds(status="open")] == ["approval", "unknown_outcome"]
+    assert outline(app.send(approve_all(fresh), after=fresh)) == ["completed pay bob", "say Done."]
+    assert (bank.ledger, store_actions(server)) == (["pay bob"], ["store_rewound"])
+
+
+def test_a_call_between_its_approval_and_its_dispatch_is_sent_only_if_a_person_retries(
+    serve_agent, bank, threads
+):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+    bank.stop()
+    # A new process has no list of the bank's tools, so the approved call waits for the bank.
+    server.restart()
+    ok(server.decide(approval_requests(paused)[0].id, "approve"))
+    backup = back_up(server)
+    bank.start()
+    threads.wait_until(threads.newest(), "idle")
+
+    restore(server, backup)
+
+    unknown = server.wait_for_hold("unknown_outcome")
+    assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "outcome_unknown"
+    assert bank.ledger == ["pay ann"]
+    ok(server.decide(unknown["id"], "retry"))
+    threads.wait_until(threads.newest(), "idle")
+    assert bank.ledger == ["pay ann", "pay ann"]
+
+
+def test_a_repeated_retry_does_not_run_the_call_again_and_neither_does_on_unknown(serve_agent, bank, threads):
+    app = serve_agent()
+    server = app.holdpoint
+    server.decide(approval_requests(app.provoke(slow_pay("ann")))[0].id, "approve")
+    bank.gate.wait_until_reached()
+    server.restart()
+    first = server.wait_for_hold("unknown_outcome")
+    backup = back_up(server)
+    bank.gate.open()
+    ok(server.decide(first["id"], "retry"))
+    threads.wait_until(threads.newest(), "idle")
+    server.configure(config.agent(bank.over_http()), config.tool_options("slow_pay", on_unknown="retry"))
+
+    restore(server, backup)
+
+    error_in(server.decide(first["id"], "retry"), 409, code="hold_rewound")
+    assert threads.show(threads.newest())["status"] == "waiting"
+    assert bank.ledger == ["slow_pay ann"] * 2
+
+
+def test_a_turn_does_not_go_on_unasked_and_then_needs_approval_for_what_is_allowed(
+    serve_agent, model, bank, threads
+):
+    app = serve_agent(ALLOW_LOOKUP)
+    server = app.holdpoint
+    model.script(after(gate := Gate(), calls(lookup("ann"))))
+    answer = in_background(app.send, "Find Ann.", extra_headers={"Idempotency-Key": "once"})
+    gate.wait_until_reached()
+    backup = back_up(server)
+    gate.open()
+    answer.result()
+
+    restore(server, backup)
+
+    threads.wait_until(threads.newest(), "failed")
+    assert len(model.requests) == 2
+    paused = app.provoke(lookup("ann"), input="Find Ann.", extra_headers={"Idempotency-Key": "once"})
+    (hold,) = server.holds(status="open")
+    assert "may already have run" in hold["notice"]
+    assert (outline(paused)[-1], bank.ledger) == ("ask lookup ann", ["lookup ann"])
+    done = app.send(approve_all(paused), after=paused)
+    assert outline(app.provoke(lookup("bob"), after=done)) == ["completed lookup bob", "say Done."]
+
+
+def test_a_question_stays_open_and_its_repeated_answer_pays_nobody_twice(serve_workflow, bank):
+    flow = graph({"check": {"ask": "Pay Ann?", "next": "pay"}, "pay": paying("ann")})
+    app = serve_workflow(flow, config.rule("bank/pay", "allow"))
+    server, (question,) = app.holdpoint, function_calls(app.send("Go."))
+    backup = back_up(server)
+    app.send([respond(question, "answer", value="yes")])
+
+    restore(server, backup)
+
+    assert "may already have been answered" in server.hold(question.call_id)["notice"]
+    assert outline(app.send([respond(question, "answer", value="yes")]))[-1] == "ask pay ann"
+    assert bank.ledger == ["pay ann"]
+
+
+def test_a_remembered_approval_is_void(serve_agent, bank, threads):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+    ok(server.decide(approval_requests(paused)[0].id, "approve", remember=True))
+    done = app.send([], after=paused)
+    assert len(threads.show(threads.newest())["remembered"]) == 1
+
+    restore(server, back_up(server))
+
+    assert threads.show(threads.newest())["remembered"] == []
+    assert (outline(app.provoke(pay("bob"), after=done))[-1], bank.ledger) == ("ask pay bob", ["pay ann"])
+
+
+def test_a_stale_tab_is_shown_the_unknown_outcome(tab, model, bank, unstarted):
+    model.script(calls(pay("ann")))
+    tab.say("Pay.")
+    backup = back_up(unstarted)
+    ok(unstarted.decide(tab.card["id"], "approve"))
+    model.wait_for_requests(2)
+
+    restore(unstarted, backup)
+
+    tab.answer(fails=True)
+    assert (tab.card["metadata"]["kind"], bank.ledger) == ("unknown_outcome", ["pay ann"])
+
+
+def test_the_operator_declares_a_restored_folder_rewound_while_it_is_served(serve_agent, bank):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+
+    assert "unknown outcome" in store_command(server, "rewound")
+
+    error_in(app.post(approve_all(paused), after=paused), 409, code="hold_rewound")
+    server.wait_for_hold("unknown_outcome")
+    (entry,) = store_entries(server)
+    assert (entry["action"], entry["via"], bank.ledger) == ("store_rewound", "cli", [])
+
+
+def test_restarts_and_crashes_raise_no_alarm(serve_agent, bank):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+    back_up(server)
+
+    server.stop()
+    server.start()
+    server.restart()
+
+    assert outline(app.send(approve_all(paused), after=paused)) == ["completed pay ann", "say Done."]
+    assert (store_actions(server), is_in_doubt(server)) == ([], False)
+    assert "not in doubt" in store_command(server, "confirm")
+    assert store_actions(server) == []
+
+
+def test_an_upgrade_raises_no_alarm_but_the_old_file_put_back_does(unstarted):
+    restore(unstarted, FORMAT_1)
+    unstarted.stop()
+    assert "may have lost" not in unstarted.stderr
+    assert "gone back" not in unstarted.stderr
+    assert "not in doubt" in store_command(unstarted, "confirm")
+    store_command(unstarted, "rewound")
+
+    restore(unstarted, FORMAT_1)
+
+    eventually(lambda: "its file is older than the `.mark` file" in unstarted.stderr, "the warning")
+
+
+def test_a_backup_of_format_1_keeps_its_format_and_is_known_for_a_backup(unstarted, tmp_path):
+    shutil.copy(FORMAT_1, unstarted.store_path)
+
+    unstarted.store = back_up(unstarted)
+
+    with closing(sqlite3.connect(unstarted.store)) as file:
+        assert file.execute("PRAGMA user_version").fetchone() == (1,)
+    unstarted.start()
+    eventually(lambda: "written by `holdpoint store backup`" in unstarted.stderr, "the warning")
+
+
+class TestInDoubt:
+    @pytest.fixture
+    def app(self, serve_agent) -> App:
+        return serve_agent(ALLOW_LOOKUP)
+
+    def test_old_calls_wait_and_new_work_goes_on_until_it_is_confirmed(self, app, bank, threads):
+        server, paused = app.holdpoint, app.provoke(pay("ann"))
+        old = threads.newest()
+
+        lose_mark(server)
+
+        assert is_in_doubt(server)
+        assert "holdpoint store confirm" in server.holds()[0]["notice"]
+        eventually(lambda: "may have lost recent work" in server.stderr, "the warning")
+        assert "may have lost recent work" in server.http.get("/").text
+        assert "may have lost recent work" in store_command(server, "verify")
+        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "suspended"
+        fresh = app.provoke(pay("bob"))
+        assert server.holds()[0]["notice"] is None
+        app.send(approve_all(fresh), after=fresh)
+        server.restart()
+        assert (threads.ids(status="suspended"), bank.ledger) == ([old], ["pay bob"])
+        error_in(threads.request("POST", f"/{old}/move"), 409, "in doubt", code="thread_suspended")
+
+        store_command(server, "confirm")
+
+        threads.wait_until(old, "idle")
+        assert outline(app.send(approve_all(paused), after=paused)) == ["completed pay ann", "say Done."]
+        assert (bank.ledger, is_in_doubt(server)) == (["pay bob", "pay ann"], False)
+        assert store_actions(server) == ["store_in_doubt", "store_confirmed"]
+        assert "problems 0" in store_command(server, "verify")
+
+    def test_declaring_it_rewound_spares_the_new_work(self, app, bank):
+        server, old = app.holdpoint, app.provoke(pay("ann"), pay("bob"))
+        approved, denied = approval_requests(old)
+        lose_mark(server)
+        ok(server.decide(approved.id, "approve"))
+        ok(server.decide(denied.id, "deny"))
+        fresh = app.provoke(pay("cy"))
+
+        store_command(server, "rewound")
+
+        eventually(
+            lambda: len(server.holds(status="open", kind="unknown_outcome")) == 2, "both to be unknown"
+        )
+        assert outline(app.send(approve_all(fresh), after=fresh)) == ["completed pay cy", "say Done."]
+        assert (bank.ledger, is_in_doubt(server)) == (["pay cy"], False)
+
+    def test_a_cancelled_call_is_not_said_to_have_not_run(self, app, model, threads):
+        server, paused = app.holdpoint, app.provoke(pay("ann"))
+        lose_mark(server)
+
+        ok(server.cancel(threads.newest()))
+
+        app.send("Well?", after=paused)
+        assert "unknown" in model.requests[-1].results[0]
+
+    def test_a_model_is_not_asked_again_and_a_background_response_waits(self, app, model, bank, threads):
+        server = app.holdpoint
+        model.script(after(gate := Gate(), says("Lost.")), calls(lookup("ann")))
+        queued = app.send("Find Ann.", background=True)
+        gate.wait_until_reached()
+
+        lose_mark(server)
+
+        threads.wait_until(threads.newest(), "suspended")
+        assert (app.retrieve(queued.id).status, len(model.requests)) == ("in_progress", 1)
+        store_command(server, "confirm")
+        threads.wait_until(threads.newest(), "idle")
+        assert outline(app.retrieve(queued.id)) == ["completed lookup ann", "say Done."]
+
+    def test_a_remembered_approval_is_suspended_and_comes_back(self, app, bank):
+        server, paused = app.holdpoint, app.provoke(pay("ann"))
+        ok(server.decide(approval_requests(paused)[0].id, "approve", remember=True))
+        done = app.send([], after=paused)
+        lose_mark(server)
+
+        asked = app.provoke(pay("bob"), after=done)
+
+        assert outline(asked) == ["ask pay bob"]
+        done = app.send(approve_all(asked), after=asked)
+        store_command(server, "confirm")
+        assert outline(app.provoke(pay("cy"), after=done)) == ["completed pay cy", "say Done."]
+
+    def test_a_lost_call_is_not_retried_by_itself(self, serve_agent, bank):
+        app = serve_agent(config.tool_options("slow_pay", on_unknown="retry", timeout="1s"))
+        app.send("Hello.")
+        lose_mark(app.holdpoint)
+        paused = app.provoke(slow_pay("ann"))
+
+        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "outcome_unknown"
+        assert bank.ledger == ["slow_pay ann"]
+
+    def test_a_tab_is_told_why_nothing_happens(self, app, agui_client, model, bank):
+        tab = Tab(agui_client, app.holdpoint)
+        model.script(calls(pay("ann")))
+        tab.say("Pay.")
+        lose_mark(app.holdpoint)
+
+        (error,) = tab.answer(fails=True).all("RUN_ERROR")
+
+        assert (error["code"], bank.ledger) == ("thread_suspended", [])
+
+    def test_the_doubt_survives_a_copy_to_postgresql(self, app, bank, threads, open_database):
+        server, paused, database = app.holdpoint, app.provoke(pay("ann")), open_database()
+        lose_mark(server)
+        server.kill()
+
+        store_command(server, "copy", database.url)
+
+        server.store = database.url
+        server.start()
+        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "suspended"
+        store_command(server, "confirm")
+        threads.wait_until(threads.newest(), "idle")
+        assert (bank.ledger, store_actions(server)) == (["pay ann"], ["store_in_doubt", "store_confirmed"])
+
+
+def test_an_exported_approval_cannot_be_given_in_both_stores(serve_agent, bank, threads, elsewhere):
+    app = serve_agent()
+    paused, there = app.provoke(pay("ann")), elsewhere()
+    (unknown,) = there.take(threads.export(threads.newest()))["holds"]
+
+    app.send(approve_all(paused), after=paused)
+    repeat = replace(app, holdpoint=there.holdpoint).post(approve_all(paused), after=paused)
+
+    error_in(repeat, 409, unknown["id"], code="hold_rewound")
+    assert (unknown["kind"], bank.ledger) == ("unknown_outcome", ["pay ann"])
+    assert "imported" in unknown["reason"]
+
+
+def test_a_move_that_is_imported_a_second_time_is_only_a_copy(serve_agent, bank, threads, elsewhere):
+    (request,) = approval_requests(serve_agent().provoke(pay("ann")))
+    there, export = elsewhere(), threads.move(thread := threads.newest())
+    there.take(export)
+    ok(there.holdpoint.decide(request.id, "approve"))
+    there.wait_until(thread, "idle")
+    there.delete(thread)
+
+    there.take(export)
+
+    error_in(there.holdpoint.decide(request.id, "approve"), 409, code="hold_rewound")
+    assert bank.ledger == ["pay ann"]
