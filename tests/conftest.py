@@ -22,7 +22,9 @@ from harness.threads import Threads
 # These tests reach into the SQLite file, or choose their own stores.
 ABOUT_THE_FILE = [
     "test_full_disk.py",
+    "test_restores.py",
     "test_store_commands.py",
+    "test_a_copy_from_sqlite",
     "test_a_damaged_thread_hides_no_other",
     "test_a_second_process_on_one_store",
     "test_a_store_from_a_newer_version",
