@@ -247,7 +247,7 @@ def test_a_call_is_explained_in_these_words(rules, session, shell, bank):
 
 @runs("rules.md", rules='name = "small"', command="check --strict")
 def test_the_example_rules_pass_a_strict_check(rules, command, shell, bank):
-    finance = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
+    finance = [key(name, ["run", "review"], ["finance"]) for name in ["ann", "bob", "cy"]]
     whole = config.merge(tomllib.loads(rules.aimed_at({})), {"mcp": {"bank": bank.over_http()}}, *finance)
     (shell.folder / "holdpoint.toml").write_text(tomli_w.dumps(whole))
 

@@ -275,3 +275,29 @@ def test_a_repeated_approval_does_not_retry_a_safety_stop(serve_agent, model, ba
             app.send(approve_all(paused), after=paused)
 
     assert (bank.ledger, len(model.requests)) == (["pay ann"], 2)
+
+
+def test_going_back_to_a_refused_message_asks_that_message_again(tab, model):
+    model.script(Reply([chunk({"content": "Half"}, "content_filter"), DONE]))
+    tab.say("Forbidden.")
+    tab.say("Something else.")
+
+    del tab.messages[1:]
+    tab.run()
+
+    assert model.requests[2].transcript == ["user: Forbidden."]
+
+
+def test_a_turn_that_a_workflows_member_was_refused_is_left_out_for_the_whole_team(
+    serve_workflow, team, model
+):
+    writer = team.agent("writer", says("Draft."))
+    editor = team.agent("editor", stopped(model, "content_filter", "Half"))
+    app = serve_workflow(orchestration("sequential", "writer", "editor"))
+    blocked = app.send("Forbidden.")
+    assert ending(blocked) == "incomplete content_filter"
+
+    app.send("Something else.", after=blocked)
+
+    assert writer.requests[1].transcript[1:] == ["user: Something else."]
+    assert "Forbidden." not in json.dumps(editor.requests[1].body)
