@@ -58,6 +58,19 @@ def test_nginx_works_with_sign_in_or_the_operators_leave(serve, model, bank, tmp
     assert bank.ledger == ["pay ann"]
 
 
+def test_a_caller_behind_a_proxy_cannot_have_any_url_contacted(serve, bank, tmp_path):
+    request = {"model": config.MODEL, "input": "Hello.", "tools": [bank.as_tool()]}
+    holdpoint = serve(ROOT, env=secrets(ROOT))
+
+    with behind_nginx(holdpoint.url, tmp_path, "proxy_set_header X-Real-IP $remote_addr;") as outside:
+        refusal = outside.post("/v1/responses", json=request, headers=ROOT.headers)
+        error_in(refusal, 403, code="mcp_server_not_allowed")
+        assert bank.request_headers == []
+
+        serve(ROOT, {"auth": {"allowed_mcp_urls": [bank.url]}}, env=secrets(ROOT))
+        assert outside.post("/v1/responses", json=request, headers=ROOT.headers).status_code == 200
+
+
 def test_each_header_that_a_proxy_adds_is_refused(serve_agent, bank):
     app = serve_agent()
     path = decision_path(app)

@@ -241,7 +241,8 @@ impl Checker {
         require(5, self.is_open(id), format_args!("{id} was decided after it had closed"))?;
         let is_entitled = !self.is_weighty(id) || FINANCE.contains(&by.principal.as_str());
         let hold = self.stored_holds.get_mut(&id).expect("only a stored hold can be decided");
-        hold.votes.push((by.principal.clone(), decision.clone()));
+        let maker = by.key.as_ref().and_then(|key| key.made_by.as_ref());
+        hold.votes.push((maker.unwrap_or(&by.principal).clone(), decision.clone()));
         let is_in_time = hold.deadline.is_none_or(|deadline| at < deadline);
         require(1, is_entitled && is_in_time, format_args!("{id} took a vote of {} at {at:?}", by.principal))
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Answer, Author, CallId, Channel, Command, Decision, HoldId, Message, Setup, Submission, Supersede,
-    ToolOutput,
+    Answer, Author, CallId, Channel, Command, Decision, HoldId, Message, Setup, SignInKey, Submission,
+    Supersede, ToolOutput,
 };
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -60,7 +60,11 @@ pub(crate) fn bad_decision(random: &mut Random) -> Decision {
 /// A reviewer's command, or a client's request that carries the decision.
 pub(crate) fn decide(hold: HoldId, decision: Decision, random: &mut Random) -> Command {
     let by = match FINANCE.choose(random).filter(|_| random.random_ratio(4, 5)) {
-        Some(&name) => Author { groups: vec!["finance".into()], ..Author::new(name, Channel::Api) },
+        Some(&name) => Author {
+            groups: vec!["finance".into()],
+            key: random.random_ratio(1, 4).then(|| key_made_by(FINANCE[0])),
+            ..Author::new(name, Channel::Api)
+        },
         None => someone(),
     };
     if random.random() {
@@ -71,6 +75,10 @@ pub(crate) fn decide(hold: HoldId, decision: Decision, random: &mut Random) -> C
         waits_for_others: random.random(),
         ..Submission::new(by)
     })
+}
+
+fn key_made_by(maker: &str) -> Arc<SignInKey> {
+    Arc::new(SignInKey { id: "key".into(), made_by: Some(maker.into()), counts_as: vec![maker.into()] })
 }
 
 pub(crate) fn speak(setup: &Setup, supersede: Supersede) -> Command {

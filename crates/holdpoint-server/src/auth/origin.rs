@@ -10,7 +10,7 @@ use axum::extract::ConnectInfo;
 use axum::http::header::{self, AsHeaderName, HeaderValue};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, Version};
+use axum::http::{HeaderMap, StatusCode, Version};
 use holdpoint::internal::AuthSettings;
 
 use crate::guard::is_under;
@@ -23,7 +23,7 @@ pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
     if peer(parts).is_some_and(|peer| !peer.is_loopback()) && !settings.allows_anonymous {
         return Err(forbidden("without keys, only callers on the server's own machine are served"));
     }
-    if let Some(sign) = sign_of_proxy(parts).filter(|_| !settings.allows_anonymous) {
+    if let Some(sign) = sign_of_proxy(&parts.headers, parts.version).filter(|_| !settings.allows_anonymous) {
         return Err(forbidden(format!(
             "this request seems to come through a proxy, since it has {sign}: without keys, that would make \
              anyone an administrator. Add `[[auth.keys]]` or `[auth.oidc]`"
@@ -84,13 +84,14 @@ pub(super) fn peer(parts: &Parts) -> Option<IpAddr> {
     parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical())
 }
 
-fn sign_of_proxy(parts: &Parts) -> Option<String> {
+/// What shows that a request came through a proxy. Not every proxy leaves a sign.
+pub(crate) fn sign_of_proxy(headers: &HeaderMap, version: Version) -> Option<String> {
     let is_added_by_proxy =
         |name: &&str| name.starts_with("x-forwarded-") || matches!(*name, "forwarded" | "via" | "x-real-ip");
-    match parts.headers.keys().map(|name| name.as_str()).find(is_added_by_proxy) {
+    match headers.keys().map(|name| name.as_str()).find(is_added_by_proxy) {
         Some(name) => Some(format!("the header `{name}`")),
-        // A bare `proxy_pass` in nginx adds no header, but speaks a version that no current client does.
-        None => (parts.version < Version::HTTP_11).then(|| format!("the version {:?}", parts.version)),
+        // Before 1.29.7, nginx's bare `proxy_pass` adds no header, but speaks a version that no client still does.
+        None => (version < Version::HTTP_11).then(|| format!("the version {version:?}")),
     }
 }
 

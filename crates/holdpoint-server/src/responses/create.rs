@@ -1,6 +1,6 @@
 //! `POST /v1/responses`.
 
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Version};
 use axum::response::Response;
 use holdpoint::internal::{Fault, Scope, Watch};
 use holdpoint_core::{Anchor, Answer, Digest, HoldId, Refusal, RunId, Submission};
@@ -14,15 +14,20 @@ use super::request::Request;
 use super::{conversations, ids, weight};
 use crate::ApiError;
 use crate::access::Runner;
+use crate::auth::origin::sign_of_proxy;
 use crate::error::is_unknown_id;
 use crate::extract::{Body, Document};
 
 pub(super) async fn create(
     Runner(app): Runner,
     headers: HeaderMap,
+    version: Version,
     dialect: Dialect,
     Body(body): Body,
 ) -> Result<Response, ApiError> {
+    if app.auth().allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
+        refuse_mcp_urls(&body["tools"])?;
+    }
     let (streams, in_background) = (body["stream"] == true, body["background"] == true);
     // A parsed body takes many times its size, so it is not kept while the run goes on.
     let projection = Projection::new(start(&app, &headers, body).await?, dialect);
@@ -31,6 +36,16 @@ pub(super) async fn create(
         (false, true) => projection.so_far().await,
         (false, false) => projection.await_end().await,
     }
+}
+
+/// A proxy that the file does not mention must not let other machines have us connect wherever they like.
+fn refuse_mcp_urls(tools: &serde_json::Value) -> Result<(), ApiError> {
+    if tools.as_array().into_iter().flatten().all(|tool| tool["server_url"].is_null()) {
+        return Ok(());
+    }
+    let problem =
+        "a request that comes through a proxy may name only the MCP servers in `auth.allowed_mcp_urls`";
+    Err(ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed"))
 }
 
 async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch, ApiError> {

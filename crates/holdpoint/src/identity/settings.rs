@@ -90,6 +90,11 @@ impl AuthSettings {
         trusted.any(|maker| maker.tenant == tenant && maker.principal == principal)
     }
 
+    /// Whether requests may name any MCP server, because the file shows no way in from another machine.
+    pub fn allows_any_mcp_url(&self) -> bool {
+        self.mcp_urls.0.is_none()
+    }
+
     /// Whether a caller could be in a tenant other than the default one.
     pub(crate) fn has_other_tenants(&self) -> bool {
         self.keys.iter().any(|key| key.caller.tenant != DEFAULT_TENANT)
