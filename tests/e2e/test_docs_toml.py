@@ -20,13 +20,11 @@ SECRETS = ["ANTHROPIC_API_KEY", "BANK_SECRET", "GITHUB_TOKEN", "METRICS_TOKEN", 
 SECRETS += ["KEY_DESK_KEY", "OPS_KEY", "SOME_KEY", "TICKETS_SECRET"]
 AGENTS = ["archivist", "cashier", "clerk", "critic", "reader", "researcher", "writer"]
 FINANCE = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
-OIDC = {"issuer": "https://id.example", "audience": "api", "roles": {"review": ["finance"]}}
 
 # What a block needs beyond the providers, the bank and the agents.
 CONTEXT = {
     block("rules.md", 'name = "small"'): config.merge(*FINANCE),
     block("notifications.md", "[webhooks."): config.rule("bank/pay", "ask", name="large"),
-    block("rules.md", "approvers = "): {"auth": {"oidc": OIDC}},
     block("workflows.md", ".prompts]"): workflows(support=magentic("clerk")),
 }
 # Its server is a program, so test_docs_snippets.py checks it on the way to running it.

@@ -89,7 +89,9 @@ def test_the_loser_of_a_race_is_told_what_stands(console, raise_hold, bank, firs
 def test_votes_gather_live_and_the_requester_may_only_watch(console, raise_hold, bank):
     hold = raise_hold(TWO_OF_FINANCE)
     sam, ann, bob = (console(each).open_hold(hold["id"]) for each in (SAM, ANN, BOB))
-    sam.expect_text("You may not decide this. It needs 2 of group:finance.", "2 needed")
+    sam.expect_text(
+        "You may not decide this. It needs 2 of group:finance, other than the requester.", "2 needed"
+    )
     expect(sam.card.get_by_role("button")).to_have_count(0)
     bob.press("Deny…")
     bob.fill("Reason", "Half written")

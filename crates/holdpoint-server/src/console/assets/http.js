@@ -135,10 +135,10 @@ async function withToken(request) {
 /** @returns {Record<string, string>} */
 function headers() {
   return {
-  "content-type": "application/json",
-  "holdpoint-via": "console",
-  ...(token ? { "x-csrf-token": token } : {}),
-};
+    "content-type": "application/json",
+    "holdpoint-via": "console",
+    ...(token ? { "x-csrf-token": token } : {}),
+  };
 }
 
 /** @param {Document} page */
