@@ -174,6 +174,12 @@ impl Setup {
         self.toolboxes.iter().find(|toolbox| toolbox.digest == digest)
     }
 
+    /// Whether any member has a tool that Holdpoint would call.
+    pub fn can_send_calls(&self) -> bool {
+        let mut tools = self.toolboxes.iter().flat_map(|toolbox| toolbox.tools());
+        tools.any(|tool| !matches!(tool.host, Host::Client | Host::BuiltIn(_)))
+    }
+
     /// What a store keeps of it.
     pub fn stored(&self) -> impl Iterator<Item = (Digest, Arc<str>)> {
         self.toolboxes.iter().map(Pinned::stored).chain([self.cast.stored()])

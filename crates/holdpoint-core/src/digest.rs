@@ -27,7 +27,7 @@ impl Digest {
     }
 
     /// Hashes JSON as it is written, without keeping it.
-    pub(crate) fn of_serialized(value: &impl Serialize) -> Result<Self, serde_json::Error> {
+    pub fn of_serialized(value: &impl Serialize) -> Result<Self, serde_json::Error> {
         let mut hasher = Hasher(Sha256::new());
         serde_json::to_writer(&mut hasher, value)?;
         Ok(hasher.finish())

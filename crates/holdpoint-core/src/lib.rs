@@ -66,13 +66,13 @@ pub use public_url::{is_redacted, path_secrets, public_url};
 pub use record::{
     Approver, Author, Briefing, CancelReason, Channel, Decision, DecodeError, DraftPiece, Duty, Ending,
     EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameStart, Header, Limit, Outcome, Output,
-    Proposal, Record, RequestKey, Requirement, RunStart, Runner, Subject, Task, Terms, ThreadKind, ToolName,
-    decode, encode,
+    Proposal, Record, RequestAttempt, RequestKey, Requirement, RunStart, Runner, Subject, Task, Terms,
+    ThreadKind, ToolName, decode, encode,
 };
 pub use schema::Schema;
 pub use sign_in_key::SignInKey;
 pub use state::{
-    Batch, Call, CallState, Casting, Closure, Content, Effect, Entry, Frame, FrameState, Grant, Hold,
+    Batch, Call, CallState, Casting, Closure, Content, Effect, Entry, Fit, Frame, FrameState, Grant, Hold,
     HoldStatus, Inconsistent, Provenance, Run, Status, Thread, Vote,
 };
 pub use toolbox::{CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};

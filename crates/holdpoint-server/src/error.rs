@@ -70,6 +70,27 @@ impl ApiError {
         Self { code: Some(code.into()), ..self }
     }
 
+    /// The same failure, for a request that would run its calls again if it were sent again.
+    ///
+    /// Not every client reads `x-should-retry`. In a stream, the AI SDK goes by the words in the type and the code.
+    pub(crate) fn not_to_be_retried(self) -> Self {
+        if !self.status.is_server_error() && !matches!(self.status.as_u16(), 408 | 409 | 429) {
+            return self;
+        }
+        Self {
+            status: StatusCode::FAILED_DEPENDENCY,
+            message: format!(
+                "{}. Do not send the request again: its calls could run twice.",
+                self.message.trim_end_matches('.')
+            ),
+            r#type: "invalid_request_error",
+            code: self
+                .code
+                .map(|code| if code.contains("rate_limit") { "server_error".into() } else { code }),
+            ..self
+        }
+    }
+
     pub(crate) fn of_response(self, id: String) -> Self {
         Self { response_id: Some(id.into()), ..self }
     }
@@ -98,6 +119,8 @@ impl From<Fault> for ApiError {
             Fault::UnknownModel { .. } => return Self::invalid("model", fault).code("model_not_found"),
             Fault::BadExport(_) => (StatusCode::BAD_REQUEST, "invalid_export"),
             Fault::Unlisted { .. } => (StatusCode::FAILED_DEPENDENCY, "http_error"),
+            Fault::AmbiguousRetry(_) => (StatusCode::CONFLICT, "ambiguous_retry"),
+            Fault::Newer { .. } => (StatusCode::SERVICE_UNAVAILABLE, "newer_format"),
             Fault::Busy => (StatusCode::BAD_REQUEST, "conversation_locked"),
             Fault::Contended | Fault::Store(_) | Fault::Closed => {
                 (StatusCode::SERVICE_UNAVAILABLE, "unavailable")

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use holdpoint_core::{FORMAT, Refusal, ThreadId};
+use holdpoint_core::{FORMAT, Refusal, RunId, ThreadId};
 
 use crate::store::StoreError;
 
@@ -52,6 +52,7 @@ impl Error {
             ) => ErrorKind::NotFound,
             Fault::Forbidden(_) | Fault::Refused(Refusal::NotEntitled { .. }) => ErrorKind::Forbidden,
             Fault::Busy
+            | Fault::AmbiguousRetry(_)
             | Fault::Refused(
                 Refusal::AlreadyDecided { .. }
                 | Refusal::HoldCancelled(_)
@@ -114,6 +115,8 @@ pub enum Fault {
     Misconfigured(String),
     #[error("the thread is still working on an earlier request; try again when that has finished")]
     Busy,
+    #[error("this is a retry, and it cannot be told whether a recent request like it was its first attempt")]
+    AmbiguousRetry(Vec<RunId>),
     #[error("other requests kept changing the thread; try again")]
     Contended,
     #[error("the store is unavailable: {0}")]

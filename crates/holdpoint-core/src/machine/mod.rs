@@ -28,7 +28,7 @@ pub use submit::{Anchor, Answer, Submission, Supersede};
 
 use crate::{
     Author, CallId, CancelReason, Continuity, Decision, Definitions, DraftPiece, Ending, Entropy, Event,
-    ForkPoint, FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId,
+    ForkPoint, FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId, Run,
     RunId, Thread, Timestamp,
 };
 
@@ -59,6 +59,8 @@ pub enum Command {
     Edit { edit: Edit, by: Author },
     /// Deletes a run that has ended.
     DeleteRun(RunId),
+    /// Says that a run's client has gone without its reply.
+    LoseReply(RunId),
     /// Brings more of the reply to the model request that [`Thread::draft_to_keep`] names.
     Draft { revision: Position, piece: DraftPiece },
     /// Reports on [`Effect::AskModel`](crate::Effect::AskModel).
@@ -158,6 +160,9 @@ impl Thread {
             }
             Command::Edit { edit, by } => edit::history(self, edit, by)?,
             Command::DeleteRun(run) => edit::delete_run(self, run)?,
+            Command::LoseReply(run) => done(
+                self.run(run).is_some_and(Run::awaits_unmarked_client).then_some(Event::ReplyLost { run }),
+            ),
             Command::Draft { revision, piece } => {
                 done((self.draft_to_keep() == Some(revision)).then_some(Event::Drafted(piece)))
             }

@@ -16,7 +16,7 @@ pub use self::call::{Outcome, Proposal, Runner, ToolName};
 pub use self::frame::{Briefing, Duty, Ending, FrameKind, FramePath, FrameStart, Limit, Output, Task};
 pub use self::hold::{Decision, Subject};
 pub use self::people::{Approver, Author, Channel, Requirement, Terms};
-pub use self::run::{DraftPiece, RequestKey, RunStart};
+pub use self::run::{DraftPiece, RequestAttempt, RequestKey, RunStart};
 pub use self::thread::{ForkPoint, Header, ThreadKind};
 use crate::{
     Arguments, CallId, CutOff, Digest, Gap, Generation, HoldId, InputRound, Message, ModelFailure, Position,
@@ -172,6 +172,10 @@ pub enum Event {
     RunsEnded,
     /// A client deleted a run that had ended, so it cannot be shown or continued.
     RunDeleted { run: RunId },
+    /// A client sent a run's request again, and was given that run.
+    RunRetried { run: RunId, attempt: RequestAttempt },
+    /// The connection of a client whose retries carry no mark ended before it had a run's reply.
+    ReplyLost { run: RunId },
 }
 
 impl Event {

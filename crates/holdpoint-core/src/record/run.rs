@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Author, Digest, Position, ReplyId, RunId};
+use crate::{Author, Digest, Position, ReplyId, RunId, Timestamp};
 
 /// What a client asked to watch: the records after `from`, until the thread next comes to rest.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct RunStart {
     /// The client's own key for the request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<RequestKey>,
+    /// Present if the request has no key, and its client may send it again unasked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<RequestAttempt>,
     /// Whether the client asked for nothing to be kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unstored: bool,
@@ -43,6 +46,20 @@ pub struct RequestKey {
     pub name: Digest,
     /// A digest of the request, less its secrets.
     pub request: Digest,
+    /// Whether it was derived from the request. Such a key is no reason to write an unstored thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_implied: bool,
+}
+
+/// One sending of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequestAttempt {
+    /// A digest of the caller and the whole request, which like requests share.
+    pub request: Digest,
+    /// How often the client has sent it before, if the client says.
+    pub number: Option<u32>,
+    /// When it began to arrive.
+    pub arrived: Timestamp,
 }
 
 /// Some of a reply that is not whole yet.

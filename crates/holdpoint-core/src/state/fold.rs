@@ -67,7 +67,14 @@ impl Thread {
     pub fn apply(&mut self, record: &Record) -> Result<(), Inconsistent> {
         self.position += 1;
         self.updated = record.at;
-        if !matches!(record.event, Event::RunStarted(_) | Event::RunsEnded | Event::RunDeleted { .. }) {
+        if !matches!(
+            record.event,
+            Event::RunStarted(_)
+                | Event::RunsEnded
+                | Event::RunDeleted { .. }
+                | Event::RunRetried { .. }
+                | Event::ReplyLost { .. }
+        ) {
             self.progress = self.position;
         }
         self.fold(record.at, &record.event)
@@ -146,7 +153,9 @@ impl Thread {
             Event::Suspended(gap) => self.suspend(Some(gap)),
             Event::Unsuspended => self.suspend(None),
             Event::RunStarted(start) => self.start_run(time, start)?,
-            Event::RunsEnded => self.end_runs()?,
+            Event::RunsEnded => self.end_runs(time)?,
+            Event::RunRetried { run, attempt } => self.retry_run(*run, *attempt)?,
+            Event::ReplyLost { run } => self.lose_reply(time, *run)?,
             Event::RunDeleted { run } => {
                 self.runs
                     .get_mut(run)

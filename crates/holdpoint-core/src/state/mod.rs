@@ -13,6 +13,7 @@ mod gaps;
 mod history;
 mod hold;
 mod refusals;
+mod retries;
 mod run;
 mod thread;
 
@@ -24,5 +25,6 @@ pub(crate) use fold_frames::MAX_NESTING;
 pub use fold_holds::Grant;
 pub use frame::{Batch, Casting, Content, Entry, Frame, FrameState};
 pub use hold::{Closure, Hold, HoldStatus, Vote};
+pub use retries::Fit;
 pub use run::Run;
 pub use thread::Thread;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::fold::{Folded, require};
-use crate::{Author, CallState, Gap, Hold, Position, RunId, RunStart, Status, Thread, ThreadKind, Timestamp};
+use crate::{
+    Author, CallState, Gap, Hold, Position, RequestAttempt, RunId, RunStart, Status, Thread, ThreadKind,
+    Timestamp,
+};
 
 /// One response, in the Responses API's terms.
 ///
@@ -22,6 +25,12 @@ pub struct Run {
     /// Whether it ended on something other than an answer or a question for its client.
     pub(crate) stalled: bool,
     pub(crate) deleted: bool,
+    /// When it ended.
+    pub(super) ended: Option<Timestamp>,
+    /// The later attempts of its request that it has answered.
+    pub(super) retries: Vec<RequestAttempt>,
+    /// When its client was found to have gone, unless that has come back.
+    pub(super) reply_lost: Option<Timestamp>,
 }
 
 impl Run {
@@ -75,7 +84,7 @@ impl Thread {
     }
 
     /// Whether the log must be on disk before anything is shown or done. An unstored thread need
-    /// not be, until it has a call for a server, a hold or a key to remember.
+    /// not be, until it has a call for a server, a hold, a key or a retry to remember.
     pub fn must_be_written(&self) -> bool {
         let start = self.start();
         !self.is_unstored()
@@ -85,7 +94,7 @@ impl Thread {
                 .calls
                 .values()
                 .any(|call| call.proposed_at > start && (call.is_outbound() || call.has_asked))
-            || self.runs.values().any(|run| run.start.key.is_some() || run.deleted)
+            || self.runs.values().any(|run| run.must_be_found() || run.deleted)
     }
 
     pub(super) fn start_run(&mut self, time: Timestamp, start: &Arc<RunStart>) -> Folded {
@@ -102,6 +111,9 @@ impl Thread {
             end: start.until,
             stalled: false,
             deleted: false,
+            ended: start.until.map(|_| time),
+            retries: Vec::new(),
+            reply_lost: None,
         };
         let (index, earlier) = self.runs.insert_full(start.id, run);
         if start.until.is_none() {
@@ -116,13 +128,14 @@ impl Thread {
         require(earlier.is_none(), "two runs have one id")
     }
 
-    pub(super) fn end_runs(&mut self) -> Folded {
+    pub(super) fn end_runs(&mut self, time: Timestamp) -> Folded {
         let first = self.first_open_run.take().ok_or("no run is open")?;
         let stalled = self.can_be_nudged()
             || self.waits_for_operator().is_some()
             || self.open_holds().any(Hold::is_unknown_outcome);
         for index in first..self.runs.len() {
             if self.must_end(&self.runs[index]) {
+                self.runs[index].ended = Some(time);
                 (self.runs[index].end, self.runs[index].stalled) =
                     (Some(self.position), stalled || self.waits_for_others_than(&self.runs[index].start.by));
             } else if self.runs[index].end.is_none() {

@@ -11,6 +11,7 @@ use super::ogx::{Dialect, ProviderData};
 use super::placement::{self, Placement};
 use super::projection::{Details, Projection};
 use super::request::Request;
+use super::retries::{self, Client, PendingReply, Retries};
 use super::{conversations, ids, weight};
 use crate::ApiError;
 use crate::access::Runner;
@@ -23,6 +24,7 @@ pub(super) async fn create(
     headers: HeaderMap,
     version: Version,
     dialect: Dialect,
+    client: Client,
     Body(body): Body,
 ) -> Result<Response, ApiError> {
     if app.auth().allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
@@ -30,10 +32,11 @@ pub(super) async fn create(
     }
     let (streams, in_background) = (body["stream"] == true, body["background"] == true);
     // A parsed body takes many times its size, so it is not kept while the run goes on.
-    let projection = Projection::new(start(&app, &headers, body).await?, dialect);
+    let (watch, reply) = start(&app, &headers, client, body).await?;
+    let projection = Projection::new(watch, dialect).answering(client.retries, reply);
     match (streams, in_background) {
         (true, _) => Ok(projection.stream(None)),
-        (false, true) => projection.so_far().await,
+        (false, true) => Ok(projection.accepted().await),
         (false, false) => projection.await_end().await,
     }
 }
@@ -48,7 +51,12 @@ fn refuse_mcp_urls(tools: &serde_json::Value) -> Result<(), ApiError> {
     Err(ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed"))
 }
 
-async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch, ApiError> {
+async fn start(
+    app: &Scope,
+    headers: &HeaderMap,
+    client: Client,
+    body: Document,
+) -> Result<(Watch, PendingReply), ApiError> {
     body.allowance.add_weight(weight::of_request(&body))?;
     let request = Request::read(&body, &ProviderData::read(headers)?)?;
     let items = read_items(&body["input"], "input")?;
@@ -71,12 +79,12 @@ async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| {
         app.request_key(key.as_bytes(), Digest::of_json(json!([details.echo, request.body["input"]])))
     });
-    // Decisions and repeats need no setup, so they are taken even while a tool's server is down.
+    let key = key.or_else(|| client.implied_key(app, &body));
     let setup = if may_start_turn { request.setup(app, &body.allowance).await.map(Some) } else { Ok(None) };
-    let setup = match (setup, key) {
-        (Err(_), Some(key)) if app.has_seen(key).await? => None,
-        (setup, _) => setup?,
-    };
+    let (setup, setup_error) = setup.map_or_else(|error| (None, Some(error)), |setup| (setup, None));
+    let unstored = request.fields.store == Some(false);
+    let may_be_joined =
+        key.is_none() && may_start_turn && retries::is_worth_joining(unstored, setup.as_ref());
     let (streams, in_background) =
         (request.fields.stream == Some(true), request.fields.background == Some(true));
     let submission = Submission {
@@ -85,15 +93,29 @@ async fn start(app: &Scope, headers: &HeaderMap, body: Document) -> Result<Watch
         messages,
         setup,
         key,
-        unstored: request.fields.store == Some(false),
+        attempt: may_be_joined.then(|| client.attempt(app, headers, &body)).flatten(),
+        patience: client.patience,
+        unstored,
         keeps_drafts: streams && in_background,
         waits_for_others: in_background,
         details: serde_json::value::to_raw_value(&details).expect("details have only string keys"),
         ..Submission::new(app.author().clone())
     };
     drop(details);
-    let follower = app.submit(thread, submission, request.tools.servers().cloned().collect()).await;
-    follower.map_err(|fault| explain(fault, &request, &items))
+    let explain = |fault| explain(fault, &request, &items);
+    // Decisions and repeats need no setup, so they are taken even while a tool's server is down.
+    if let Some(error) = setup_error
+        && !app.has_seen(&submission).await.map_err(explain)?
+    {
+        return Err(error);
+    }
+    let would_run_again = client.retries == Retries::Unmarked && submission.attempt.is_some();
+    let started = retries::submit(app, thread, submission, request.tools.servers().cloned().collect()).await;
+    started.map_err(|fault| match fault {
+        // The commit may have been stored all the same.
+        Fault::Store(_) if would_run_again => client.retries.prevent(fault.into()),
+        fault => explain(fault),
+    })
 }
 
 async fn place(app: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Placement, ApiError> {
@@ -126,6 +148,15 @@ fn explain(fault: Fault, request: &Request<'_>, items: &[Item<'_>]) -> ApiError 
                 _ => None,
             });
             found.unwrap_or_else(|| fault.into())
+        }
+        (Fault::AmbiguousRetry(runs), _) => {
+            let ids: Vec<_> = runs.iter().map(|run| run.with_prefix(ids::RESPONSE)).collect();
+            let found = if ids.is_empty() { "there are too many to list".into() } else { ids.join(", ") };
+            let mut error = ApiError::from(fault);
+            error.message += &format!(
+                " ({found}). This attempt started nothing. Give each request an Idempotency-Key to tell them apart."
+            );
+            error
         }
         (_, Some(id)) if is_unknown_id(&fault) => no_previous_response(id),
         (Fault::Refused(refusal), _) if *refusal != Refusal::KeyReused => {

@@ -21,6 +21,7 @@ mod placement;
 mod projection;
 mod recall;
 mod request;
+mod retries;
 mod stored;
 mod tools;
 mod verdict;

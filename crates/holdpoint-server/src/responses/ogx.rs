@@ -15,7 +15,7 @@ use crate::{ApiError, App};
 
 const VERSION_HEADERS: [&str; 2] = ["x-ogx-client-version", "x-llamastack-client-version"];
 const USER_AGENTS: [&str; 2] = ["OgxClient/", "LlamaStackClient/"];
-const DATA_HEADERS: [&str; 2] = ["X-OGX-Provider-Data", "X-LlamaStack-Provider-Data"];
+pub(super) const DATA_HEADERS: [&str; 2] = ["X-OGX-Provider-Data", "X-LlamaStack-Provider-Data"];
 
 /// A head is not charged to the memory for bodies.
 const MAX_DATA_WEIGHT: usize = 512 << 10;

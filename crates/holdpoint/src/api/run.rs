@@ -96,7 +96,7 @@ impl Run {
                     runtime.request_key(key.as_bytes(), Digest::of_json(json!([thread, name, text])))
                 });
                 // A repeat starts no turn, so it does not need the agent's servers to be up.
-                if !matches!(submission.key, Some(key) if runtime.has_seen(key).await?) {
+                if !runtime.has_seen(&submission).await? {
                     submission.setup = Some(runtime.catalog().setup(runtime.tenant(), &name).await?);
                 }
                 submission.messages.push(Message::user(text));

@@ -1,7 +1,7 @@
 //! A node's part in a shared store: it renews its leases, takes over those that others have left, and tells
 //! its actors what others have written. Hints only make that sooner.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ async fn relay_hints(runtime: Weak<Runtime>, mut hints: broadcast::Receiver<Hint
 
 async fn poll_forever(runtime: Weak<Runtime>, is_due: Arc<Notify>) {
     let (mut in_touch_since, mut has_been_away) = (Some(Instant::now()), false);
-    let stuck = Arc::default();
+    let (stuck, mut orphans) = (Arc::default(), HashSet::new());
     while let Some(runtime) = runtime.upgrade() {
         let (Some(cluster), Some(threads)) = (runtime.store.cluster(), runtime.mailboxes.threads()) else {
             return;
@@ -63,7 +63,9 @@ async fn poll_forever(runtime: Weak<Runtime>, is_due: Arc<Notify>) {
                 tracing::info!("the store is back");
                 (in_touch_since, has_been_away) = (Some(Instant::now()), true);
             }
-            Ok(()) => {}
+            // After an outage, the others need time to connect again.
+            Ok(()) if has_been_away && !is_settled => {}
+            Ok(()) => runtime.note_orphans(cluster, &mut orphans).await,
             Err(error) => {
                 if in_touch_since.take().is_some() {
                     tracing::error!(%error, "the store is out of reach");
@@ -106,6 +108,14 @@ impl Runtime {
             let _ = tokio::time::timeout_at(deadline, join_all(taken.into_iter().map(resume))).await;
         }
         Ok(())
+    }
+
+    /// A client that a dead node has cut off sends its retry long before that node's leases run out.
+    async fn note_orphans(self: &Arc<Self>, cluster: &dyn Cluster, known: &mut HashSet<ThreadId>) {
+        if let Ok(orphans) = cluster.orphans().await {
+            orphans.iter().filter(|id| !known.contains(id)).for_each(|id| drop(self.wake_cut_off(*id)));
+            *known = orphans.into_iter().collect();
+        }
     }
 
     /// Hands back a thread that this node cannot read, since a newer one may.

@@ -1,6 +1,8 @@
 //! What a protocol can ask of a thread.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use holdpoint_core::{
@@ -11,12 +13,13 @@ use tokio::sync::oneshot;
 
 use super::feed::Subscription;
 use super::mailbox::{Letter, Plan};
+use super::retries::Earlier;
 use super::{Follower, Runtime, Scope, SystemEntropy, Watch, now, replay};
 use crate::Fault;
 use crate::catalog::RequestedServer;
 use crate::identity::names;
 use crate::limits::Reservation;
-use crate::store::HoldQuery;
+use crate::store::{HoldQuery, Precondition};
 
 /// How often a command is tried when other writers keep coming first.
 const MAX_ATTEMPTS: u64 = 24;
@@ -61,28 +64,48 @@ impl Scope {
     ) -> Result<Watch, Fault> {
         submission.setup.iter().for_each(|setup| self.recent.remember(setup));
         let submission = Arc::new(submission);
-        retrying(|| self.place(thread, submission.clone(), &servers)).await
+        let has_tried = AtomicBool::new(false);
+        retrying(|| async {
+            let presumed = Earlier::presumed(&submission).filter(|_| !has_tried.swap(true, Relaxed));
+            let earlier = match presumed {
+                Some(presumed) => presumed,
+                None => Box::pin(self.find_earlier(&submission)).await?,
+            };
+            match self.place(thread, submission.clone(), &earlier, &servers).await {
+                // A refusal commits nothing, so no conflict would show that another attempt has come first.
+                Err(Fault::Busy | Fault::Refused(_) | Fault::UnknownThread(_))
+                    if Box::pin(self.find_earlier(&submission)).await? != earlier =>
+                {
+                    Err(Fault::Contended)
+                }
+                result => result,
+            }
+        })
+        .await
     }
 
     async fn place(
         &self,
         thread: Option<ThreadId>,
         mut submission: Arc<Submission>,
+        earlier: &Earlier,
         servers: &[RequestedServer],
     ) -> Result<Watch, Fault> {
+        if let Some(run) = earlier.run {
+            tracing::info!(%run, "a request is taken for a retry, and joins the run of a like one");
+            Arc::make_mut(&mut submission).retry_of = Some(run);
+        }
         let keyed = match submission.key {
             Some(key) => self.store.named(self.tenant(), key.name).await?,
-            None => None,
+            None => earlier.run.map(|run| run.thread()),
         };
         let mut destination = match keyed.or(thread) {
             Some(thread) => Destination::Stored(thread),
             None => Destination::new(self, ThreadKind::Chain, None, None, Vec::new()),
         };
         loop {
-            match self
-                .deliver(destination, fixed(Command::Submit(submission.clone())), servers.to_vec())
-                .await?
-            {
+            let plan = fixed(Command::Submit(submission.clone()));
+            match self.deliver_if(earlier.precondition.clone(), destination, plan, servers.to_vec()).await? {
                 (Receipt::Run(run), feed) => {
                     return Watch::new(self.runtime.clone(), feed, run, submission.setup.clone());
                 }
@@ -102,12 +125,8 @@ impl Scope {
         RequestKey {
             name: Digest::of_json(serde_json::json!(["key", author.principal, author.via, key])),
             request,
+            is_implied: false,
         }
-    }
-
-    /// Whether an earlier request had this key, so that a submission with it starts no turn.
-    pub async fn has_seen(&self, key: RequestKey) -> Result<bool, Fault> {
-        Ok(self.store.named(self.tenant(), key.name).await?.is_some())
     }
 
     /// The thread that a client means by `alias`, which may also be a thread's own id.
@@ -193,10 +212,20 @@ impl Scope {
         plan: Plan,
         servers: Vec<RequestedServer>,
     ) -> Result<(Receipt, Subscription), Fault> {
+        self.deliver_if(None, destination, plan, servers).await
+    }
+
+    async fn deliver_if(
+        &self,
+        precondition: Option<Precondition>,
+        destination: Destination,
+        plan: Plan,
+        servers: Vec<RequestedServer>,
+    ) -> Result<(Receipt, Subscription), Fault> {
         names::check_author(self.tenant(), self.author()).map_err(Fault::Invalid)?;
         let (reply, answer) = oneshot::channel();
         let place = self.reservation.as_ref().and_then(Reservation::claim);
-        let letter = Letter { plan, reach: Some(self.reach.clone()), servers, place, reply };
+        let letter = Letter { plan, reach: Some(self.reach.clone()), servers, precondition, place, reply };
         match destination {
             Destination::Stored(id) => self.post(id, None, letter),
             Destination::New(id, beginning) => self.post(id, Some(beginning), letter),
@@ -211,12 +240,19 @@ impl Runtime {
         self: &Arc<Self>,
         thread: ThreadId,
     ) -> impl Future<Output = Result<(), Fault>> + use<> {
+        self.order(thread, fixed(Command::Wake))
+    }
+
+    /// Has a thread carry out a plan of the runtime's own.
+    pub(super) fn order(
+        self: &Arc<Self>,
+        thread: ThreadId,
+        plan: Plan,
+    ) -> impl Future<Output = Result<(), Fault>> + use<> {
         let (reply, answer) = oneshot::channel();
-        self.post(
-            thread,
-            None,
-            Letter { plan: fixed(Command::Wake), reach: None, servers: Vec::new(), place: None, reply },
-        );
+        let letter =
+            Letter { plan, reach: None, servers: Vec::new(), precondition: None, place: None, reply };
+        self.post(thread, None, letter);
         async { answer.await.map_err(|_| Fault::Closed)?.map(drop) }
     }
 }

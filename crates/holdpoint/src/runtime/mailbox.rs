@@ -14,7 +14,7 @@ use super::feed::Subscription;
 use crate::Fault;
 use crate::catalog::RequestedServer;
 use crate::limits::Place;
-use crate::store::{Head, Reach};
+use crate::store::{Head, Precondition, Reach};
 
 /// Makes a command for a thread as it stands. Nothing can come between the two.
 pub type Plan = Arc<dyn Fn(&Thread) -> Command + Send + Sync>;
@@ -26,6 +26,8 @@ pub(super) struct Letter {
     pub(super) reach: Option<Arc<Reach>>,
     /// The servers that the request named, with their secrets.
     pub(super) servers: Vec<RequestedServer>,
+    /// What must still be so when its records are committed.
+    pub(super) precondition: Option<Precondition>,
     /// Among the runs, for any work that it starts.
     pub(super) place: Option<Place>,
     pub(super) reply: oneshot::Sender<Result<(Receipt, Subscription), Fault>>,

@@ -14,6 +14,7 @@ mod gaps;
 mod lease;
 mod mailbox;
 mod retention;
+mod retries;
 mod runs;
 mod scope;
 mod sessions;
@@ -82,7 +83,12 @@ impl Runtime {
         });
         match runtime.store.cluster() {
             Some(cluster) => cluster::join(&runtime, cluster),
-            None => runtime.store.running().await?.into_iter().for_each(|thread| drop(runtime.wake(thread))),
+            None => runtime
+                .store
+                .running()
+                .await?
+                .into_iter()
+                .for_each(|thread| drop(runtime.wake_cut_off(thread))),
         }
         tokio::spawn(deadlines::enforce_forever(Arc::downgrade(&runtime)));
         tokio::spawn(notify::deliver_forever(Arc::downgrade(&runtime)));

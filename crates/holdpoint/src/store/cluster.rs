@@ -27,6 +27,9 @@ pub(crate) trait Cluster: Send + Sync {
     /// Takes some of the leases that are to be had.
     async fn take_over(&self, vacancy: Vacancy, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError>;
 
+    /// The running threads whose lease's holder has no connection to the store. It may only be cut off.
+    async fn orphans(&self) -> Result<Vec<ThreadId>, StoreError>;
+
     /// Where those of these threads stand that exist.
     async fn heads(&self, threads: &[ThreadId]) -> Result<Vec<(ThreadId, Head)>, StoreError>;
 

@@ -6,7 +6,7 @@ use holdpoint_core::{
     Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId, Timestamp,
 };
 
-use super::{AuditRow, Epoch, HoldRow, Notice};
+use super::{AuditRow, Epoch, HoldRow, Notice, Precondition, attempts};
 
 /// Records to append, with all that the indexes need to know of them.
 #[derive(Debug)]
@@ -40,6 +40,9 @@ pub(crate) struct Commit {
     pub(super) definitions: Vec<(Digest, Arc<str>, Position)>,
     /// Names by which a later request finds this thread.
     pub(crate) names: Vec<Digest>,
+    /// The names of its requests' attempts, which no other thread can have.
+    pub(super) attempts: Vec<String>,
+    pub(crate) preconditions: Vec<Precondition>,
 }
 
 #[derive(Debug)]
@@ -50,6 +53,10 @@ pub(super) struct Birth {
 }
 
 impl Commit {
+    pub(super) fn all_names(&self) -> impl Iterator<Item = String> {
+        self.names.iter().map(Digest::to_string).chain(self.attempts.iter().cloned())
+    }
+
     /// `records` are the last that were folded into `thread`. A fork's first may bring its prefix along.
     pub(crate) fn new(thread: &Thread, records: &[Arc<Record>], definitions: &Definitions) -> Self {
         let header = thread.header();
@@ -82,6 +89,8 @@ impl Commit {
             notices: Vec::new(),
             definitions: pins(records, expected, definitions),
             names: names(own).collect(),
+            attempts: attempts::names(thread, own).collect(),
+            preconditions: Vec::new(),
         }
     }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use holdpoint_core::{Digest, Gap, Position, Record, Thread, ThreadId, Timestamp};
 
 use super::commit::{audit, names};
-use super::{Standing, Store, StoreError};
+use super::{Standing, Store, StoreError, attempts};
 
 /// Both stores have the same tables, so one query serves for either.
 #[async_trait]
@@ -124,6 +124,7 @@ fn derive_facts(thread: &Thread, own: &[Arc<Record>]) -> BTreeSet<String> {
             format!("{} {} {}{until} in {tenant}", hold.id, hold.subject.kind(), hold.status().name())
         },
     ));
-    facts.extend(names(own).map(|name| format!("name {name} in {tenant}")));
+    let names = names(own).map(|name| name.to_string()).chain(attempts::names(thread, own));
+    facts.extend(names.map(|name| format!("name {name} in {tenant}")));
     facts
 }

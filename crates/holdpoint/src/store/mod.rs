@@ -2,6 +2,7 @@
 
 #![cfg_attr(not(feature = "postgres"), allow(dead_code))]
 
+mod attempts;
 mod census;
 mod cluster;
 mod commit;
@@ -18,9 +19,10 @@ mod rows;
 mod sqlite;
 
 use async_trait::async_trait;
-use holdpoint_core::{Author, Digest, HoldId, Position, ThreadId, Timestamp};
+use holdpoint_core::{Author, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
 use serde_json::value::RawValue;
 
+pub(crate) use self::attempts::{LikeAttempts, Precondition};
 pub(crate) use self::census::{Census, Due, Footprint, OpenHolds};
 pub(crate) use self::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Vacancy};
 pub(crate) use self::commit::Commit;
@@ -55,6 +57,14 @@ pub(crate) trait Store: Census + Continuous + Keys + Outbox + inspect::Inspect +
 
     /// The thread that has claimed a name.
     async fn named(&self, tenant: &str, name: Digest) -> Result<Option<ThreadId>, StoreError>;
+
+    /// The run of each of the first `limit` attempts, oldest first.
+    async fn attempts(
+        &self,
+        tenant: &str,
+        which: &LikeAttempts,
+        limit: u32,
+    ) -> Result<Vec<RunId>, StoreError>;
 
     async fn holds(&self, reach: &Reach, query: HoldQuery) -> Result<Vec<HoldId>, StoreError>;
 

@@ -13,7 +13,7 @@ use self::answers::sort;
 use self::branch::branch;
 pub use self::submission::{Anchor, Answer, Submission, Supersede};
 use self::turn::{make_way, starts_turn};
-use crate::{Context, Digest, Event, Position, Receipt, Refusal, Run, RunId, RunStart, Thread};
+use crate::{Context, Digest, Event, Fit, Position, Receipt, Refusal, Run, RunId, RunStart, Thread};
 
 pub(super) type Admitted = Result<(Vec<Event>, Receipt), Refusal>;
 
@@ -26,6 +26,14 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
             return Err(Refusal::KeyReused);
         }
         return Ok(repeat(thread, submission, Some(run), run.start.from, run.start.answers, context));
+    }
+    if let Some((id, attempt)) = submission.retry_of.zip(submission.attempt) {
+        let run = thread.run(id).filter(|_| thread.fit(id, &attempt) == Some(Fit::Likely));
+        let run = run.ok_or(Refusal::UnknownRun(id))?;
+        let (mut events, receipt) =
+            repeat(thread, submission, Some(run), run.start.from, run.start.answers, context);
+        events.extend((receipt == Receipt::Run(id)).then_some(Event::RunRetried { run: id, attempt }));
+        return Ok((events, receipt));
     }
     let seen = match submission.after {
         Anchor::Latest => None,
@@ -123,10 +131,21 @@ fn start_run(
     context: &mut Context<'_>,
 ) -> (Vec<Event>, Receipt) {
     let id = RunId::mint(thread.id(), context.entropy);
-    let Submission { key, unstored, keeps_drafts, waits_for_others, .. } = *submission;
+    let Submission { key, attempt, unstored, keeps_drafts, waits_for_others, .. } = *submission;
     let (by, details) = (submission.by.clone(), submission.details.clone());
-    let start =
-        RunStart { id, by, from, until, answers, key, unstored, keeps_drafts, waits_for_others, details };
+    let start = RunStart {
+        id,
+        by,
+        from,
+        until,
+        answers,
+        key,
+        attempt,
+        unstored,
+        keeps_drafts,
+        waits_for_others,
+        details,
+    };
     events.push(Event::RunStarted(Arc::new(start)));
     (events, Receipt::Run(id))
 }

@@ -1,11 +1,14 @@
 //! What a client's request brings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Author, CallId, Decision, HoldId, Message, RequestKey, RunId, Setup, ToolOutput};
+use crate::{
+    Author, CallId, Decision, HoldId, Message, RequestAttempt, RequestKey, RunId, Setup, ToolOutput,
+};
 
 /// A client's request, in no protocol's terms.
 #[derive(Clone, Debug)]
@@ -28,6 +31,12 @@ pub struct Submission {
     pub by: Author,
     /// Its idempotency key.
     pub key: Option<RequestKey>,
+    /// See [`RunStart::attempt`](crate::RunStart::attempt).
+    pub attempt: Option<RequestAttempt>,
+    /// How long its client waits for a reply, if it says.
+    pub patience: Option<Duration>,
+    /// The run that has answered another attempt of it. The driver finds that, since it may be in any thread.
+    pub retry_of: Option<RunId>,
     /// Whether the client asked for nothing to be kept.
     pub unstored: bool,
     /// See [`RunStart::keeps_drafts`](crate::RunStart::keeps_drafts).
@@ -51,6 +60,9 @@ impl Submission {
             state: None,
             by,
             key: None,
+            attempt: None,
+            patience: None,
+            retry_of: None,
             unstored: false,
             keeps_drafts: false,
             waits_for_others: false,

@@ -17,6 +17,7 @@ use serde_json::{Map, Value, json};
 use super::items::{Item, ListedTool, McpCall, Status};
 use super::ogx::Dialect;
 use super::output::Output;
+use super::retries::{PendingReply, Retries};
 use super::verdict::Verdict;
 use super::{ids, listing};
 use crate::ApiError;
@@ -60,6 +61,10 @@ pub(super) struct Projection {
     last_cast: Option<Digest>,
     usage: Usage,
     latest: Timestamp,
+    has_started_turn: bool,
+    has_sent_call: bool,
+    retries: Retries,
+    pending_reply: PendingReply,
 }
 
 #[derive(Serialize)]
@@ -91,7 +96,16 @@ impl Projection {
             usage: Usage::default(),
             latest: started,
             follower,
+            has_started_turn: false,
+            has_sent_call: false,
+            retries: Retries::Unknown,
+            pending_reply: PendingReply::default(),
         }
+    }
+
+    /// For the reply to the request itself, which its client may send again.
+    pub(super) fn answering(self, retries: Retries, pending_reply: PendingReply) -> Self {
+        Self { retries, pending_reply, ..self }
     }
 
     /// The finished response, or the error that it failed with.
@@ -102,19 +116,41 @@ impl Projection {
             }
             Ok::<_, Fault>(self.finish())
         };
-        match outcome.await.unwrap_or_else(|fault| Verdict::Failed(fault.into())) {
-            Verdict::Failed(error) => Err(error.of_response(self.id())),
-            verdict => Ok(Json(self.object(&verdict)).into_response()),
+        let outcome = outcome.await;
+        self.pending_reply.mark_sent();
+        match outcome {
+            Err(fault @ Fault::Contended) => Err(fault.into()),
+            Err(fault) => Err(self.interruption(fault).of_response(self.id())),
+            Ok(Verdict::Failed(error)) => Err(error.of_response(self.id())),
+            Ok(verdict) => Ok(Json(self.object(&verdict)).into_response()),
         }
+    }
+
+    /// A background response that has been stored. It goes on even if it cannot be followed just now.
+    pub(super) async fn accepted(mut self) -> Response {
+        let verdict = self.catch_up().await.unwrap_or(Verdict::InProgress);
+        self.pending_reply.mark_sent();
+        Json(self.object(&verdict)).into_response()
     }
 
     /// The response as it stands.
     pub(super) async fn so_far(mut self) -> Result<Response, ApiError> {
+        let verdict = self.catch_up().await?;
+        Ok(Json(self.object(&verdict)).into_response())
+    }
+
+    async fn catch_up(&mut self) -> Result<Verdict, Fault> {
         while let Some(update) = self.follower.next_ready()? {
             self.show(update).await?;
         }
-        let verdict = if self.follower.is_finished() { self.finish() } else { Verdict::InProgress };
-        Ok(Json(self.object(&verdict)).into_response())
+        Ok(if self.follower.is_finished() { self.finish() } else { Verdict::InProgress })
+    }
+
+    /// The error for a run that cannot be followed any further. Its turn goes on, and may send calls.
+    fn interruption(&self, fault: Fault) -> ApiError {
+        // Only a run that was never written ends in a conflict, and nothing is left of it.
+        let goes_on = self.has_started_turn && !matches!(fault, Fault::Contended);
+        if goes_on || self.has_sent_call { self.retries.prevent(fault.into()) } else { fault.into() }
     }
 
     /// Whether its request asked to have it run in the background.
@@ -155,7 +191,10 @@ impl Projection {
     async fn show_record(&mut self, record: &Record) -> Result<(), Fault> {
         self.latest = self.latest.max(record.at);
         match &record.event {
-            Event::TurnStarted { cast, .. } => self.list_tools(*cast).await?,
+            Event::TurnStarted { cast, .. } => {
+                self.has_started_turn = true;
+                self.list_tools(*cast).await?;
+            }
             Event::FrameEnded { frame, ending, output: Some(output) }
                 if frame.is_root() && *ending != Ending::Failed =>
             {
@@ -174,7 +213,10 @@ impl Projection {
                 }
                 reply.hosted_calls.iter().for_each(|call| self.output.add(Item::HostedCall(call.clone())));
             }
-            Event::CallDispatched { call } => self.open_calls_through(*call),
+            Event::CallDispatched { call } => {
+                self.has_sent_call = true;
+                self.open_calls_through(*call);
+            }
             Event::CallSettled { call, outcome } => self.settle(*call, outcome),
             _ => {}
         }
@@ -252,7 +294,10 @@ impl Projection {
                 _ => {}
             }
         }
-        Verdict::of(thread, &self.by)
+        match Verdict::of(thread, &self.by) {
+            Verdict::Failed(error) if self.has_sent_call => Verdict::Failed(self.retries.prevent(error)),
+            verdict => verdict,
+        }
     }
 
     fn id(&self) -> String {

@@ -28,6 +28,10 @@ impl Projection {
             let mut projection = projection?;
             let ending = projection.fill_chunk().await.transpose();
             let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
+            // No client sends a request again once it has had some of the output.
+            if is_over || !projection.output.items.is_empty() {
+                projection.pending_reply.mark_sent();
+            }
             let chunk = std::mem::take(&mut projection.events().frames);
             Some((chunk, (!is_over).then_some(projection)))
         }))
@@ -54,9 +58,10 @@ impl Projection {
             Ok(verdict) => verdict,
             // Only this stream has failed. The response goes on, and its next event has the next number.
             Err(fault) if self.is_background() => {
-                return self.events().emit_unnumbered("error", error_event(&fault.into()));
+                let event = error_event(&self.interruption(fault));
+                return self.events().emit_unnumbered("error", event);
             }
-            Err(fault) => Verdict::Failed(fault.into()),
+            Err(fault) => Verdict::Failed(self.interruption(fault)),
         };
         if let Verdict::Failed(error) = &verdict {
             self.events().emit("error", error_event(error));

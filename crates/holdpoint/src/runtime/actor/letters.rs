@@ -48,6 +48,8 @@ impl Actor {
             }
             let can_wait = can_wait(&command);
             let receipt = handle(&self.runtime, &self.definitions, thread, command).map(|handled| {
+                self.preconditions
+                    .extend(letter.precondition.clone().filter(|_| !handled.records.is_empty()));
                 records.extend(handled.records);
                 handled.receipt
             });

@@ -25,7 +25,7 @@ use super::work::Work;
 use super::{Runtime, SystemEntropy, now};
 use crate::Fault;
 use crate::limits::Place;
-use crate::store::{Commit, Epoch};
+use crate::store::{Commit, Epoch, Precondition};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
@@ -44,6 +44,8 @@ pub(super) struct Actor {
     thread: Option<Box<Thread>>,
     /// How much of the log the store has. Only an unstored thread publishes more.
     written: Position,
+    /// Those of the letters whose records are not written yet.
+    preconditions: Vec<Precondition>,
     /// Whether another node may have written more, or taken the lease.
     is_stale: bool,
     /// That of the store's standing when the last step began.
@@ -78,6 +80,7 @@ impl Actor {
             beginning,
             thread: None,
             written: 0,
+            preconditions: Vec::new(),
             is_stale: false,
             revision: 0,
             tenure: Tenure::new(runtime.clone(), id),
@@ -178,6 +181,7 @@ impl Actor {
             let mut commit = Commit::new(thread, &unwritten, &self.definitions);
             (commit.follows, commit.epoch) = (self.feed.time_at(self.written), self.tenure.epoch());
             commit.revision = self.revision;
+            commit.preconditions = std::mem::take(&mut self.preconditions);
             let sent = Instant::now();
             let epoch = self.runtime.append(thread, commit).await?;
             self.note_lease(epoch, Some(sent));
@@ -200,8 +204,11 @@ impl Actor {
             let _ = letter.reply.send(Err(fault.clone()));
         }
         self.work.discard_dispatches();
+        self.preconditions.clear();
+        // What was never written cannot be read afresh and tried again.
+        let is_written = self.feed.position() <= self.written;
         self.retry = match fault {
-            Fault::Contended => Some(Duration::ZERO),
+            Fault::Contended if is_written => Some(Duration::ZERO),
             Fault::Store(_) => {
                 Some(self.retry.map_or(FIRST_RETRY, |last| (last * 2).clamp(FIRST_RETRY, LONGEST_RETRY)))
             }
@@ -210,7 +217,7 @@ impl Actor {
         if fault.is_unreadable() {
             tracing::error!("{fault}");
         }
-        if !matches!(fault, Fault::Contended) {
+        if !matches!(fault, Fault::Contended) || !is_written {
             self.feed.fail(fault.clone());
         }
         if self.retry.is_none() {

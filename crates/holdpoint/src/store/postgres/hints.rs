@@ -159,8 +159,10 @@ impl Exchange {
     async fn listen(&self, on_listening: impl FnOnce()) -> Option<()> {
         let (client, mut connection) =
             timeout(self.limit, self.config.connect(self.tls.clone())).await.ok()?.ok()?;
+        // The lock ends with the connection, so the other nodes see at once that this one has died.
+        let statements = format!("LISTEN holdpoint; SELECT pg_advisory_lock_shared({})", self.node);
         let subscribe = async {
-            client.batch_execute("LISTEN holdpoint").await.ok()?;
+            client.batch_execute(&statements).await.ok()?;
             on_listening();
             std::future::pending().await
         };

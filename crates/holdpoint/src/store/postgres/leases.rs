@@ -63,6 +63,15 @@ impl Cluster for Postgres {
         ids(self.reserve.query(sql, &[&self.node, &self.lease_seconds, &takes_expired, &except]).await?)
     }
 
+    async fn orphans(&self) -> Result<Vec<ThreadId>, StoreError> {
+        // A node keeps a lock under its own number on the connection that listens for hints.
+        let sql = "SELECT id FROM threads WHERE status = 'running' AND holder != $1 AND holder NOT IN (
+                       SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+                       WHERE locktype = 'advisory' AND objsubid = 1
+                   )";
+        ids(self.reserve.query(sql, &[&self.node]).await?)
+    }
+
     async fn heads(&self, threads: &[ThreadId]) -> Result<Vec<(ThreadId, Head)>, StoreError> {
         let sql = "SELECT id, position, updated_at, epoch FROM threads WHERE id = ANY ($1)";
         let threads: Vec<_> = threads.iter().map(ThreadId::to_string).collect();

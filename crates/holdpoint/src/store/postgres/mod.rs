@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, HoldId, Position, ThreadId};
+use holdpoint_core::{Digest, HoldId, Position, RunId, ThreadId};
 use tokio::sync::Mutex;
 use tokio_postgres::Row;
 
@@ -34,8 +34,8 @@ use self::pool::Pool;
 use super::continuity::Continuous;
 use super::inspect::Inspect;
 use super::{
-    AuditQuery, AuditRow, Cluster, Commit, Epoch, Erasure, Hint, HoldQuery, Reach, Sharing, Store,
-    StoreError, StoredBatch, Stretch, ThreadQuery,
+    AuditQuery, AuditRow, Cluster, Commit, Epoch, Erasure, Hint, HoldQuery, LikeAttempts, Reach, Sharing,
+    Store, StoreError, StoredBatch, Stretch, ThreadQuery,
 };
 
 /// For a query that reads whole tables.
@@ -143,6 +143,21 @@ impl Store for Postgres {
     async fn named(&self, tenant: &str, name: Digest) -> Result<Option<ThreadId>, StoreError> {
         let sql = "SELECT thread AS id FROM names WHERE tenant = $1 AND name = $2";
         Ok(ids(self.pool.query(sql, &[&escape(tenant), &name.to_string()]).await?)?.pop())
+    }
+
+    async fn attempts(
+        &self,
+        tenant: &str,
+        which: &LikeAttempts,
+        limit: u32,
+    ) -> Result<Vec<RunId>, StoreError> {
+        let sql = "SELECT name FROM like_attempts($1, $2, $3, $4) ORDER BY name LIMIT $5";
+        let (names, limit) = (&which.names, i64::from(limit));
+        let rows = self
+            .pool
+            .query(sql, &[&escape(tenant), &names.start, &names.end, &which.only_retries, &limit])
+            .await?;
+        rows.iter().filter_map(|row| Some(Ok(super::attempts::run_of(row.try_get(0).ok()?)?))).collect()
     }
 
     async fn holds(&self, reach: &Reach, query: HoldQuery) -> Result<Vec<HoldId>, StoreError> {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::Postgres;
 use super::columns::{escape, escape_some};
 use crate::store::rows::Topic;
-use crate::store::{AuditRow, Commit, Continuous, Epoch, Erasure, StoreError};
+use crate::store::{AuditRow, Commit, Continuous, Epoch, Erasure, Precondition, StoreError};
 
 impl Postgres {
     pub(super) async fn write_commit(&self, commit: &Commit) -> Result<Option<Epoch>, StoreError> {
@@ -84,7 +84,7 @@ impl Postgres {
     }
 }
 
-/// A JSON object with a list for each table that gets rows.
+/// A JSON object with a list for each table that gets rows, and one of the preconditions.
 fn index_rows(commit: &Commit) -> String {
     let holds = commit.holds.iter().map(|hold| {
         let (status, agent) = (hold.status.name(), escape(&hold.agent));
@@ -99,8 +99,13 @@ fn index_rows(commit: &Commit) -> String {
             "position": notice.position,
         })
     });
-    let tables: [(&str, Vec<Value>); 4] = [
-        ("names", commit.names.iter().map(|name| json!(name)).collect()),
+    let preconditions = commit.preconditions.iter().map(|Precondition { attempts, count }| {
+        let names = &attempts.names;
+        json!({ "low": names.start, "high": names.end, "only_retries": attempts.only_retries, "count": count })
+    });
+    let tables: [(&str, Vec<Value>); 5] = [
+        ("preconditions", preconditions.collect()),
+        ("names", commit.all_names().map(Value::from).collect()),
         ("holds", holds.collect()),
         ("audit", commit.audit.iter().map(audit_entry).collect()),
         ("outbox", outbox.collect()),

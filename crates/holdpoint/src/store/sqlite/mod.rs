@@ -18,7 +18,7 @@ use std::str::FromStr;
 use std::sync::{Arc, mpsc};
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, HoldId, MalformedId, Position, ThreadId};
+use holdpoint_core::{Digest, HoldId, MalformedId, Position, RunId, ThreadId};
 use parking_lot::Mutex;
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
@@ -35,8 +35,8 @@ pub(super) use self::{
 use super::continuity::{Continuous, KnownStanding};
 use super::inspect::Inspect;
 use super::{
-    AuditQuery, AuditRow, Commit, Epoch, Erasure, HoldQuery, Reach, Store, StoreError, StoredBatch, Stretch,
-    ThreadQuery,
+    AuditQuery, AuditRow, Commit, Epoch, Erasure, HoldQuery, LikeAttempts, Reach, Store, StoreError,
+    StoredBatch, Stretch, ThreadQuery,
 };
 
 const READERS: u32 = 4;
@@ -159,6 +159,16 @@ impl Store for Sqlite {
         Ok(self.read(move |db| ids(db, sql, key)).await?.pop())
     }
 
+    async fn attempts(
+        &self,
+        tenant: &str,
+        which: &LikeAttempts,
+        limit: u32,
+    ) -> Result<Vec<RunId>, StoreError> {
+        let (tenant, which) = (tenant.to_owned(), which.clone());
+        self.read(move |db| attempts(db, &tenant, &which, limit as usize)).await
+    }
+
     async fn holds(&self, reach: &Reach, query: HoldQuery) -> Result<Vec<HoldId>, StoreError> {
         let reach = reach.clone();
         self.read(move |db| lists::holds(db, &reach, &query)).await
@@ -197,6 +207,21 @@ impl Inspect for Sqlite {
     async fn select(&self, sql: &'static str, key: String) -> Result<Vec<String>, StoreError> {
         self.read(move |db| db.prepare_cached(sql)?.query_map([key], |row| row.get(0))?.collect()).await
     }
+}
+
+fn attempts(
+    db: &Connection,
+    tenant: &str,
+    which: &LikeAttempts,
+    limit: usize,
+) -> rusqlite::Result<Vec<RunId>> {
+    let mut select = db.prepare_cached(
+        "SELECT name FROM names WHERE tenant = ? AND name >= ? AND name < ? AND NOT (? AND name LIKE '%/0/%')
+         ORDER BY name",
+    )?;
+    let values = params![tenant, which.names.start, which.names.end, which.only_retries];
+    let runs = select.query_map(values, |row| Ok(super::attempts::run_of(row.get_ref(0)?.as_str()?)))?;
+    runs.take(limit).filter_map(Result::transpose).collect()
 }
 
 fn ids<T: FromStr<Err = MalformedId>>(

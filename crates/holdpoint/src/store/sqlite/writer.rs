@@ -98,6 +98,11 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
             return Ok(false);
         }
     }
+    for expected in &commit.preconditions {
+        if super::attempts(db, tenant, &expected.attempts, expected.count + 1)?.len() != expected.count {
+            return Ok(false);
+        }
+    }
     if !advance(db, &thread, commit)? {
         return Ok(false);
     }
@@ -142,9 +147,9 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO pins VALUES (?, ?, ?)")?;
         insert.execute(params![thread, digest, *position as i64])?;
     }
-    for name in &commit.names {
+    for name in commit.all_names() {
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?;
-        insert.execute([tenant, &name.to_string(), &thread])?;
+        insert.execute([tenant, &name, &thread])?;
     }
     Ok(true)
 }

@@ -71,6 +71,33 @@ BEGIN
     FROM jsonb_populate_recordset(NULL::audit, _entries) new;
 END $$;
 
+-- A range of the names that the attempts of like requests have: `REQUEST/TIME/NUMBER/RUN`.
+CREATE FUNCTION like_attempts(_tenant text, _low text, _high text, _only_retries boolean)
+RETURNS SETOF names LANGUAGE sql STABLE AS $$
+    SELECT * FROM holdpoint.names
+    WHERE tenant = _tenant AND name >= _low AND name < _high AND NOT (_only_retries AND name LIKE '%/0/%')
+$$;
+
+-- Fails unless each range has as many names as the writer saw. The lock keeps that so until the commit.
+-- First attempts only look for retries, so they need not wait for each other.
+CREATE FUNCTION check_attempts(_tenant text, _preconditions jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _seen record;
+BEGIN
+    FOR _seen IN
+        SELECT * FROM jsonb_to_recordset(_preconditions) AS (low text, high text, only_retries boolean, count bigint)
+    LOOP
+        IF _seen.only_retries THEN
+            PERFORM pg_advisory_xact_lock_shared(1213156421, hashtext(_seen.high));
+        ELSE
+            PERFORM pg_advisory_xact_lock(1213156421, hashtext(_seen.high));
+        END IF;
+        IF (SELECT count(*) FROM like_attempts(_tenant, _seen.low, _seen.high, _seen.only_retries)) != _seen.count THEN
+            RAISE unique_violation USING MESSAGE = 'a like request came first';
+        END IF;
+    END LOOP;
+END $$;
+
 -- Gives null for a conflict, the lease's epoch if `_node` has it afterwards, and otherwise 0.
 -- Only a thread's first commit has an `_owner`.
 CREATE OR REPLACE FUNCTION append(
@@ -114,6 +141,9 @@ BEGIN
     END IF;
 
     INSERT INTO records VALUES (_thread, _expected, _format, _body);
+    IF _rows ? 'preconditions' THEN
+        PERFORM check_attempts(_tenant, _rows -> 'preconditions');
+    END IF;
     IF _rows ? 'names' THEN
         INSERT INTO names SELECT _tenant, new, _thread FROM jsonb_array_elements_text(_rows -> 'names') new
         ORDER BY new ON CONFLICT DO NOTHING;

@@ -1,0 +1,136 @@
+//! What clients do when a reply does not come, and how each one's retry can be told from a new request.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, header};
+use holdpoint::internal::{Fault, RequestedServer, Scope, Watch};
+use holdpoint_core::{
+    Command, Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp,
+};
+use serde_json::Value;
+
+use super::ogx::DATA_HEADERS;
+use crate::{ApiError, App};
+
+/// The sender of a request, as far as its head tells.
+#[derive(Clone, Copy)]
+pub(super) struct Client {
+    pub(super) retries: Retries,
+    /// How long it waits for a reply, if it says.
+    pub(super) patience: Option<Duration>,
+    /// Taken before the body is read, which may outlast the client's patience.
+    arrived: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retries {
+    /// It is not known to send a request twice unasked.
+    Unknown,
+    /// OpenAI's SDKs number their attempts from 0.
+    Numbered(u32),
+    /// Vercel's AI SDK sends the very same request.
+    Unmarked,
+    /// Codex names its turn, and adds to the input what it got of the reply.
+    WithinTurn,
+}
+
+impl Retries {
+    /// The error in a form that does not make the client send its request again.
+    pub(super) fn prevent(self, error: ApiError) -> ApiError {
+        let error = error.not_to_be_retried();
+        // Codex retries a failed stream, unless its code is one of a few.
+        if self == Self::WithinTurn { error.code("invalid_prompt") } else { error }
+    }
+}
+
+impl FromRequestParts<App> for Client {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Infallible> {
+        let text = |name: &str| parts.headers.get(name)?.to_str().ok();
+        let retries = match text("x-stainless-retry-count").and_then(|count| count.parse().ok()) {
+            Some(number) => Retries::Numbered(number),
+            None if parts.headers.contains_key("x-codex-turn-metadata") => Retries::WithinTurn,
+            None if text(header::USER_AGENT.as_str()).is_some_and(|agent| agent.contains("ai-sdk")) => {
+                Retries::Unmarked
+            }
+            None => Retries::Unknown,
+        };
+        let seconds = text("x-stainless-read-timeout").or_else(|| text("x-stainless-timeout"));
+        let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
+        Ok(Self { retries, patience, arrived: Timestamp(jiff::Timestamp::now().as_millisecond()) })
+    }
+}
+
+impl Client {
+    /// Credentials count, since people who share an API key may differ in nothing else.
+    pub(super) fn attempt(&self, app: &Scope, headers: &HeaderMap, body: &Value) -> Option<RequestAttempt> {
+        let number = match self.retries {
+            Retries::Numbered(number) => Some(number),
+            Retries::Unmarked => None,
+            Retries::Unknown | Retries::WithinTurn => return None,
+        };
+        let provider_data = DATA_HEADERS.map(|name| headers.get(name).map(HeaderValue::as_bytes));
+        let request =
+            Digest::of_serialized(&(&app.author().principal, number.is_some(), body, provider_data)).ok()?;
+        Some(RequestAttempt { request, number, arrived: self.arrived })
+    }
+
+    /// Within one turn, Codex sends the same prompt or the same results again only as a retry.
+    pub(super) fn implied_key(&self, app: &Scope, body: &Value) -> Option<RequestKey> {
+        let turn =
+            body["client_metadata"]["turn_id"].as_str().filter(|_| self.retries == Retries::WithinTurn)?;
+        let input = body["input"].as_array()?;
+        let last = input
+            .iter()
+            .rposition(|item| item["role"] == "user" || item["type"] == "function_call_output")?;
+        let request = Digest::of_serialized(&(turn, last, &input[last])).ok()?;
+        Some(RequestKey { is_implied: true, ..app.request_key(request.to_string().as_bytes(), request) })
+    }
+}
+
+/// A retry gets its request written to the store. If that is not to be kept, only a call is reason enough.
+pub(super) fn is_worth_joining(is_unstored: bool, setup: Option<&Setup>) -> bool {
+    !is_unstored || setup.is_none_or(Setup::can_send_calls)
+}
+
+/// Like [`Scope::submit`]. A client whose retries carry no mark is also watched, in case it goes without its reply.
+pub(super) async fn submit(
+    app: &Scope,
+    thread: Option<ThreadId>,
+    submission: Submission,
+    servers: Vec<RequestedServer>,
+) -> Result<(Watch, PendingReply), Fault> {
+    if submission.attempt.is_none_or(|attempt| attempt.number.is_some()) {
+        return Ok((app.submit(thread, submission, servers).await?, PendingReply::default()));
+    }
+    // It may go during the commit, which would end this future.
+    let app = app.clone();
+    let submitting = tokio::spawn(async move {
+        let watch = app.submit(thread, submission, servers).await?;
+        let pending = PendingReply(Some((app, watch.run.id)));
+        Ok((watch, pending))
+    });
+    submitting.await.map_err(|_| Fault::Closed)?
+}
+
+/// Records that a run's client has gone, if it is dropped before [`Self::mark_sent`].
+#[derive(Default)]
+pub(super) struct PendingReply(Option<(Scope, RunId)>);
+
+impl PendingReply {
+    pub(super) fn mark_sent(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for PendingReply {
+    fn drop(&mut self) {
+        if let (Some((app, run)), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { app.execute(run.thread(), Command::LoseReply(run)).await.ok() });
+        }
+    }
+}
