@@ -202,7 +202,7 @@ def test_erasure_keeps_who_and_when_and_an_import_brings_no_content_back(app, mo
     holdpoint, hold = app.holdpoint, hold_on(app, pay("secret payee"))
     model.script(calls(pay("bob")))
     holdpoint.decide(hold["id"], "approve")
-    second = holdpoint.wait_for_hold("approval")
+    holdpoint.wait_for_hold("approval")
     (whole,), export = trail(holdpoint), threads.export(hold["thread_id"])
     bare = {name: value for name, value in whole.items() if name not in CONTENT} | {"erased": True}
 
@@ -218,12 +218,12 @@ def test_erasure_keeps_who_and_when_and_an_import_brings_no_content_back(app, mo
     )
 
     threads.take(sealed(json.loads(json.dumps(export).replace("secret payee", "forged payee"))))
-    holdpoint.decide(second["id"], "deny")
+    holdpoint.decide(holdpoint.wait_for_hold("unknown_outcome")["id"], "abandon")
 
     *old, imported, denial = trail(holdpoint)
     assert old == [kept, erasure]
     assert (imported["action"], imported["erased"]) == ("import", False)
-    assert (denial["requested_arguments"], denial["outcome"]) == (BOB, "denied")
+    assert (denial["requested_arguments"], denial["outcome"]) == (BOB, "unknown")
 
 
 def test_a_thread_that_comes_back_from_a_move_keeps_its_content(app, model, threads, elsewhere):

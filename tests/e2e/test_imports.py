@@ -31,6 +31,15 @@ def finished(threads, bank):
     return finished
 
 
+def moved(export):
+    """As if the thread had been moved at that point, and not copied."""
+    move = {
+        "at": export["records"][-1]["at"],
+        "event": {"moved": {"by": {"principal": "local", "via": "api"}}},
+    }
+    return sealed(export | {"records": [*export["records"], move]})
+
+
 def waits_for(thread):
     return [(hold["kind"], hold["tool"]) for hold in thread["holds"]]
 
@@ -74,7 +83,7 @@ def test_a_stored_approval_sends_nothing_even_if_its_client_repeats_it(serve_age
     app = serve_agent()
     paused = app.provoke(pay("ann"))
 
-    thread = threads.take(up_to(finished(app, paused), "hold_decided"))
+    thread = threads.take(moved(up_to(finished(app, paused), "hold_decided")))
     again = app.send(approve_all(paused))
 
     assert (outline(again), bank.ledger) == (["ask pay ann"], [])
@@ -87,7 +96,7 @@ def test_an_ungated_call_waits_until_someone_here_has_taken_the_thread_up(
     serve_agent, model, bank, threads, finished, point
 ):
     app = serve_agent(FREE_LOOKUPS)
-    export = up_to(finished(app, app.provoke(lookup("ann"))), point)
+    export = moved(up_to(finished(app, app.provoke(lookup("ann"))), point))
     model.script(*[calls(lookup("ann"))] * (point == "turn_started"), calls(lookup("bob")))
 
     thread = threads.wait_until(threads.take(export)["id"], "waiting")
@@ -141,7 +150,7 @@ def test_a_server_that_an_imported_hold_calls_changed_is_not_reached(
     changed = {"alias": "pay", "label": "bank", "host": host, "spec": {"name": "pay", "schema": {}}}
     export["records"][-1]["event"]["hold_opened"]["subject"]["approval"]["changed"] = changed
 
-    thread = threads.take(sealed(export))
+    thread = threads.take(moved(export))
     ok(app.holdpoint.decide(thread["holds"][0]["id"], "approve"))
 
     threads.wait_until(thread["id"], "needs_credentials")
@@ -171,7 +180,7 @@ def test_a_provider_or_a_server_that_is_not_configured_here_is_missing(
     unstarted.config_path.write_text("")
     unstarted.restart()
 
-    thread = threads.take(export)
+    thread = threads.take(moved(export))
     ok(unstarted.decide(thread["holds"][0]["id"], "approve"))
 
     (made,) = threads.wait_until(thread["id"], "failed")["transcript"][-1]["calls"]
@@ -197,7 +206,7 @@ FAULTS = {
     "cut short": lambda export: json.dumps(export)[:-40],
     "not a JSON object": lambda export: json.dumps([export]),
     "not an export": lambda export: export["records"][0],
-    "version 2": lambda export: export | {"version": 2, "records": "in a new shape"},
+    "version 99": lambda export: export | {"version": 99, "records": "in a new shape"},
     "checksum": lambda export: json.dumps(export).replace("ann", "eve"),
     "changed since": lambda export: export | {"records": export["records"][:-1]},
     "no such unsettled call": lambda export: without(export, "model_replied"),

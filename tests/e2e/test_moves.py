@@ -175,7 +175,7 @@ def test_an_import_never_rewinds_a_thread_and_refuses_one_that_has_diverged(
     export = threads.export(thread)
     replies = at_once(*[lambda: there.offer(export)] * 4)
     assert sorted(reply.status_code for reply in replies) == [200, 200, 200, 201]
-    ok(there.holdpoint.decide(request.id, "deny"))
+    ok(there.holdpoint.decide(there.holdpoint.wait_for_hold("unknown_outcome")["id"], "abandon"))
     ok(app.holdpoint.decide(request.id, "approve"))
     finished = threads.wait_until(thread, "idle")
 

@@ -12,9 +12,9 @@ from harness import config
 from harness.agui import Tab
 from harness.app import App, error_in
 from harness.items import approval_requests, approve_all, function_calls, outline, respond
-from harness.replies import after, calls, lookup, pay, says, slow_pay
+from harness.replies import after, call, calls, lookup, pay, says, slow_pay
 from harness.restores import is_in_doubt, store_actions, store_command, store_entries
-from harness.server import Holdpoint
+from harness.server import Holdpoint, run_holdpoint
 from harness.team import graph, paying
 from harness.threads import ok
 from harness.waiting import Gate, eventually, in_background
@@ -170,6 +170,92 @@ def test_a_question_stays_open_and_its_repeated_answer_pays_nobody_twice(serve_w
     assert bank.ledger == ["pay ann"]
 
 
+FUNCTION = {"type": "function", "name": "confirm", "parameters": {"type": "object"}}
+
+
+@pytest.mark.parametrize(("gap", "ending"), [("restore", "completed"), ("doubt", "incomplete")])
+def test_a_function_result_that_is_sent_again_is_no_new_turn(serve_agent, model, bank, gap, ending):
+    app = serve_agent(config.rule("bank/pay", "allow")).using(tools=[FUNCTION])
+    server, asked = app.holdpoint, app.provoke(call("confirm"))
+    result = [{"type": "function_call_output", "call_id": function_calls(asked)[0].call_id, "output": "yes"}]
+    backup = copy_file(server)
+    app.provoke(pay("ann"), input=result, after=asked)
+    if gap == "doubt":
+        Path(f"{server.store_path}.mark").unlink()
+
+    restore(server, backup)
+
+    assert app.provoke(pay("ann"), input=result, after=asked).status == ending
+    assert bank.ledger == ["pay ann"]
+
+
+def test_a_message_that_is_sent_again_to_a_stopped_turn_pays_nobody_twice(serve_agent, model, bank):
+    app = serve_agent(config.rule("bank/pay", "allow"))
+    server = app.holdpoint
+    app = app.using(conversation=server.client.conversations.create().id)
+    model.script(after(gate := Gate(), calls(pay("ann"))))
+    answer = in_background(app.send, "Pay Ann.")
+    gate.wait_until_reached()
+    backup = back_up(server)
+    gate.open()
+    answer.result()
+
+    restore(server, backup)
+
+    assert outline(app.provoke(pay("ann"), input="Pay Ann."))[-1] == "ask pay ann"
+    ok(server.decide(server.holds()[0]["id"], "deny"))
+    model.wait_for_requests(4)
+    assert "an earlier call like this one may have run" in model.requests[-1].results[0]
+    assert bank.ledger == ["pay ann"]
+
+
+def test_a_copy_that_was_served_in_a_drill_never_passes_for_the_store(serve_agent, bank, tmp_path):
+    app = serve_agent()
+    server, paused = app.holdpoint, app.provoke(pay("ann"))
+    server.store = drill = copy_file(server)
+    server.restart()
+    store_command(server, "confirm")
+    for _ in range(4):
+        app.send("Hello.")
+    server.stop()
+    server.store = server.store_path
+    server.start()
+    app.send(approve_all(paused), after=paused)
+
+    restore(server, drill)
+
+    assert app.send(approve_all(paused), after=paused).status == "incomplete"
+    assert bank.ledger == ["pay ann"]
+
+
+def test_a_snapshot_that_was_taken_in_doubt_is_rewound_as_a_whole(serve_agent, bank):
+    app = serve_agent()
+    server = app.holdpoint
+    app.send("Hello.")
+    lose_mark(server)
+    paused = app.provoke(pay("ann"))
+    server.stop()
+
+    store_command(server, "rewound")
+
+    server.start()
+    error_in(app.post(approve_all(paused), after=paused), 409, code="hold_rewound")
+    assert (bank.ledger, is_in_doubt(server)) == ([], False)
+
+
+def test_a_backup_is_not_opened_with_the_write_ahead_log_of_the_store_that_it_replaced(app):
+    server = app.holdpoint
+    app.provoke(pay("ann"))
+    backup = back_up(server)
+    server.kill()
+
+    shutil.copy(backup, server.store_path)
+
+    done = run_holdpoint(*server.serve_arguments(), cwd=server.folder)
+    assert (done.returncode, server.store_path.read_bytes()) == (1, backup.read_bytes())
+    assert "delete them" in done.stderr
+
+
 def test_a_remembered_approval_is_void(serve_agent, bank, threads):
     app = serve_agent()
     server, paused = app.holdpoint, app.provoke(pay("ann"))
@@ -233,7 +319,7 @@ def test_an_upgrade_raises_no_alarm_but_the_old_file_put_back_does(unstarted):
 
     restore(unstarted, FORMAT_1)
 
-    eventually(lambda: "its file is older than the `.mark` file" in unstarted.stderr, "the warning")
+    eventually(lambda: "its file is older than the .mark file" in unstarted.stderr, "the warning")
 
 
 def test_a_backup_of_format_1_keeps_its_format_and_is_known_for_a_backup(unstarted, tmp_path):
@@ -244,7 +330,7 @@ def test_a_backup_of_format_1_keeps_its_format_and_is_known_for_a_backup(unstart
     with closing(sqlite3.connect(unstarted.store)) as file:
         assert file.execute("PRAGMA user_version").fetchone() == (1,)
     unstarted.start()
-    eventually(lambda: "written by `holdpoint store backup`" in unstarted.stderr, "the warning")
+    eventually(lambda: "its file is a backup" in unstarted.stderr, "the warning")
 
 
 class TestInDoubt:
@@ -259,7 +345,7 @@ class TestInDoubt:
         lose_mark(server)
 
         assert is_in_doubt(server)
-        assert "holdpoint store confirm" in server.holds()[0]["notice"]
+        assert "the store is in doubt" in server.holds()[0]["notice"]
         eventually(lambda: "may have lost recent work" in server.stderr, "the warning")
         assert "may have lost recent work" in server.http.get("/").text
         assert "may have lost recent work" in store_command(server, "verify")
@@ -269,7 +355,8 @@ class TestInDoubt:
         app.send(approve_all(fresh), after=fresh)
         server.restart()
         assert (threads.ids(status="suspended"), bank.ledger) == ([old], ["pay bob"])
-        error_in(threads.request("POST", f"/{old}/move"), 409, "in doubt", code="thread_suspended")
+        for escape in ("move", "fork"):
+            error_in(threads.request("POST", f"/{old}/{escape}"), 409, "in doubt", code="thread_suspended")
 
         store_command(server, "confirm")
 
@@ -284,13 +371,18 @@ class TestInDoubt:
         approved, denied = approval_requests(old)
         lose_mark(server)
         ok(server.decide(approved.id, "approve"))
-        ok(server.decide(denied.id, "deny"))
+        ok(server.decide(denied.id, "deny", reason="fraud"))
         fresh = app.provoke(pay("cy"))
 
         store_command(server, "rewound")
 
         eventually(
             lambda: len(server.holds(status="open", kind="unknown_outcome")) == 2, "both to be unknown"
+        )
+        reasons = {hold["arguments"]["to"]: hold["reason"] for hold in server.holds(kind="unknown_outcome")}
+        assert ("approves it" in reasons["ann"], "local had denied it (fraud)" in reasons["bob"]) == (
+            False,
+            True,
         )
         assert outline(app.send(approve_all(fresh), after=fresh)) == ["completed pay cy", "say Done."]
         assert (bank.ledger, is_in_doubt(server)) == (["pay cy"], False)
@@ -376,6 +468,21 @@ def test_an_exported_approval_cannot_be_given_in_both_stores(serve_agent, bank, 
     error_in(repeat, 409, unknown["id"], code="hold_rewound")
     assert (unknown["kind"], bank.ledger) == ("unknown_outcome", ["pay ann"])
     assert "imported" in unknown["reason"]
+
+
+def test_a_copy_does_not_go_on_to_an_allowed_call_after_its_unknown_outcome(
+    serve_workflow, bank, threads, elsewhere
+):
+    flow = graph({"first": paying("ann", "lookup", next="pay"), "pay": paying("bob")})
+    app = serve_workflow(flow, config.rule("bank/pay", "allow"))
+    paused, there = app.send("Go."), elsewhere()
+    copy = there.take(threads.export(threads.newest()))
+    app.send(approve_all(paused), after=paused)
+
+    ok(there.holdpoint.decide(copy["holds"][0]["id"], "substitute", value="found ann"))
+
+    assert "imported copy" in there.holdpoint.wait_for_hold("approval")["notice"]
+    assert bank.ledger == ["lookup ann", "pay bob"]
 
 
 def test_a_move_that_is_imported_a_second_time_is_only_a_copy(serve_agent, bank, threads, elsewhere):

@@ -108,6 +108,20 @@ def test_a_recovery_to_a_point_in_time_is_in_doubt(primary, servers, open_cluste
     assert_is_in_doubt_until_declared_rewound(node, paused, bank)
 
 
+def test_a_base_backup_that_is_started_without_recovery_is_in_doubt(primary, servers, open_cluster, bank):
+    (node,) = open_cluster(on=primary).start(1)
+    paused = node.app.provoke(pay("ann"))
+    backup = servers(BaseBackup(primary))
+    node.app.send(approve_all(paused), after=paused)
+    node.kill()
+
+    backup.start()
+    fail_over([node], primary, backup)
+    node.start()
+
+    assert_is_in_doubt_until_declared_rewound(node, paused, bank)
+
+
 @pytest.mark.parametrize("witness", ["stays", "dies"])
 def test_a_replica_that_lagged_is_rewound_if_a_node_saw_more_and_else_in_doubt(
     primary, servers, open_cluster, bank, witness
@@ -168,7 +182,9 @@ def test_restarts_crashes_and_vacuums_raise_no_alarm_even_without_privileges(pri
     node.store = node.store.replace("//holdpoint:", "//plain:")
     node.start()
     paused = node.app.provoke(pay("ann"))
-    assert node.database.sql("SELECT place ~ '^[0-9]+/00000001/[0-9]+$' FROM continuity") == "t"
+    assert (
+        node.database.sql("SELECT place[1] IS NOT NULL, place[2], place[3] FROM continuity") == "t|00000001|"
+    )
 
     primary.restart(crash=True)
     node.database.sql("VACUUM FREEZE; VACUUM FULL")

@@ -58,27 +58,33 @@ impl Continuity {
     }
 }
 
-/// What a person is told about a gap.
+/// What a person is told about a gap. Each holds its cause.
 #[derive(Clone, Copy, Debug)]
 pub enum GapNotice<'a> {
-    /// The store is in doubt, for this cause.
+    /// For the operator: the store is in doubt.
+    StoreInDoubt(&'a str),
+    /// For a reviewer: the hold is from before a doubt.
     InDoubt(&'a str),
-    /// The store was rewound, for this cause.
+    /// For a reviewer: the hold's turn may have gone further than its log says.
     Rewound(&'a str),
 }
 
 impl fmt::Display for GapNotice<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::StoreInDoubt(cause) => write!(
+                f,
+                "The store may have lost recent work: {cause}. Turns that began before then wait until an \
+                 operator runs \"holdpoint store confirm\" or \"holdpoint store rewound\"."
+            ),
             Self::InDoubt(cause) => write!(
                 f,
-                "The store may have lost recent work: {cause}. Decisions are recorded, but turns that began \
-                 before then wait until an operator runs `holdpoint store confirm` or `holdpoint store rewound`."
+                "This may already have been answered, and its calls may already have run, because the store is \
+                 in doubt ({cause}). Your decision is recorded, but nothing follows until an operator has checked."
             ),
             Self::Rewound(cause) => write!(
                 f,
-                "The store has gone back in time: {cause}. This may already have been answered, and its calls \
-                 may already have run."
+                "This may already have been answered, and its calls may already have run, because {cause}."
             ),
         }
     }

@@ -62,8 +62,14 @@ pub(super) async fn run(command: Store) -> Outcome {
             store.doubt().await?.iter().for_each(|notice| say(notice));
             (store, census)
         }
-        Store::Confirm(settings) => return confirm(&settings.locate()?).await,
-        Store::Rewound(settings) => return declare_rewound(&settings.locate()?).await,
+        Store::Confirm(settings) => {
+            let store = settings.locate()?;
+            return Ok(report(&store, store.confirm(operator()).await?));
+        }
+        Store::Rewound(settings) => {
+            let store = settings.locate()?;
+            return Ok(report(&store, store.declare_rewound(operator()).await?));
+        }
     };
     let Census { threads, running_threads, busy_threads, open_holds, problems } = census;
     say(&format!(
@@ -75,25 +81,9 @@ pub(super) async fn run(command: Store) -> Outcome {
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn confirm(store: &Upkeep) -> Outcome {
-    say(&match store.confirm(operator()).await? {
-        Some(_) => {
-            format!("{store} is confirmed. The turns that waited go on, and their approved calls are sent.")
-        }
-        None => format!("{store} is not in doubt, so nothing has changed."),
-    });
-    Ok(ExitCode::SUCCESS)
-}
-
-async fn declare_rewound(store: &Upkeep) -> Outcome {
-    let doubt = store.declare_rewound(operator()).await?;
-    say(&format!("{store} is rewound. Each call that was open or due gets an unknown outcome."));
-    if doubt.is_some() {
-        say(
-            "Turns that began after the doubt arose are left alone. If it has been restored again since, run this again.",
-        );
-    }
-    Ok(ExitCode::SUCCESS)
+fn report(store: &Upkeep, sequel: &str) -> ExitCode {
+    say(&format!("{store} {sequel}"));
+    ExitCode::SUCCESS
 }
 
 /// For the audit trail. Whoever can write to the store could claim any name.

@@ -225,7 +225,11 @@ impl Call {
             && !matches!(self.outcome(), Some(Outcome::Unknown { .. } | Outcome::SubstitutedError { .. }));
         let doubt = (was_repeated && has_failed)
             .then(|| "This error is from a repeat. An earlier attempt may have taken effect.".to_owned());
-        let notes: Vec<_> = edit.into_iter().chain(doubt).map(Part::Text).collect();
+        let may_be_repeat = self.provenance == Provenance::Rewound && self.outcome()?.denies_running();
+        let lost = may_be_repeat.then(|| {
+            "Some records of this turn were lost, so an earlier call like this one may have run.".to_owned()
+        });
+        let notes: Vec<_> = edit.into_iter().chain(doubt).chain(lost).map(Part::Text).collect();
         if notes.is_empty() {
             return Some(output);
         }

@@ -10,7 +10,6 @@ use crate::{
 };
 
 const IMPORTED_MID_CALL: &str = "the thread was imported before the call had a result";
-const IMPORTED_COPY: &str = "this is an imported copy of a thread that was not moved";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Custody {
@@ -116,8 +115,7 @@ impl Thread {
         self.mark_open_holds();
         self.grants.clear();
         if is_copy {
-            self.lose_open_calls(time, IMPORTED_COPY, |_| true);
-            self.stop_asking(IMPORTED_COPY);
+            self.become_copy(time);
         }
         self.holds.values_mut().filter(|hold| hold.closure.is_none()).for_each(|hold| hold.votes.clear());
         for &index in &self.unsettled {

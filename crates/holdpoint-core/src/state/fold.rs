@@ -9,8 +9,8 @@ use super::custody::Custody;
 use super::gaps::Gaps;
 use super::refusals::Refusals;
 use crate::{
-    Call, CallId, CallState, Closure, Content, Decision, Entry, Event, Frame, FramePath, Header, Input,
-    Message, Outcome, Position, Record, Runner, Thread, Timestamp, Vote,
+    Call, CallId, CallState, CancelReason, Closure, Content, Decision, Entry, Event, Frame, FramePath,
+    Header, Input, Message, Outcome, Position, Record, Runner, Thread, Timestamp, Vote,
 };
 
 /// A record does not follow from those before it, so the log is damaged.
@@ -94,10 +94,13 @@ impl Thread {
                 self.state_updated_at = self.position;
             }
             Event::TurnStarted { cast, name, kind, by, generation } => {
-                (self.gaps.generation, self.gaps.rewound_turn) = (*generation, None);
+                self.note_turn_start(*generation);
                 self.start_turn(*cast, name, *kind, by, time)?
             }
-            Event::TurnCancelled { reason, .. } => self.cancel_within(&FramePath::ROOT, *reason),
+            Event::TurnCancelled { reason, .. } => {
+                self.gaps.is_superseded = *reason == CancelReason::Superseded && self.root().is_in_turn();
+                self.cancel_within(&FramePath::ROOT, *reason)
+            }
             Event::FrameStarted { frame, start } => self.start_frame(frame, start)?,
             Event::NodeRouted { frame, to, set } => self.route(frame, to, set)?,
             Event::Drafted(piece) => self.add_to_draft(piece)?,

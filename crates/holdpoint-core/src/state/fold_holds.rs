@@ -102,6 +102,7 @@ impl Thread {
 
     pub(super) fn decide(&mut self, id: HoldId, vote: Vote) -> Folded {
         self.vote(id, vote.clone())?;
+        self.note_answer(id);
         let Vote { decision, by, time } = vote;
         let hold = &mut self.holds[&id];
         let call = &mut self.calls[&hold.call];

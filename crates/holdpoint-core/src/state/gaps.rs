@@ -2,8 +2,8 @@
 
 use super::fold::{Folded, require};
 use crate::{
-    Call, CallState, Closure, Continuity, FailureKind, FrameState, Gap, GapNotice, Generation, Grant, Hold,
-    HoldStatus, ModelFailure, Provenance, Runner, Subject, Thread, Timestamp,
+    Call, CallState, Closure, Continuity, Decision, FailureKind, FrameState, Gap, GapNotice, Generation,
+    Grant, Hold, HoldId, HoldStatus, ModelFailure, Provenance, Refusal, Runner, Subject, Thread, Timestamp,
 };
 
 /// Where a thread stands towards the gaps of its store.
@@ -13,8 +13,27 @@ pub(crate) struct Gaps {
     pub(super) generation: Generation,
     /// The doubt that the thread waits on.
     pub(super) suspension: Option<Gap>,
-    /// Why the latest turn may have gone further than the log says. All its calls then need an approval.
-    pub(super) rewound_turn: Option<String>,
+    /// It is set if the latest turn may have gone further than the log says. All its calls then need an approval.
+    pub(super) rewound_turn: Option<RewoundTurn>,
+    /// Whether a new message has just taken the place of an unfinished turn.
+    pub(super) is_superseded: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum RewoundTurn {
+    /// The store lost commits, for this cause.
+    Restored(String),
+    /// The thread is an imported copy. Whoever answers its question or plan review means it to go on here.
+    Copied,
+}
+
+impl RewoundTurn {
+    fn why(&self) -> &str {
+        match self {
+            Self::Restored(cause) => cause,
+            Self::Copied => "this is an imported copy of a thread that was not moved",
+        }
+    }
 }
 
 impl Thread {
@@ -29,15 +48,21 @@ impl Thread {
         if let Some(gap) = continuity.doubt_after(call.generation) {
             return Some(GapNotice::InDoubt(&gap.cause));
         }
-        let unapplied = continuity.rewind_after(call.generation).map(|gap| &gap.cause);
+        let unapplied = continuity.rewind_after(call.generation).map(|_| "the store has gone back in time");
         // An unknown outcome gives the cause itself.
         let applied = self.gaps.rewound_turn.as_ref().filter(|_| !hold.is_unknown_outcome());
-        unapplied.or(applied).map(|cause| GapNotice::Rewound(cause))
+        unapplied.or(applied.map(RewoundTurn::why)).map(GapNotice::Rewound)
     }
 
     /// The remembered approvals that no rewind has voided, whether or not the log says so yet.
     pub fn standing_grants<'a>(&'a self, continuity: &'a Continuity) -> impl Iterator<Item = &'a Grant> {
         self.grants.iter().filter(|grant| continuity.rewind_after(grant.generation).is_none())
+    }
+
+    /// Refuses if the thread has work from before a doubt, whether or not the log says so yet.
+    pub fn check_is_not_in_doubt(&self, continuity: &Continuity) -> Result<(), Refusal> {
+        let doubt = self.oldest_work().and_then(|work| continuity.doubt_after(work));
+        doubt.map_or(Ok(()), |gap| Err(Refusal::Suspended(gap.cause.clone())))
     }
 
     /// The earliest generation that has an unfinished turn or call.
@@ -51,6 +76,28 @@ impl Thread {
         self.suspend(None);
         self.gaps.generation = generation;
         self.unsettled.iter().for_each(|&index| self.calls[index].generation = generation);
+    }
+
+    /// A request that joins or replaces an unfinished turn may be a repeat of one that was lost, so it is not new work.
+    pub(super) fn note_turn_start(&mut self, generation: Generation) {
+        if !std::mem::take(&mut self.gaps.is_superseded) && !self.root().is_in_turn() {
+            (self.gaps.generation, self.gaps.rewound_turn) = (generation, None);
+        }
+    }
+
+    pub(super) fn note_answer(&mut self, hold: HoldId) {
+        let hold = &self.holds[&hold];
+        let is_asked_by_core = self.calls[&hold.call].runner() == Some(Runner::Core);
+        if is_asked_by_core && matches!(hold.subject, Subject::PlanReview | Subject::Question { .. }) {
+            self.gaps.rewound_turn.take_if(|turn| matches!(turn, RewoundTurn::Copied));
+        }
+    }
+
+    /// The thread's source may have gone on since it was exported.
+    pub(super) fn become_copy(&mut self, time: Timestamp) {
+        self.lose_open_calls(time, RewoundTurn::Copied.why(), |_| true);
+        self.stop_asking(RewoundTurn::Copied.why());
+        self.gaps.rewound_turn.get_or_insert(RewoundTurn::Copied);
     }
 
     pub(super) fn suspend(&mut self, doubt: Option<&Gap>) {
@@ -69,7 +116,8 @@ impl Thread {
         let told = format!("the store has gone back in time ({cause})");
         self.lose_open_calls(time, &told, |call| call.generation < *generation);
         if self.root().is_in_turn() && self.gaps.generation < *generation {
-            (self.gaps.generation, self.gaps.rewound_turn) = (*generation, Some(cause.clone()));
+            (self.gaps.generation, self.gaps.rewound_turn) =
+                (*generation, Some(RewoundTurn::Restored(told.clone())));
             self.stop_asking(&told);
         }
         for &index in &self.unsettled {
@@ -83,12 +131,7 @@ impl Thread {
     }
 
     /// Gives an unknown outcome to each of these calls that could have run without this log hearing of it.
-    pub(super) fn lose_open_calls(
-        &mut self,
-        time: Timestamp,
-        why: &str,
-        is_affected: impl Fn(&Call) -> bool,
-    ) {
+    fn lose_open_calls(&mut self, time: Timestamp, why: &str, is_affected: impl Fn(&Call) -> bool) {
         for &index in &self.unsettled {
             let call = &mut self.calls[index];
             let could_have_run = match call.state {
@@ -105,6 +148,8 @@ impl Thread {
             if !could_have_run || !is_affected(call) {
                 continue;
             }
+            let caution =
+                if let CallState::Held(hold) = call.state { caution(&self.holds[&hold]) } else { None };
             if let CallState::Held(hold) = call.state
                 && let hold @ Hold { closure: None, .. } = &mut self.holds[&hold]
             {
@@ -112,13 +157,16 @@ impl Thread {
                     Some(Closure { time, answer: None, is_expiry: false, position: self.position });
                 hold.is_rewound = true;
             }
-            call.state = CallState::Lost(format!("{why}, and the call may have run since"));
+            call.state = CallState::Lost(format!(
+                "{why}, and the call may have run since{}",
+                caution.unwrap_or_default()
+            ));
             (call.attempts, call.losses) = (call.attempts.max(1), call.losses + 1);
         }
     }
 
     /// Has the frames that would ask their model wait for a client's request instead.
-    pub(super) fn stop_asking(&mut self, why: &str) {
+    fn stop_asking(&mut self, why: &str) {
         let message = format!("{why}, so the turn was stopped; ask again to go on with it");
         let asking = self.live_frames().filter(|(path, frame)| self.is_asking(path, frame));
         for path in asking.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
@@ -127,6 +175,20 @@ impl Thread {
             self.frames.entry(path).and_modify(|frame| frame.state = FrameState::Failed(failure));
         }
     }
+}
+
+/// What to know before retrying a call that has no yes here.
+fn caution(hold: &Hold) -> Option<String> {
+    let state = match (hold.is_approval(), hold.closure.as_ref().map(|closure| &closure.answer)) {
+        (false, _) | (_, Some(Some((Decision::Approve { .. }, _)))) => return None,
+        (_, None) => "it had not been approved".into(),
+        (_, Some(None)) => "its approval had expired".into(),
+        (_, Some(Some((Decision::Deny { reason }, by)))) => {
+            format!("{} had denied it ({})", by.principal, reason.as_deref().unwrap_or("no reason given"))
+        }
+        (_, Some(Some((_, by)))) => format!("{} had given a result in its place", by.principal),
+    };
+    Some(format!("; here {state}, so a retry approves it"))
 }
 
 impl Provenance {

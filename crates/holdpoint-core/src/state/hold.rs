@@ -34,7 +34,7 @@ pub struct Hold {
     /// Whether it was open when its thread was moved away.
     pub(super) is_moved: bool,
     /// Whether it was closed because its call may have run in commits that this log lacks.
-    pub(crate) is_rewound: bool,
+    pub is_rewound: bool,
     /// Where it was last voted on, or moved away or back, or 0.
     pub(super) marked_at: Position,
 }

@@ -36,6 +36,7 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId) -> Result<Value
         agreement => voted.map(spell),
         // Spelled out, since the core takes no plain approval while an edit awaits votes.
         original => edited.map(|_| values::source(&json!({ "action": "approve", "arguments": arguments }))),
+        is_rewound => hold.is_rewound,
         has_voted => hold.own_vote(app.author()).is_some(),
         why_not_counted => hold.why_not_counted(app.author()).filter(|_| is_open),
         is_remembered => thread.standing_grants(&continuity).any(|grant| grant.hold == id),

@@ -55,7 +55,7 @@ impl FromRequestParts<App> for Visit {
             is_admin => caller.has(Role::Admin),
             csrf_token => sign_in.csrf_token,
         };
-        let doubt = app.continuity().doubt.map(|gap| GapNotice::InDoubt(&gap.cause).to_string());
+        let doubt = app.continuity().doubt.map(|gap| GapNotice::StoreInDoubt(&gap.cause).to_string());
         let shell = context! { viewer, doubt };
         let checked = parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&uri, known));
         match checked.and(Reviewer::from_request_parts(parts, app).await) {

@@ -163,8 +163,10 @@ impl Scope {
         id: ThreadId,
     ) -> Result<Thread, Fault> {
         let (log, source) = self.read_with_log(parent).await?;
-        let point = source.fork_point(&checkpoints(parent, &log)?, at)?;
         let standing = self.store.standing();
+        // A fork would carry the turn on as new work.
+        source.check_is_not_in_doubt(&standing.continuity)?;
+        let point = source.fork_point(&checkpoints(parent, &log)?, at)?;
         let mut own =
             source.fork_records(point, id, self.author().clone(), now(), standing.continuity.generation);
         let mut fork = replay(id, &[&log[..point.position as usize], &own].concat())?;

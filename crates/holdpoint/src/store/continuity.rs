@@ -22,6 +22,9 @@ pub(crate) trait Continuous {
     /// Commits a change, and looks again.
     async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError>;
 
+    /// For a process that has opened the store beside its servers: whether there is one.
+    async fn is_served(&self) -> Result<bool, StoreError>;
+
     /// The next few threads of all tenants that have a status other than idle or running, in order.
     async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError>;
 }
@@ -48,8 +51,8 @@ pub(crate) enum Change {
     Doubt(&'static str),
     /// Commits were lost where this generation began, or else just now.
     Rewind(&'static str, Option<Generation>),
-    /// The operator says that commits were lost: where the store is in doubt, or else just now.
-    Declare(Author),
+    /// The operator says that commits were lost: where the store is in doubt if `settles_doubt`, or else just now.
+    Declare { by: Author, settles_doubt: bool },
     /// The operator, or else every live node, says that none were.
     Confirm(Option<Author>),
     /// See [`Standing::swept`].
@@ -89,9 +92,10 @@ impl Standing {
                 return None;
             }
             Change::Rewind(cause, at) => (*at, *cause, None),
-            Change::Declare(by) => {
-                let doubted = continuity.doubt.as_ref().map(|doubt| doubt.generation);
-                (doubted, "an operator ran `holdpoint store rewound`", Some(by))
+            Change::Declare { by, settles_doubt } => {
+                let doubted =
+                    continuity.doubt.as_ref().filter(|_| *settles_doubt).map(|doubt| doubt.generation);
+                (doubted, "an operator said so", Some(by))
             }
         };
         let generation = generation.unwrap_or_else(|| continuity.next_generation(now));
@@ -116,7 +120,7 @@ impl KnownStanding {
         let (before, after) = (&old.continuity, &new.continuity);
         match (&before.doubt, &after.doubt) {
             (_, Some(gap)) if before.doubt != after.doubt => {
-                tracing::warn!("{}", GapNotice::InDoubt(&gap.cause));
+                tracing::warn!("{}", GapNotice::StoreInDoubt(&gap.cause));
             }
             (Some(_), None) => tracing::info!("the store is no longer in doubt"),
             _ => {}

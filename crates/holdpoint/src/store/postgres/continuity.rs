@@ -15,6 +15,7 @@ use super::Postgres;
 use super::columns::ids;
 use super::evidence::{Findings, Testimony};
 use super::hints::Peers;
+use super::schema::COUNT_NODES;
 use super::writes::audit_entry;
 use crate::clock::now;
 use crate::store::StoreError;
@@ -24,7 +25,8 @@ use crate::store::continuity::{Change, Continuous, KnownStanding, RESTING, Stand
 const ROLL_CALL_PATIENCE: Duration = Duration::from_secs(3);
 
 const READ: &str = "SELECT revision, state, roll_call,
-        place IS NULL AS is_new, place = current_place() AS is_in_place, xmin = written_by AS is_original,
+        place IS NULL AS is_new, xmin = written_by AS is_original,
+        NOT EXISTS (SELECT FROM unnest(place, current_place()) AS parts (was, now) WHERE was != now) AS is_in_place,
         ARRAY (SELECT count FROM commit_counts ORDER BY slot) AS counts
     FROM continuity";
 
@@ -125,7 +127,7 @@ async fn read(client: &impl GenericClient) -> Result<Findings, StoreError> {
         standing: Standing::read(row.try_get("revision")?, row.try_get("state")?).map_err(damaged)?,
         roll_call: roll_call.map(serde_json::from_str).transpose().map_err(damaged)?,
         is_new: row.try_get("is_new")?,
-        is_in_place: row.try_get::<_, Option<bool>>("is_in_place")?.unwrap_or(true),
+        is_in_place: row.try_get("is_in_place")?,
         is_original: row.try_get::<_, Option<bool>>("is_original")?.unwrap_or(true),
         counts: row.try_get("counts")?,
         entries: Vec::new(),
@@ -153,6 +155,10 @@ impl Continuous for Postgres {
 
     async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError> {
         self.pool.with(async |client| self.witness.look(client, Some((&change, now))).await).await
+    }
+
+    async fn is_served(&self) -> Result<bool, StoreError> {
+        Ok(self.pool.query(COUNT_NODES, &[]).await?[0].try_get::<_, i64>(0)? > 0)
     }
 
     async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError> {

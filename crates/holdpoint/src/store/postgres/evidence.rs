@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::store::AuditRow;
 use crate::store::continuity::{Change, Standing};
 
-const HAS_MOVED: &str = "it is in another PostgreSQL cluster, timeline or database than before";
+const HAS_MOVED: &str = "it is in another PostgreSQL cluster, timeline, base backup or database than before";
 const WAS_LOADED: &str = "its tables were loaded from a dump";
 const IS_BEHIND: &str = "the database lacks commits that a running node saw it acknowledge";
 

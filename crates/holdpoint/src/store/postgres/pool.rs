@@ -89,7 +89,9 @@ impl Pool {
                 Err(StoreError::Failed(problem.into()))
             }
             Ok(Err(_)) => Err(StoreError::Failed("it has been closed".into())),
-            Err(_) => Err(StoreError::Failed(format!("no connection was to be had within {limit:?}"))),
+            Err(_) => Err(StoreError::Failed(format!(
+                "no connection was to be had within {limit:?}; any pooler must allow each node `node.connections` and 3 more"
+            ))),
         }
     }
 

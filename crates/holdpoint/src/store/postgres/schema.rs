@@ -60,10 +60,13 @@ async fn apply(transaction: &Transaction<'_>) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// They would take over threads that they cannot read. Each has a connection that does nothing but listen.
+/// Each has a connection that does nothing but listen. A role may not be able to see those of another.
+pub(super) const COUNT_NODES: &str =
+    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN holdpoint'";
+
+/// They would take over threads that they cannot read.
 async fn refuse_older_nodes(transaction: &Transaction<'_>) -> Result<(), StoreError> {
-    let sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN holdpoint'";
-    match transaction.query_one(sql, &[]).await?.try_get::<_, i64>(0)? {
+    match transaction.query_one(COUNT_NODES, &[]).await?.try_get::<_, i64>(0)? {
         0 => Ok(()),
         nodes => refuse(format!(
             "nodes of an older version are using it ({nodes}), and could not read what this one writes; stop them all first"

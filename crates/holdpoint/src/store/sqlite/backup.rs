@@ -12,7 +12,7 @@ use super::file::{self, OpenError};
 pub(crate) fn back_up(store: &Path, destination: &Path) -> Result<(), OpenError> {
     let source = file::open_existing(store)?;
     let mut partial = destination.as_os_str().to_owned();
-    partial.push(".partial");
+    partial.push(format!(".{}.partial", std::process::id()));
     let partial = Path::new(&partial);
     let name = partial.to_str().ok_or_else(|| std::io::Error::other("the path is not Unicode"))?;
     let copy = file::create_private(partial)?;

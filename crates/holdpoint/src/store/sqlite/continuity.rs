@@ -18,9 +18,9 @@ use crate::store::continuity::{Change, Continuous, RESTING, Standing};
 /// The table by which a backup is known. It is no part of any format, so an older release can open the file still.
 pub(super) const MARK_AS_BACKUP: &str = "CREATE TABLE IF NOT EXISTS is_backup (unused INTEGER)";
 
-const IS_BACKUP: &str = "its file was written by `holdpoint store backup`";
-const IS_BEHIND: &str = "its file is older than the `.mark` file beside it";
-const HAS_NO_MARK: &str = "its file came without the `.mark` file that is kept beside it";
+const IS_BACKUP: &str = "its file is a backup";
+const IS_BEHIND: &str = "its file is older than the .mark file beside it";
+const HAS_NO_MARK: &str = "its file came without the .mark file that is kept beside it";
 
 /// Compares a file that has just been migrated with its mark, records what follows, and gives the mark to go on with.
 pub(super) fn examine(db: &mut Connection, path: &Path, now: Timestamp) -> Result<Mark, OpenError> {
@@ -42,11 +42,13 @@ pub(super) fn examine(db: &mut Connection, path: &Path, now: Timestamp) -> Resul
     let commits = marked.as_ref().map_or(commits, |(_, counted)| commits.max(*counted));
     let commits = commits + i64::from(change.is_some());
     let id = match (id, marked) {
-        (Some(id), _) => id,
+        (Some(id), Some(_)) => id,
+        // It goes its own way from here, so that it can never pass for the store that it was copied from.
+        (Some(_), None) => new_id(),
         (None, Some((id, _))) if has_threads => id,
         // The mark comes first, or a crash in between would leave a name without one.
         (None, _) => {
-            let id = format!("{:032x}", rand::random::<u128>());
+            let id = new_id();
             Mark::create(path, id.clone(), 0)?;
             id
         }
@@ -55,6 +57,10 @@ pub(super) fn examine(db: &mut Connection, path: &Path, now: Timestamp) -> Resul
     transaction.execute_batch("DROP TABLE IF EXISTS is_backup")?;
     transaction.commit()?;
     Ok(Mark::create(path, id, commits)?)
+}
+
+fn new_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
 }
 
 /// Counts the transaction that is open. Gives the count, and the revision that its commits must name.
@@ -92,6 +98,10 @@ impl Continuous for Sqlite {
     async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError> {
         self.write(Write::Other(Box::new(move |db| self::change(db, &change, now).map(|()| true)))).await?;
         self.refresh_standing().await
+    }
+
+    async fn is_served(&self) -> Result<bool, StoreError> {
+        Ok(self.is_second_writer)
     }
 
     async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError> {

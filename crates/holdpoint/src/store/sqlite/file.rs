@@ -1,6 +1,7 @@
 //! Opens the database: takes its lock, makes sure that it is ours, and migrates it.
 
 use std::fs::{File, OpenOptions, TryLockError};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rusqlite::config::DbConfig;
@@ -29,6 +30,10 @@ pub(crate) enum OpenError {
     Foreign,
     #[error("it has been copied to {0}, where its holds now live; use that store")]
     Retired(String),
+    #[error(
+        "it is a backup, but the `-wal` and `-shm` files beside it are those of the store that it replaced; delete them"
+    )]
+    StaleWal,
     #[error("there is no store there")]
     Absent,
     #[error("it is a folder; give the path of a file in it")]
@@ -83,6 +88,7 @@ impl Database {
         // The real path, so that a link to the file meets the same lock.
         let path = path.canonicalize()?;
         let lock = Lock::take(&path)?;
+        refuse_stale_wal(&path)?;
 
         let (mut connection, applied) = open_writer(&path)?;
         migrate(&mut connection, applied)?;
@@ -118,6 +124,19 @@ fn open_writer(path: &Path) -> Result<(Connection, u32), OpenError> {
     connection.pragma_update(None, "secure_delete", true)?;
     keep_plans(&connection)?;
     Ok((connection, applied))
+}
+
+/// SQLite would apply another file's write-ahead log to a backup, which has never had one.
+fn refuse_stale_wal(path: &Path) -> Result<(), OpenError> {
+    let mut wal = path.as_os_str().to_owned();
+    wal.push("-wal");
+    let mut header = [0; 19];
+    let has_wal = std::fs::metadata(wal).is_ok_and(|wal| wal.len() > 0);
+    // The last of these bytes is 2 in a file that uses one.
+    if has_wal && File::open(path)?.read_exact(&mut header).is_ok() && header[18] == 1 {
+        return Err(OpenError::StaleWal);
+    }
+    Ok(())
 }
 
 struct Lock(File);

@@ -46,6 +46,8 @@ pub(crate) struct Sqlite {
     readers: Arc<Readers>,
     turns: Arc<Semaphore>,
     standing: KnownStanding,
+    /// Whether another process had the lock when this one opened the file.
+    is_second_writer: bool,
     /// So that an older reading cannot replace a newer one.
     refreshing: tokio::sync::Mutex<()>,
 }
@@ -67,13 +69,13 @@ impl Sqlite {
     }
 
     fn write_to(database: Database) -> Result<Self, OpenError> {
-        let standing = continuity::read(&database.connection)?;
+        let (standing, is_second_writer) = (continuity::read(&database.connection)?, database.mark.is_none());
         let readers = Readers { path: database.path.clone(), idle: Mutex::default() };
         let (writer, jobs) = mpsc::channel();
         std::thread::Builder::new()
             .name("holdpoint-store".into())
             .spawn(move || writer::run(database, &jobs))?;
-        let store = Self::new(writer, readers);
+        let store = Self { is_second_writer, ..Self::new(writer, readers) };
         store.standing.set(standing);
         Ok(store)
     }
@@ -87,7 +89,7 @@ impl Sqlite {
     fn new(writer: mpsc::Sender<Job>, readers: Readers) -> Self {
         let (turns, (standing, refreshing)) =
             (Arc::new(Semaphore::new(READERS as usize)), Default::default());
-        Self { writer, readers: Arc::new(readers), turns, standing, refreshing }
+        Self { writer, readers: Arc::new(readers), turns, standing, is_second_writer: false, refreshing }
     }
 
     async fn write(&self, write: Write) -> Result<(), StoreError> {

@@ -1,8 +1,8 @@
 CREATE TABLE continuity (
     revision   bigint NOT NULL,
     state      text   NOT NULL,
-    -- The cluster, timeline and database in which a node last found the store.
-    place      text,
+    -- Where a node last found the store, as `current_place` gives it.
+    place      text[],
     -- The transaction that wrote this row. In a restored dump, the row's `xmin` is another.
     written_by xid,
     -- What the nodes have said since the store was last found in another place, as JSON.
@@ -34,22 +34,32 @@ BEGIN
     RETURN _counted;
 END $$;
 
--- Some hosted services hide the cluster's identifier or the timeline.
-CREATE FUNCTION current_place() RETURNS text LANGUAGE plpgsql AS $$
+-- The cluster, its timeline, the base backup that it began as, and the database. A part that this role or service
+-- may not see is null, and is not compared.
+CREATE FUNCTION current_place() RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    _cluster  text;
-    _timeline text;
+    _place text[];
+    _part  text;
+    _query text;
 BEGIN
-    BEGIN
-        _cluster := (pg_control_system()).system_identifier;
-    EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_function THEN
-    END;
-    BEGIN
-        _timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
-    EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_function
-        OR object_not_in_prerequisite_state THEN
-    END;
-    RETURN format('%s/%s/%s', _cluster, _timeline, (SELECT oid FROM pg_database WHERE datname = current_database()));
+    FOREACH _query IN ARRAY ARRAY[
+        'SELECT system_identifier FROM pg_control_system()',
+        'SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)',
+        -- A base backup that is started without recovery.signal stays on its timeline.
+        $query$
+            SELECT coalesce(encode(pg_read_binary_file('backup_label.old', 0, 80, true), 'hex'), '')
+        $query$,
+        'SELECT oid FROM pg_database WHERE datname = current_database()'
+    ] LOOP
+        BEGIN
+            EXECUTE _query INTO _part;
+        EXCEPTION WHEN insufficient_privilege OR feature_not_supported OR undefined_function
+            OR object_not_in_prerequisite_state THEN
+            _part := NULL;
+        END;
+        _place := array_append(_place, _part);
+    END LOOP;
+    RETURN _place;
 END $$;
 
 ALTER TABLE audit
