@@ -41,7 +41,7 @@ def behind_nginx(upstream: str, folder: Path, directives: str = "") -> Iterator[
             temporary_paths=paths, port=port.number, upstream=upstream, directives=directives
         )
         (folder / "nginx.conf").write_text(text)
-        command = [_program(), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+        command = [_program(), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
             try:
                 eventually(lambda: _is_listening(port.number), "nginx to listen")

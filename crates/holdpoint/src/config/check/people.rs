@@ -53,11 +53,11 @@ fn can_meet(requirement: &Requirement, callers: Vec<&Caller>) -> bool {
     let can_vote =
         |caller: &&&Caller| caller.has(Role::Admin) || (is_named(requirement, caller) && sees_hold(caller));
     let voters: BTreeSet<_> = callers.iter().filter(can_vote).map(|caller| &caller.principal).collect();
-    let mut requesters = callers.iter().filter(|caller| caller.has(Role::Run));
-    requesters.any(|requester| {
-        let is_barred = !requirement.self_approval && voters.contains(&requester.principal);
-        voters.len() - usize::from(is_barred) >= requirement.quorum as usize
-    })
+    let requesters: Vec<_> = callers.iter().filter(|caller| caller.has(Role::Run)).collect();
+    let is_always_a_voter =
+        !requesters.is_empty() && requesters.iter().all(|each| voters.contains(&each.principal));
+    let barred = usize::from(is_always_a_voter && !requirement.self_approval);
+    voters.len() - barred >= requirement.quorum as usize
 }
 
 fn is_named(requirement: &Requirement, caller: &Caller) -> bool {
