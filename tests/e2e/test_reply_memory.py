@@ -46,8 +46,11 @@ def reasons(app):
     return [hold["reason"] for hold in app.holdpoint.holds() if hold["kind"] == "unknown_outcome"]
 
 
-def test_a_result_of_too_many_values_is_kept_as_text_or_else_is_unknown(anywhere, model):
+def test_too_many_values_fail_a_list_and_leave_a_result_as_text_or_unknown(anywhere, model):
     bank, app = anywhere
+    bank.offer("heavy", str, {"type": "object", "default": FLOOD})
+    error_in(app.post("Pay."), 424, "so many values")
+    del bank.tools["heavy"]
     found = [TextContent(type="text", text="found")]
     bank.offer("lookup", lambda _: CallToolResult(content=found, structured_content={"rows": FLOOD}))
     bank.offer(
@@ -65,11 +68,8 @@ def test_a_result_of_too_many_values_is_kept_as_text_or_else_is_unknown(anywhere
     assert peak_mib(app.holdpoint) < 128
 
 
-def test_the_heaviest_list_and_result_take_less_than_400_mib_and_a_heavier_list_fails(anywhere):
-    bank, app = anywhere
-    bank.offer("heavy", str, {"type": "object", "properties": {"a": {"enum": FLOOD}}})
-    error_in(app.post("Pay."), 424, "so many values")
-
+def test_the_heaviest_list_and_result_take_less_than_400_mib(awkward):
+    bank, app = awkward
     bank.offer("heavy", str, {"type": "object", "properties": {"a": {"enum": chains(11)}}})
     bank.offer("heavier", str, {"type": "object", "properties": {"a": {"enum": chains(11)}}})
     bank.offer("pay", lambda _: CallToolResult(content=[], _meta={"a": chains(23)}))
@@ -118,13 +118,15 @@ def test_many_large_replies_wait_their_turn_and_none_is_lost(serve_agent, bank):
 
 def test_the_lists_of_many_servers_are_bounded_in_a_request_and_in_the_pool(app, bank):
     bank.offer("heavy", str, {"type": "object", "properties": {"a": {"enum": chains(11)}}})
-    servers = [bank.as_tool(server_label=f"s{n}", server_url=f"{bank.url}?n={n}") for n in range(16)]
-
-    together = app.post("Hello.", tools=servers)
+    servers = [bank.as_tool(server_label=f"s{n}", server_url=f"{bank.url}?n={n}") for n in range(5)]
     for server in servers:
-        eventually(lambda: app.post("Hello.", tools=[server | {"allowed_tools": []}]).is_success, "a list")  # noqa: B023
+        app.send("Hello.", tools=[server | {"allowed_tools": []}])
+    bank.request_headers.clear()
 
-    assert together.status_code in (413, 424)
+    app.send("Hello.", tools=[servers[0] | {"allowed_tools": []}])
+
+    assert bank.request_headers[0]["mcp-method"] == "server/discover", "the pool kept the oldest server"
+    error_in(app.post("Hello.", tools=servers), 413, "so many values")
     assert peak_mib(app.holdpoint) < 400
 
 

@@ -4,6 +4,9 @@ use data_encoding::BASE64;
 use encoding_rs::{Encoding, UTF_8};
 use percent_encoding::percent_decode_str;
 
+/// As JSON, in which a control character takes six bytes. No model reads so much.
+const MAX_TEXT_BYTES: usize = 24 << 20;
+
 /// The parts of a `data:` URL.
 #[derive(Clone, Copy, Debug)]
 pub struct DataUrl<'a> {
@@ -45,7 +48,9 @@ impl<'a> DataUrl<'a> {
         let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((declared.unwrap_or(UTF_8), 0));
         // A replacement character could stand where a name or a currency was.
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
-        (!text.contains('\0') && !text.starts_with("%PDF-")).then(|| text.into_owned())
+        let is_control = |byte: &u8| *byte < b' ' && !byte.is_ascii_whitespace();
+        let fits = text.len() + 5 * text.bytes().filter(is_control).count() <= MAX_TEXT_BYTES;
+        (fits && !text.contains('\0') && !text.starts_with("%PDF-")).then(|| text.into_owned())
     }
 }
 

@@ -3,7 +3,7 @@
 //! Fragments that can be read in two ways fail the attempt, since the wrong reading would run a call
 //! that the model did not make.
 
-use holdpoint_core::{Pinned, RawCall, Toolbox, json_size};
+use holdpoint_core::{Pinned, RawCall, Toolbox, weight_of_field};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
@@ -84,7 +84,7 @@ impl From<Fragment> for Partial {
 
 impl Partial {
     fn size(&self) -> usize {
-        let native: usize = self.native.iter().map(|(key, value)| key.len() + json_size(value)).sum();
+        let native: usize = self.native.iter().map(weight_of_field).sum();
         self.slot.id.len() + self.name.len() + self.arguments.len() + native
     }
 

@@ -2,7 +2,7 @@
 //!
 //! Any field may be missing or null, and a scalar may have any type.
 
-use holdpoint_core::{CutOff, ModelOutput, Pinned, Toolbox, Usage, json_size};
+use holdpoint_core::{CutOff, ModelOutput, Pinned, Toolbox, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -192,8 +192,7 @@ impl Assembly {
             ("extra_content", delta.extra_content),
         ];
         for (field, piece) in state.into_iter().filter(|(_, piece)| !piece.is_null()) {
-            self.written.size += json_size(&piece);
-            self.thinking.add(field, piece);
+            self.written.size += self.thinking.add(field, piece);
         }
         for fragment in delta.tool_calls.into_iter().flatten() {
             self.written.size += self.calls.add(fragment)?;

@@ -2,6 +2,7 @@
 //!
 //! The stored form is `{"reasoning_in": PLACE, "fields": {…}}`. The readable text is not repeated there.
 
+use holdpoint_core::{json_size, weight_of, weight_of_field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -27,21 +28,35 @@ pub(super) struct Collected {
 
 impl Collected {
     /// Adds a piece of a field. A list holds blocks, which are kept in order, empty ones included.
-    pub(super) fn add(&mut self, field: &str, piece: Value) {
+    ///
+    /// Says about how much weight that added.
+    pub(super) fn add(&mut self, field: &str, piece: Value) -> usize {
         let Value::Array(fragments) = piece else {
+            // It takes the place of the last, so only its text adds up.
+            let size = json_size(&piece);
             self.fields.insert(field.into(), piece);
-            return;
+            return size;
         };
+        let mut added = 0;
         for fragment in fragments {
             if let Value::Array(blocks) = self.fields.entry(field).or_insert_with(|| json!([])) {
                 match (blocks.last_mut(), fragment) {
                     (Some(Value::Object(block)), Value::Object(fragment)) if continues(block, &fragment) => {
+                        let weigh = |(key, value)| match block.contains_key(key) {
+                            true => weight_of(value),
+                            false => weight_of_field((key, value)),
+                        };
+                        added += fragment.iter().map(weigh).sum::<usize>();
                         extend(block, fragment);
                     }
-                    (_, fragment) => blocks.push(fragment),
+                    (_, fragment) => {
+                        added += weight_of_field((&String::new(), &fragment));
+                        blocks.push(fragment);
+                    }
                 }
             }
         }
+        added
     }
 
     pub(super) fn into_native(self) -> Option<Value> {

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use holdpoint_core::{CutOff, ModelOutput, Usage, json_size};
+use holdpoint_core::{CutOff, ModelOutput, Usage, weight_of_field};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -134,7 +134,7 @@ impl Assembly {
         if item.get("id").is_some_and(Value::is_string) && self.items.contains(&item) {
             return Ok(());
         }
-        self.size_of_items += item.iter().map(|(key, value)| key.len() + json_size(value)).sum::<usize>();
+        self.size_of_items += item.iter().map(weight_of_field).sum::<usize>();
         // A call that is reported twice must not run twice.
         match self.items.iter_mut().find(|kept| is_call(&item) && is_call(kept) && is_same_call(kept, &item))
         {
