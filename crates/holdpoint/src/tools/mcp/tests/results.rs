@@ -75,10 +75,10 @@ async fn long_text_is_cut_between_characters_and_the_cut_is_marked() {
 
 #[tokio::test]
 async fn large_structured_data_survives_as_cut_text() {
-    let output = output_of(json!({"structuredContent": "x".repeat(256 << 10)})).await;
+    let output = output_of(json!({"structuredContent": ["x".repeat(256 << 10)]})).await;
 
     assert_eq!(output.structured, None);
-    assert!(output.to_text().ends_with("xxx\n[cut: 2 more bytes of text]"));
+    assert!(output.to_text().ends_with("xxx\n[cut: 4 more bytes of text]"));
 }
 
 #[tokio::test]
