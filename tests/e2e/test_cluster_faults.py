@@ -158,7 +158,7 @@ def test_without_its_database_a_node_answers_503_and_sends_nothing(open_cluster,
 
     error_in(node.decide(request.id, "approve"), 503, "the store is unavailable")
     error_in(node.http.get("/readyz"), 503, "the store is unavailable")
-    error_in(running.result(PATIENCE), 503)
+    error_in(running.result(PATIENCE), 424)
     assert (node.http.get("/healthz").status_code, bank.ledger) == (200, [])
     node.link.mend()
     eventually(lambda: bank.ledger == ["lookup bob"], "the thread to go on")

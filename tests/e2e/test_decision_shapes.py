@@ -135,7 +135,7 @@ def test_a_decision_that_was_made_elsewhere_is_caught_up_with(client, holdpoint,
 def test_a_model_failure_after_the_decision_is_retried_without_the_tool(client, model, bank):
     model.script(calls(pay("ann")), fails(500))
     paused = client.send(user("Pay."))
-    with refused(502):
+    with refused(424):
         client.send(*approve_all(paused))
 
     assert outline(client.send(*approve_all(paused))) == ["completed pay ann", "say Done."]

@@ -80,7 +80,7 @@ def test_a_result_that_cannot_be_stored_is_never_fetched_by_paying_again(app, mo
 
     with full_disk(app.holdpoint):
         bank.gate.open()
-        error_in(resumed.result(), 503)
+        error_in(resumed.result(), 424)
         assert len(model.requests) == 1
 
     assert outline(app.send(approve_all(paused), after=paused)) == ["completed slow_pay ann", "say Done."]

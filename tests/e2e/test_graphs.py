@@ -297,7 +297,7 @@ def test_a_failed_model_request_is_tried_again_without_the_nodes_before_it(serve
     app = serve_workflow(graph({"pay": paying("ann", next="tell"), "tell": {"agent": "writer"}}))
     paused = app.send("Pay.")
 
-    with refused(502):
+    with refused(424):
         app.send(approve_all(paused))
 
     assert app.send(approve_all(paused)).output_text == "writer 2"

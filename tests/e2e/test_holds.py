@@ -170,7 +170,7 @@ def test_a_bad_query_names_its_parameter(holdpoint):
 def test_repeating_a_decision_tries_the_failed_model_request_again(app, model, bank):
     paused = app.provoke(pay("ann"))
     model.script(fails(500))
-    with refused(502):
+    with refused(424):
         app.send(approve_all(paused), after=paused)
 
     assert app.holdpoint.decide(approval_requests(paused)[0].id, "approve").status_code == 200

@@ -49,7 +49,7 @@ def test_a_key_recovers_a_request_that_a_kill_cut_off(mixed_app, model, bank):
 def test_a_key_retries_a_failed_model_request_without_its_tools(mixed_app, model, bank):
     app = with_key(mixed_app)
     model.script(calls(lookup("ann")), fails(500))
-    with refused(502):
+    with refused(424):
         app.send("Look.")
 
     assert outline(app.send("Look.")) == ["completed lookup ann", "say Done."]

@@ -294,7 +294,7 @@ def test_only_the_managers_request_that_a_kill_or_a_failure_cut_short_is_made_ag
     gate.wait_until_reached()
 
     reviewed.holdpoint.restart()
-    if (retried := reviewed.post(approval)).status_code == 502:
+    if (retried := reviewed.post(approval)).status_code == 424:
         retried = reviewed.post(approval)
 
     assert retried.json()["output"][-1]["content"][0]["text"] == "final 1"

@@ -132,7 +132,7 @@ def test_an_approval_sent_through_both_apis_at_once_acts_once(app, model, bank):
 def test_a_model_failure_after_the_approval_is_retried_without_the_tool(app, model, bank, retry):
     paused = app.provoke(pay("ann"))
     model.script(fails(500))
-    with refused(502) as refusal:
+    with refused(424) as refusal:
         app.send(approve_all(paused), after=paused)
     failed = app.retrieve(refusal.error["response_id"])
     assert refusal.headers["x-should-retry"] == "false"

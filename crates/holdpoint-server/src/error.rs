@@ -80,7 +80,7 @@ impl ApiError {
         Self {
             status: StatusCode::FAILED_DEPENDENCY,
             message: format!(
-                "{}. Do not send the request again: its calls could run twice.",
+                "{}. Calls may have run, or may yet, so do not start over.",
                 self.message.trim_end_matches('.')
             ),
             r#type: "invalid_request_error",

@@ -111,3 +111,61 @@ impl Thread {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Author, Channel, Digest, FORMAT, decode};
+
+    const MINUTE: i64 = 60_000;
+
+    fn attempt(number: Option<u32>, minute: i64) -> RequestAttempt {
+        RequestAttempt { request: Digest::of_bytes(b"Pay."), number, arrived: Timestamp(minute * MINUTE) }
+    }
+
+    /// A run that began at minute 0, with these events at minute 10.
+    fn fit(first: Option<u32>, events: &[&str], later: RequestAttempt) -> Option<Fit> {
+        let (thread, run) = (format!("thread_{:024}", 0), format!("run_{:040}", 0));
+        let by = Author::new("ann", Channel::Responses);
+        let mut records = vec![
+            json!({ "at": 0, "event": { "thread_created": { "id": thread, "tenant": "", "owner": "ann", "kind": "chain" } } }),
+            json!({ "at": 0, "event": { "run_started": { "id": run, "by": by, "from": 1, "attempt": attempt(first, 0), "details": null } } }),
+        ];
+        records.extend(events.iter().map(|&event| {
+            let event = if event == "reply_lost" { json!({ event: { "run": run } }) } else { json!(event) };
+            json!({ "at": 10 * MINUTE, "event": event })
+        }));
+        let thread = Thread::replay(&decode(FORMAT, &json!(records).to_string()).unwrap()).unwrap();
+        thread.fit(run.parse().unwrap(), &later)
+    }
+
+    #[test]
+    fn a_run_becomes_doubtful_once_a_retry_would_have_come() {
+        assert_eq!(fit(Some(0), &[], attempt(Some(1), 25)), Some(Fit::Likely));
+        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 13)), Some(Fit::Likely));
+        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 14)), Some(Fit::Doubtful));
+    }
+
+    #[test]
+    fn a_first_attempt_fits_only_a_retry_that_came_after_it() {
+        assert_eq!(fit(Some(1), &[], attempt(Some(0), -1)), Some(Fit::Likely));
+        assert_eq!(fit(Some(1), &[], attempt(Some(0), 1)), None);
+    }
+
+    #[test]
+    fn an_unmarked_request_fits_for_a_minute_after_a_loss() {
+        assert_eq!(fit(None, &[], attempt(None, 11)), None);
+        assert_eq!(fit(None, &["reply_lost"], attempt(None, 11)), Some(Fit::Likely));
+        assert_eq!(fit(None, &["reply_lost"], attempt(None, 12)), None);
+    }
+
+    #[test]
+    fn the_horizon_allows_for_each_earlier_attempt() {
+        let patience = Some(Duration::from_mins(10));
+        assert_eq!(attempt(Some(0), 100).horizon(patience), Timestamp(100 * MINUTE));
+        assert_eq!(attempt(Some(2), 100).horizon(patience), Timestamp(74 * MINUTE));
+        assert_eq!(attempt(Some(u32::MAX), 100).horizon(Some(Duration::MAX)), Timestamp(0));
+    }
+}

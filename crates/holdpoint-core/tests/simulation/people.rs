@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Answer, Author, CallId, Channel, Command, Decision, HoldId, Message, Setup, SignInKey, Submission,
-    Supersede, ToolOutput,
+    Answer, Author, CallId, Channel, Command, Decision, Digest, HoldId, Message, RequestAttempt, RunId,
+    Setup, SignInKey, Submission, Supersede, Timestamp, ToolOutput,
 };
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -86,8 +86,18 @@ pub(crate) fn speak(setup: &Setup, supersede: Supersede) -> Command {
         messages: vec![Message::user("Do it.")],
         setup: Some(setup.clone()),
         supersede,
+        attempt: Some(attempt()),
         ..nothing()
     })
+}
+
+/// Sends the request of a run again.
+pub(crate) fn retry(run: RunId) -> Command {
+    submit(Submission { attempt: Some(attempt()), retry_of: Some(run), ..nothing() })
+}
+
+fn attempt() -> RequestAttempt {
+    RequestAttempt { request: Digest::of_bytes(b"Do it."), number: None, arrived: Timestamp(0) }
 }
 
 pub(crate) fn run_function(call: CallId, setup: &Setup) -> Command {

@@ -167,7 +167,13 @@ impl World {
             (0, _) => self.tell(people::cancel()),
             (1, _) => self.tell(people::speak(&self.fixed.setup, Supersede::Everything)),
             (2, _) => self.tell(people::speak(&self.fixed.setup, Supersede::Nothing)),
-            (3, _) => self.tell(people::nudge()),
+            (3, _) => {
+                if let Some(run) = self.thread.open_unmarked_run() {
+                    self.tell(Command::LoseReply(run))?;
+                    self.tell(people::retry(run))?;
+                }
+                self.tell(people::nudge())
+            }
             (4..=5, _) => self.crash(),
             (6..=9, Some((hold, _))) => {
                 let decision = people::bad_decision(&mut self.random);

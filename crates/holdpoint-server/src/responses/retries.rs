@@ -111,25 +111,35 @@ pub(super) async fn submit(
     let app = app.clone();
     let submitting = tokio::spawn(async move {
         let watch = app.submit(thread, submission, servers).await?;
-        let pending = PendingReply(Some((app, watch.run.id)));
+        let pending = PendingReply { run: Some((app, watch.run.id)), is_sent: false };
         Ok((watch, pending))
     });
     submitting.await.map_err(|_| Fault::Closed)?
 }
 
-/// Records that a run's client has gone, if it is dropped before [`Self::mark_sent`].
+/// Records that a run's client has gone without an answer, if it is dropped before [`Self::mark_sent`].
 #[derive(Default)]
-pub(super) struct PendingReply(Option<(Scope, RunId)>);
+pub(super) struct PendingReply {
+    run: Option<(Scope, RunId)>,
+    is_sent: bool,
+}
 
 impl PendingReply {
     pub(super) fn mark_sent(&mut self) {
-        self.0 = None;
+        self.is_sent = true;
+    }
+
+    /// With `streamRetries`, the AI SDK sends its request again after any error in a stream.
+    pub(super) fn mark_failed(&mut self) {
+        self.is_sent = false;
     }
 }
 
 impl Drop for PendingReply {
     fn drop(&mut self) {
-        if let (Some((app, run)), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+        if let Some((app, run)) = self.run.take().filter(|_| !self.is_sent)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             runtime.spawn(async move { app.execute(run.thread(), Command::LoseReply(run)).await.ok() });
         }
     }

@@ -27,11 +27,11 @@ impl Projection {
         sse::respond(stream::unfold(Some(self), async |projection| {
             let mut projection = projection?;
             let ending = projection.fill_chunk().await.transpose();
-            let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
             // No client sends a request again once it has had some of the output.
-            if is_over || !projection.output.items.is_empty() {
+            if ending.is_some() || !projection.output.items.is_empty() {
                 projection.pending_reply.mark_sent();
             }
+            let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
             let chunk = std::mem::take(&mut projection.events().frames);
             Some((chunk, (!is_over).then_some(projection)))
         }))
@@ -64,6 +64,9 @@ impl Projection {
             Err(fault) => Verdict::Failed(self.interruption(fault)),
         };
         if let Verdict::Failed(error) = &verdict {
+            if self.has_sent_call {
+                self.pending_reply.mark_failed();
+            }
             self.events().emit("error", error_event(error));
         }
         self.announce(verdict.event(), &verdict);
