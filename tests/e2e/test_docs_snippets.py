@@ -285,6 +285,21 @@ def test_a_request_names_its_own_server(program, python, holdpoint, model, bank)
     assert (sorted(bank.ledger), left["done"].output_text) == (["pay ann", "pay bob"], "Done.")
 
 
+@runs("retries.md", program="Idempotency-Key")
+def test_a_request_with_a_key_runs_once(program, python, serve, model, bank):
+    agent = {
+        "mcp": {"bank": bank.over_http()},
+        "agents": {"clerk": {"model": config.MODEL, "tools": ["bank/*"]}},
+    }
+    server = serve(agent, config.rule("bank/pay", "allow"))
+    model.script(calls(pay("ann")), says("Paid."), calls(pay("ann")))
+
+    for _ in range(2):
+        python(program, {HOLDPOINT: server.url})
+
+    assert bank.ledger == ["pay ann"]
+
+
 @runs("responses.md", item="function_call_output")
 def test_a_question_is_answered_with_this_item(item, serve_agent, model):
     app = serve_agent({"agents": {"default": {"tools": ["builtin/ask_user"]}}})
