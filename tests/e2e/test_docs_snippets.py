@@ -37,6 +37,7 @@ NOT_RUN = {
     block("performance.md", "bench/run"): "installs a peer, and needs the machine to itself",
     block("operations.md", "scrape_configs"): "is Prometheus's own configuration",
     block("operations.md", "invoke_agent"): "is a drawing",
+    block("mcp.md", "its public URL"): "is a drawing",
     block("library.md", "`locl`"): "is an error of the Rust builder",
 }
 RUN = set()
@@ -420,3 +421,24 @@ def test_the_chat_fits_copilotkit_s_types(component, tmp_path):
 
     checked = subprocess.run([packages / ".bin/tsc", "--project", tmp_path], capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
+
+
+# Backups
+
+
+@runs(
+    "backups.md",
+    back_up="store backup",
+    confirm="store confirm",
+    rewound="store rewound",
+    unknown="holds list",
+)
+def test_the_commands_around_a_restore(back_up, confirm, rewound, unknown, clerk, hold, shell):
+    if clerk.holdpoint.database:
+        pytest.skip("`store backup` is for SQLite")
+    shell.env["HOLDPOINT_STORE"] = str(clerk.holdpoint.store)
+
+    assert "open holds 1, problems 0" in shell.run(back_up.aimed_at({}))
+    assert "not in doubt" in shell.run(confirm.aimed_at({}))
+    assert "is rewound" in shell.run(rewound.aimed_at({}))
+    assert clerk.holdpoint.wait_for_hold("unknown_outcome")["id"] in shell.run(unknown.aimed_at({}))
