@@ -8,7 +8,7 @@ from harness.app import error_in, refused
 from harness.bank import text_result
 from harness.config import rule, tool_options
 from harness.items import approval_requests, approve_all, ending, mcp_calls, outline
-from harness.replies import calls, slow_pay
+from harness.replies import calls, pay, slow_pay
 from harness.waiting import Gate, eventually, in_background
 
 UNGATED = rule("bank/slow_pay", "allow")
@@ -262,3 +262,14 @@ def test_the_error_of_a_repeat_does_not_hide_the_first_attempt(app, model, bank,
 
     assert "earlier attempt may have taken effect" in model.requests[1].results[0]
     assert "already paid" in model.requests[1].results[0]
+
+
+@pytest.mark.parametrize(("options", "sent"), [({}, 1), ({"on_unknown": "tell_model"}, 2)])
+def test_a_model_that_repeats_a_lost_call_needs_an_approval(serve_agent, model, bank, options, sent):
+    app = serve_agent(rule("bank/*", "allow"), tool_options("slow_pay", timeout="1s", **options))
+    model.script(calls(slow_pay("ann")), calls(slow_pay("ann"), pay("bob")))
+
+    response = app.send("Pay.")
+
+    assert sorted(bank.ledger) == ["pay bob", *["slow_pay ann"] * sent]
+    assert ("ask slow_pay ann" in outline(response)) == (sent == 1)

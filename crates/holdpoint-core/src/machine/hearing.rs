@@ -36,8 +36,25 @@ pub(super) fn obstacle(thread: &Thread, call: &Call, tool: &Tool, context: &Cont
     let is_met = |requirement: &Requirement| requirement.shortfall(call.approvers.iter(), &requesters) == 0;
     let is_approved = !call.approvers.is_empty() && verdict.requirements.iter().all(is_met);
     let is_granted = || call.grant.is_some() && call.grant == grant(thread, call, tool, &verdict, context);
-    let needs_yes = verdict.effect == RuleEffect::Ask || call.is_gated() || call.is_distrusted(tool);
+    let needs_yes = verdict.effect == RuleEffect::Ask
+        || call.is_gated()
+        || call.is_distrusted(tool)
+        || repeats_lost_call(thread, call, tool, context);
     (needs_yes && !is_approved && !is_granted()).then_some(Obstacle::Unapproved(verdict))
+}
+
+/// Whether the model makes a call again although it may have run, and the operator has not said what follows a loss.
+fn repeats_lost_call(thread: &Thread, call: &Call, tool: &Tool, context: &Context<'_>) -> bool {
+    let since = thread.root().last_user_message();
+    let before =
+        &thread.calls[..thread.calls.partition_point(|_, other| other.proposed_at < call.proposed_at)];
+    let mut recent = before.values().rev().take_while(|earlier| earlier.proposed_at > since);
+    let is_lost = |earlier: &Call| matches!(earlier.outcome(), Some(Outcome::Unknown { .. }));
+    call.is_outbound()
+        && recent.any(|earlier| {
+            is_lost(earlier) && earlier.name == call.name && earlier.made.arguments == call.made.arguments
+        })
+        && context.policy.options(tool).is_none_or(|options| options.on_unknown.is_none())
 }
 
 impl Obstacle {
@@ -63,6 +80,9 @@ impl Obstacle {
             (Some(_), _) => Some("the tool's server or schema has changed since the call was made".into()),
             (None, false) => {
                 Some("the call was approved, but as it now stands it needs other approvers".into())
+            }
+            (None, true) if repeats_lost_call(thread, call, tool, context) => {
+                Some("the same call was made before, and may have run".into())
             }
             (None, true) => verdict.problem,
         };
@@ -117,7 +137,7 @@ fn grant(
     if thread.grants().is_empty() || call.is_distrusted(tool) || context.continuity.doubt.is_some() {
         return None;
     }
-    let scope = scope(tool, verdict)?;
+    let scope = scope(tool, verdict).filter(|_| !repeats_lost_call(thread, call, tool, context))?;
     thread.grants().iter().find(|grant| grant.scope == scope).map(|grant| grant.hold)
 }
 
