@@ -178,3 +178,11 @@ def test_a_hangup_ends_nothing(in_a_terminal, bank):
     assert outline(request.result(PATIENCE)) == PAID
     assert server.http.get("/readyz").status_code == 200
     assert bank.ledger == ["slow_pay ann"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGUSR2])
+def test_the_signals_of_log_rotation_are_ignored(app, number):
+    app.holdpoint.process.send_signal(number)
+
+    eventually(lambda: f"{number.name} is ignored" in app.holdpoint.stderr, "the signal to be noted")
+    assert app.send("Hello.").status == "completed"

@@ -30,14 +30,18 @@ impl StopSignals {
     }
 }
 
-/// A terminal that closes sends SIGHUP, and so do tools that rotate logs. By default it ends a process at once.
+/// A terminal that closes sends SIGHUP, and tools that rotate logs send any of these. Each would end the process at once.
 pub(crate) fn survive_hangups() -> io::Result<()> {
     #[cfg(unix)]
-    {
-        let mut hangups = signal(SignalKind::hangup())?;
+    for (name, kind) in [
+        ("SIGHUP", SignalKind::hangup()),
+        ("SIGUSR1", SignalKind::user_defined1()),
+        ("SIGUSR2", SignalKind::user_defined2()),
+    ] {
+        let mut hangups = signal(kind)?;
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
-                tracing::info!("SIGHUP is ignored: to change the configuration, restart the server");
+                tracing::info!("{name} is ignored: to change the configuration, restart the server");
             }
         });
     }

@@ -72,6 +72,7 @@ pub fn router(holdpoint: Holdpoint) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(gate.clone(), limits::enforce))
         .layer(middleware::from_fn_with_state(app.clone(), limits::time_body))
+        .layer(middleware::from_fn_with_state(app.clone(), responses::note_refusals))
         .layer(middleware::from_fn_with_state(gate, guard::admit))
         .with_state(app)
 }

@@ -51,6 +51,11 @@ impl Run {
             || !self.retries.is_empty()
     }
 
+    /// Whether it was over by then, so that a first attempt which arrived then was another request.
+    pub fn had_ended_by(&self, time: Timestamp) -> bool {
+        self.ended.is_some_and(|ended| ended <= time)
+    }
+
     /// Whether only the loss of its reply would show that a like request is its retry.
     pub fn awaits_unmarked_client(&self) -> bool {
         self.start.attempt.is_some_and(|attempt| attempt.number.is_none()) && self.reply_lost.is_none()

@@ -110,7 +110,11 @@ async fn start(
         return Err(error);
     }
     let would_run_again = client.retries == Retries::Unmarked && submission.attempt.is_some();
+    let attempt = submission.attempt;
     let started = retries::submit(app, thread, submission, request.tools.servers().cloned().collect()).await;
+    if matches!(started, Err(Fault::Closed)) {
+        return Err(retries::refuse_at_stop(app, client, attempt).await);
+    }
     started.map_err(|fault| match fault {
         // The commit may have been stored all the same.
         Fault::Store(_) if would_run_again => client.retries.prevent(fault.into()),

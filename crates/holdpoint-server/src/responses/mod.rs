@@ -32,6 +32,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 pub(crate) use self::ids::parse_hold_id;
+pub(crate) use self::retries::note_refusals;
 use crate::App;
 use crate::access::Runner;
 

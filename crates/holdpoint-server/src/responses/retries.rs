@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, header};
-use holdpoint::internal::{Fault, RequestedServer, Scope, Watch};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use holdpoint::internal::{Caller, Fault, RequestedServer, Scope, Watch};
 use holdpoint_core::{
     Command, Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp,
 };
@@ -14,6 +16,8 @@ use serde_json::Value;
 
 use super::ogx::DATA_HEADERS;
 use crate::{ApiError, App};
+
+const ATTEMPT_NUMBER: &str = "x-stainless-retry-count";
 
 /// The sender of a request, as far as its head tells.
 #[derive(Clone, Copy)]
@@ -51,7 +55,7 @@ impl FromRequestParts<App> for Client {
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Infallible> {
         let text = |name: &str| parts.headers.get(name)?.to_str().ok();
-        let retries = match text("x-stainless-retry-count").and_then(|count| count.parse().ok()) {
+        let retries = match text(ATTEMPT_NUMBER).and_then(|count| count.parse().ok()) {
             Some(number) => Retries::Numbered(number),
             None if parts.headers.contains_key("x-codex-turn-metadata") => Retries::WithinTurn,
             None if text(header::USER_AGENT.as_str()).is_some_and(|agent| agent.contains("ai-sdk")) => {
@@ -90,6 +94,33 @@ impl Client {
         let request = Digest::of_serialized(&(turn, last, &input[last])).ok()?;
         Some(RequestKey { is_implied: true, ..app.request_key(request.to_string().as_bytes(), request) })
     }
+}
+
+/// Stands before the limits. The retry of a request that was turned away must not get another request's response.
+pub(crate) async fn note_refusals(State(app): State<App>, request: Request, next: Next) -> Response {
+    let is_first = request.headers().get(ATTEMPT_NUMBER).is_some_and(|number| number == "0");
+    let caller = request.extensions().get::<Caller>().filter(|_| is_first).cloned();
+    let arrived = Timestamp(jiff::Timestamp::now().as_millisecond());
+    let response = next.run(request).await;
+    let is_retried = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
+    if let Some(caller) = caller.filter(|_| is_retried) {
+        app.note_refused_attempt(&caller, arrived);
+    }
+    response
+}
+
+/// The answer of a server that is stopping. The next one would not know that this attempt was turned away.
+pub(super) async fn refuse_at_stop(app: &Scope, client: Client, attempt: Option<RequestAttempt>) -> ApiError {
+    let retry = attempt.filter(|attempt| attempt.number == Some(0));
+    let retry = retry.map(|attempt| RequestAttempt { number: Some(1), ..attempt });
+    let retry =
+        Submission { attempt: retry, patience: client.patience, ..Submission::new(app.author().clone()) };
+    if !app.has_seen(&retry).await.unwrap_or_default() {
+        return Fault::Closed.into();
+    }
+    let problem = "the server is stopping, and a retry of this request would be mistaken for a recent like one; \
+                   send it as a new request once the server is back";
+    ApiError::new(StatusCode::CONFLICT, problem).code("ambiguous_retry")
 }
 
 /// A retry gets its request written to the store. If that is not to be kept, only a call is reason enough.

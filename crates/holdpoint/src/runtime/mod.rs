@@ -13,6 +13,7 @@ mod follower;
 mod gaps;
 mod lease;
 mod mailbox;
+mod refused_attempts;
 mod retention;
 mod retries;
 mod runs;
@@ -34,6 +35,7 @@ pub use self::follower::{Delta, Follower, Update, Watch};
 use self::lease::Leases;
 use self::mailbox::Mailboxes;
 pub use self::mailbox::Plan;
+use self::refused_attempts::RefusedAttempts;
 pub use self::scope::{Caller, DEFAULT_TENANT, Purpose, Role, Scope};
 pub use self::sessions::Imported;
 use self::stop::Stop;
@@ -56,6 +58,7 @@ pub struct Runtime {
     /// `None` says that some were missed.
     hold_changes: broadcast::Sender<Option<HoldChange>>,
     recent: Recent,
+    refused_attempts: RefusedAttempts,
     mailboxes: Mailboxes,
     leases: Leases,
     stop: Stop,
@@ -77,6 +80,7 @@ impl Runtime {
             store,
             hold_changes: broadcast::Sender::new(changes::BACKLOG),
             recent: Recent::new(),
+            refused_attempts: RefusedAttempts::new(),
             mailboxes: Mailboxes::new(),
             leases: Leases::default(),
             stop: Stop::default(),

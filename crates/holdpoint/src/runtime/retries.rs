@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Command, Fit, RunId, Submission, ThreadId};
+use holdpoint_core::{Command, Fit, RunId, Submission, ThreadId, Timestamp};
 
-use super::{Plan, Runtime, Scope};
+use super::{Caller, Plan, Runtime, Scope};
 use crate::Fault;
 use crate::store::{LikeAttempts, Precondition};
 
@@ -54,10 +54,17 @@ impl Scope {
         runs.sort();
         runs.dedup();
         let (mut likely, mut doubtful) = (Vec::new(), Vec::new());
+        let refused = self.refused_attempts.latest(self.tenant(), &self.author().principal);
+        let refused = refused.filter(|_| is_marked_retry);
         for run in runs {
             let fit = match self.read(run.thread()).await {
                 Err(Fault::UnknownThread(_)) => None,
-                thread => thread?.fit(run, &attempt),
+                Err(fault) => return Err(fault),
+                Ok(thread) => {
+                    let has_rival =
+                        thread.run(run).zip(refused).is_some_and(|(run, at)| run.had_ended_by(at));
+                    thread.fit(run, &attempt).map(|fit| if has_rival { Fit::Doubtful } else { fit })
+                }
             };
             match fit {
                 Some(Fit::Likely) => likely.push(run),
@@ -76,6 +83,11 @@ impl Scope {
 }
 
 impl Runtime {
+    /// Notes that a first attempt which arrived at this time got an answer that its client will retry.
+    pub fn note_refused_attempt(&self, caller: &Caller, arrived: Timestamp) {
+        self.refused_attempts.note(&caller.tenant, &caller.principal, arrived);
+    }
+
     /// Like [`Self::wake`], for a thread whose process has died and so has cut its clients off.
     pub(super) fn wake_cut_off(
         self: &Arc<Self>,
