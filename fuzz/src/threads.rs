@@ -55,6 +55,7 @@ impl<'a> Driver<'a> {
                 policy,
                 definitions,
                 continuity: &Default::default(),
+                max_thread_weight: usize::MAX,
             };
             self.written
                 .extend(self.thread.handle(next, context).map(|handled| handled.records).unwrap_or_default());

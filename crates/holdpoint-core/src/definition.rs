@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, BuiltIn, Digest, FrameKind, Host, Toolbox, Workflow};
+use crate::{Agent, BuiltIn, Digest, FrameKind, Host, Toolbox, Workflow, weight};
 
 /// A definition with its stored form and the digest of that form.
 #[derive(Debug)]
@@ -15,6 +15,7 @@ pub struct Pinned<T> {
     value: Arc<T>,
     json: Arc<str>,
     digest: Digest,
+    weight: usize,
 }
 
 impl<T: Serialize + DeserializeOwned> Pinned<T> {
@@ -30,7 +31,8 @@ impl<T: Serialize + DeserializeOwned> Pinned<T> {
     }
 
     fn from_parts(value: T, json: &str) -> Self {
-        Self { value: Arc::new(value), digest: Digest::of_bytes(json.as_bytes()), json: json.into() }
+        let (digest, weight) = (Digest::of_bytes(json.as_bytes()), weight(json.as_bytes()));
+        Self { value: Arc::new(value), json: json.into(), digest, weight }
     }
 }
 
@@ -47,7 +49,7 @@ impl<T> Pinned<T> {
 
 impl<T> Clone for Pinned<T> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), json: self.json.clone(), digest: self.digest }
+        Self { value: self.value.clone(), json: self.json.clone(), ..*self }
     }
 }
 
@@ -183,6 +185,12 @@ impl Setup {
     /// What a store keeps of it.
     pub fn stored(&self) -> impl Iterator<Item = (Digest, Arc<str>)> {
         self.toolboxes.iter().map(Pinned::stored).chain([self.cast.stored()])
+    }
+
+    /// The [`weight`] of each part that a store keeps.
+    pub(crate) fn weights(&self) -> impl Iterator<Item = (Digest, usize)> {
+        let toolboxes = self.toolboxes.iter().map(|toolbox| (toolbox.digest, toolbox.weight));
+        toolboxes.chain([(self.cast.digest, self.cast.weight)])
     }
 
     pub(crate) fn lead_kind(&self) -> FrameKind {

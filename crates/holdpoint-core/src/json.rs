@@ -28,9 +28,9 @@ pub(crate) fn exceeds(value: &Value, room: usize) -> bool {
 pub const MAX_WEIGHT: usize = 24 << 20;
 
 /// A parsed value's place in its list or object, with the room that those keep spare.
-const VALUE_WEIGHT: usize = 128;
+pub(crate) const VALUE_WEIGHT: usize = 128;
 /// The least that a list or an object allocates.
-const CONTAINER_WEIGHT: usize = 256;
+pub(crate) const CONTAINER_WEIGHT: usize = 256;
 
 /// About how many bytes JSON takes once it is parsed. Many small values take a hundred times their size.
 ///

@@ -146,6 +146,9 @@ impl From<&Refusal> for ApiError {
             Refusal::NotEntitled { .. } => Self::new(StatusCode::FORBIDDEN, refusal).code("not_an_approver"),
             Refusal::CannotRemember => Self::invalid("remember", refusal),
             Refusal::AlreadySettled(_) => conflict("already_settled"),
+            Refusal::ThreadTooLarge { .. } => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, refusal).code("thread_too_large")
+            }
             Refusal::KeyReused => conflict("idempotency_key_reused"),
             Refusal::Moved { .. } => conflict("thread_moved"),
             Refusal::InFlight(_) => conflict("call_in_flight"),

@@ -10,6 +10,7 @@ mod dispatch;
 mod edit;
 mod frames;
 mod gaps;
+mod growth;
 mod hearing;
 mod refusal;
 mod reply;
@@ -88,6 +89,8 @@ pub struct Context<'a> {
     pub definitions: &'a Definitions,
     /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`] first.
     pub continuity: &'a Continuity,
+    /// The weight past which clients may add nothing to a thread.
+    pub max_thread_weight: usize,
 }
 
 impl std::fmt::Debug for Context<'_> {
@@ -126,6 +129,10 @@ impl Thread {
         if !matches!(command, Command::Move { .. } | Command::Import { .. }) {
             self.check_is_here()?;
         }
+        let is_from_client = matches!(
+            command,
+            Command::Submit(_) | Command::Annotate { .. } | Command::Seed { .. } | Command::Edit { .. }
+        );
         let (events, receipt) = match command {
             Command::Submit(submission) => submit::admit(self, &submission, context)?,
             Command::Wake => (Vec::new(), Receipt::Done),
@@ -176,6 +183,9 @@ impl Thread {
                 done(dispatch::conclude(self, call, attempt, report))
             }
         };
+        if is_from_client {
+            growth::check(self, &events, context.max_thread_weight)?;
+        }
         let mut records = Vec::new();
         let mut events = events.into_iter();
         while let Some(event) = events.next().or_else(|| advance::next(self, context)) {

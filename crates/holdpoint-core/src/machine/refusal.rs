@@ -75,6 +75,12 @@ pub enum Refusal {
     Unanswered { approvals: Vec<HoldId>, other_holds: Vec<HoldId>, functions: Vec<CallId> },
     #[error("a call is waiting for its credentials; send them with empty input first, or cancel the thread")]
     NeedsCredentials,
+    #[error(
+        "this thread is full: the request would take its history to {} MiB, past the limit of {} MiB (which follows from `server.max_body`); start a new thread. Decisions that are sent alone are still taken",
+        weight.div_ceil(1 << 20),
+        limit >> 20
+    )]
+    ThreadTooLarge { weight: usize, limit: usize },
     #[error("the idempotency key was already used for a different request")]
     KeyReused,
     #[error("this thread has been moved; go on {}", whereabouts(to.as_deref()))]

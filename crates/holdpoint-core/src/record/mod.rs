@@ -60,6 +60,9 @@ pub enum Event {
         by: Author,
         #[serde(default, skip_serializing_if = "Generation::is_first")]
         generation: Generation,
+        /// The heavy definitions that no earlier turn used, with their weights. They count towards the thread's.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        new_definitions: Vec<(Digest, usize)>,
     },
     /// A workflow or a call started a frame.
     FrameStarted { frame: FramePath, start: Arc<FrameStart> },

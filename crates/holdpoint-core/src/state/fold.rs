@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::custody::Custody;
 use super::gaps::Gaps;
 use super::refusals::Refusals;
+use super::weight::HistoryWeight;
 use crate::{
     Call, CallId, CallState, CancelReason, Closure, Content, Decision, Entry, Event, Frame, FramePath,
     Header, Input, Message, Outcome, Position, Record, Runner, Thread, Timestamp, Vote,
@@ -58,6 +59,7 @@ impl Thread {
             draft: None,
             removed: BTreeSet::new(),
             refusals: Refusals::default(),
+            weight: HistoryWeight::default(),
         };
         rest.iter().try_for_each(|record| thread.apply(record))?;
         Ok(thread)
@@ -67,6 +69,7 @@ impl Thread {
     pub fn apply(&mut self, record: &Record) -> Result<(), Inconsistent> {
         self.position += 1;
         self.updated = record.at;
+        self.weight.add(&record.event);
         if !matches!(
             record.event,
             Event::RunStarted(_)
@@ -93,7 +96,7 @@ impl Thread {
                 (self.shared_state, self.state_shown) = (Some(state.clone()), Some(state.clone()));
                 self.state_updated_at = self.position;
             }
-            Event::TurnStarted { cast, name, kind, by, generation } => {
+            Event::TurnStarted { cast, name, kind, by, generation, .. } => {
                 self.note_turn_start(*generation);
                 self.start_turn(*cast, name, *kind, by, time)?
             }

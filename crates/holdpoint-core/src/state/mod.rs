@@ -16,6 +16,7 @@ mod refusals;
 mod retries;
 mod run;
 mod thread;
+mod weight;
 
 pub use call::{Call, CallState};
 pub use custody::Provenance;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::custody::Custody;
 use super::gaps::Gaps;
 use super::refusals::Refusals;
+use super::weight::HistoryWeight;
 use crate::{
     Author, Batch, Call, CallId, CallState, Content, DraftPiece, EntryKey, Frame, FramePath, Grant, Header,
     Hold, HoldId, Position, Reply, Run, RunId, ThreadId, Timestamp,
@@ -56,6 +57,7 @@ pub struct Thread {
     /// The entries that a client has taken out of the root's history.
     pub(super) removed: BTreeSet<EntryKey>,
     pub(super) refusals: Refusals,
+    pub(crate) weight: HistoryWeight,
 }
 
 impl Thread {

@@ -190,6 +190,7 @@ impl<'a> Host<'a> {
             policy,
             definitions,
             continuity,
+            max_thread_weight: usize::MAX,
         };
         for record in self.thread.handle(command, context)?.records {
             match &record.event {

@@ -270,6 +270,7 @@ impl World {
             policy,
             definitions,
             continuity: &Continuity::default(),
+            max_thread_weight: usize::MAX,
         };
         let records = match self.thread.handle(command, context) {
             Ok(handled) => handled.records,

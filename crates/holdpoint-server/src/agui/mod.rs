@@ -92,6 +92,8 @@ enum Setback {
     Failed(ApiError),
     /// The thread is someone else's.
     Barred(ApiError),
+    /// The thread has no room for what it brings.
+    Full(ApiError),
 }
 
 impl From<Fault> for Setback {
@@ -99,6 +101,7 @@ impl From<Fault> for Setback {
         match fault {
             Fault::Refused(Refusal::Unanswered { .. } | Refusal::MidWorkflow) => Self::Unanswered,
             Fault::Forbidden(_) => Self::Barred(fault.into()),
+            Fault::Refused(Refusal::ThreadTooLarge { .. }) => Self::Full(fault.into()),
             Fault::Refused(_) => Self::Refused(fault.into()),
             _ => Self::Failed(fault.into()),
         }
@@ -127,7 +130,14 @@ async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Res
     }
     let (follower, error) = match attempt {
         Ok(follower) => (follower, None),
-        Err(Setback::Barred(error)) => return Err(error),
+        // A client keeps a refused message and sends it with every answer, which must still count.
+        Err(Setback::Full(error)) if !input.resume.is_empty() => {
+            match submit(&app, &input, None, interaction).await {
+                Ok(follower) => (follower, Some(error)),
+                Err(_) => return Err(error),
+            }
+        }
+        Err(Setback::Barred(error) | Setback::Full(error)) => return Err(error),
         // No card has been used up, and a snapshot would take away what the client has to send again.
         Err(Setback::Failed(error)) if input.resume.is_empty() => {
             return Ok(stream::only_error(&error.message, error.code.as_deref().unwrap_or("unavailable")));

@@ -25,6 +25,11 @@ const LASTING_COST: usize = 32 << 20;
 /// The semaphore counts in these, since it takes 32 bits at a time.
 const UNIT: usize = 1 << 10;
 
+/// How heavy clients may make a thread. It is in memory whole, and an export or a model request copies it.
+pub(crate) fn max_thread_weight(max_body: usize) -> usize {
+    (max_body.max(LEAST_SCALE) / 2).saturating_mul(3)
+}
+
 /// How large one kind of body may be, and what it costs.
 #[derive(Clone, Copy, Debug)]
 pub struct BodyLimit {

@@ -9,6 +9,7 @@ mod replies;
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
+pub(crate) use self::bodies::max_thread_weight;
 pub use self::bodies::{BodyLimit, BodyMemory, Charge, Overrun};
 pub(crate) use self::cache::Cache;
 pub use self::places::{Place, Places, Reservation};

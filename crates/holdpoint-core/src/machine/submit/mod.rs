@@ -85,6 +85,10 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
                 kind: setup.lead_kind(),
                 by: submission.by.clone(),
                 generation: context.continuity.generation,
+                new_definitions: setup
+                    .weights()
+                    .filter(|&(digest, weight)| thread.weight.lacks(digest, weight))
+                    .collect(),
             });
         }
         None => events.extend(thread.resumptions()),

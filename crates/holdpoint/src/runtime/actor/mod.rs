@@ -24,7 +24,7 @@ use super::mailbox::{Chore, Letter, Mail, Mailbox};
 use super::work::Work;
 use super::{Runtime, SystemEntropy, now};
 use crate::Fault;
-use crate::limits::Place;
+use crate::limits::{Place, max_thread_weight};
 use crate::store::{Commit, Epoch, Precondition};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -266,8 +266,16 @@ pub(super) fn handle(
 ) -> Result<holdpoint_core::Handled, Refusal> {
     let standing = runtime.store.standing();
     let (policy, continuity) = (&runtime.config.policy, &standing.continuity);
+    let max_thread_weight = max_thread_weight(runtime.max_body_bytes());
     thread.handle(
         command,
-        &mut Context { now: now(), entropy: &mut SystemEntropy, policy, definitions, continuity },
+        &mut Context {
+            now: now(),
+            entropy: &mut SystemEntropy,
+            policy,
+            definitions,
+            continuity,
+            max_thread_weight,
+        },
     )
 }

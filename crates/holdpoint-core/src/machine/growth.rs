@@ -1,0 +1,30 @@
+//! Keeps clients from growing a thread past its limit, since a thread is in memory whole.
+
+use crate::{Event, Outcome, Refusal, Thread};
+
+/// A request that only watches or lends credentials still records its settings. It may have this much of them.
+const MAX_WATCHER_WEIGHT: usize = 1 << 20;
+
+/// Refuses the events of a client's command if they bring content for which the thread has no room.
+pub(super) fn check(thread: &Thread, events: &[Event], limit: usize) -> Result<(), Refusal> {
+    // The limits on a request are all that a new thread needs.
+    if thread.position() == 1 {
+        return Ok(());
+    }
+    let decides =
+        events.iter().any(|event| matches!(event, Event::HoldDecided { .. } | Event::VoteCast { .. }));
+    let is_content = |event: &Event| match event {
+        Event::MessagesAdded { .. }
+        | Event::Annotated { .. }
+        | Event::CallSettled { outcome: Outcome::Returned(_), .. } => true,
+        // Clients send these along with every request, and a decision must always be taken.
+        Event::StateSet { .. } | Event::TurnStarted { .. } => !decides,
+        Event::RunStarted(_) => !decides && event.weight() > MAX_WATCHER_WEIGHT,
+        _ => false,
+    };
+    if !events.iter().any(is_content) {
+        return Ok(());
+    }
+    let weight = events.iter().map(Event::weight).fold(thread.weight.total, usize::saturating_add);
+    if weight > limit { Err(Refusal::ThreadTooLarge { weight, limit }) } else { Ok(()) }
+}
