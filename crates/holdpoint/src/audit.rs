@@ -71,7 +71,16 @@ impl Scope {
     /// The tenant's entries that match, newest first. The scope must be one for [`Purpose::Audit`].
     ///
     /// [`Purpose::Audit`]: crate::runtime::Purpose::Audit
-    pub async fn audit(&self, mut query: AuditQuery) -> Result<Vec<AuditEntry>, Fault> {
+    pub async fn audit(&self, query: AuditQuery) -> Result<Vec<AuditEntry>, Fault> {
+        self.audit_as(query, |entry| entry).await
+    }
+
+    /// Like [`Self::audit`], but keeps only what `keep` makes of each entry, since one may be huge.
+    pub async fn audit_as<T>(
+        &self,
+        mut query: AuditQuery,
+        keep: impl Fn(AuditEntry) -> T,
+    ) -> Result<Vec<T>, Fault> {
         query.principal = query.principal.map(|name| names::normalise(name.trim()));
         let mut by_thread: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (number, row) in self.store.audit(self.tenant(), query).await? {
@@ -83,10 +92,10 @@ impl Scope {
                 Some(thread) => self.source(thread).await?,
                 None => Source::Row,
             };
-            entries.extend(rows.into_iter().map(|(number, row)| source.entry(number, row)));
+            entries.extend(rows.into_iter().map(|(number, row)| (number, keep(source.entry(number, row)))));
         }
-        entries.sort_by_key(|entry| std::cmp::Reverse(entry.id));
-        Ok(entries)
+        entries.sort_by_key(|&(number, _)| std::cmp::Reverse(number));
+        Ok(entries.into_iter().map(|(_, entry)| entry).collect())
     }
 
     async fn source(&self, id: core::ThreadId) -> Result<Source, Fault> {

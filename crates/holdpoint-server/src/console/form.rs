@@ -4,6 +4,7 @@ use holdpoint::internal::is_invisible;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::room::Room;
 use super::values::source;
 
 /// How many references and wrappers are followed to a field's schema. They may form a loop.
@@ -41,30 +42,37 @@ struct Choice {
     is_chosen: bool,
 }
 
-/// The form that answers a question.
-pub(super) fn answer(root: &Value) -> Vec<Field> {
+/// The form that answers a question, if there is room for it.
+pub(super) fn answer(root: &Value, room: &mut Room) -> Option<Vec<Field>> {
     let schema = resolve(root, root);
     match schema["properties"].as_object().filter(|properties| !properties.is_empty()) {
         Some(properties) => {
             let fields = properties.iter().map(|(name, property)| {
                 let title = property["title"].as_str().unwrap_or(name);
                 let initial = property.get("default");
-                Field::of(root, property, initial).named(name, title, schema)
+                Field::of(root, property, initial).named(name, title, schema).within(room)
             });
             fields.collect()
         }
-        None => vec![Field::of(root, root, root.get("default"))],
+        None => Some(vec![Field::of(root, root, root.get("default")).within(room)?]),
     }
 }
 
 /// The form that edits a call: its arguments, then those that it could have, but none that is bound.
-pub(super) fn edit(root: &Value, arguments: &Value, is_bound: impl Fn(&str) -> bool) -> Vec<Field> {
+pub(super) fn edit(
+    root: &Value,
+    arguments: &Value,
+    is_bound: impl Fn(&str) -> bool,
+    room: &mut Room,
+) -> Option<Vec<Field>> {
     let schema = resolve(root, root);
     let keys = |value: &Value| value.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
     let (given, known): (Vec<String>, Vec<String>) = (keys(arguments), keys(&schema["properties"]));
     let names = given.iter().chain(known.iter().filter(|name| arguments.get(name).is_none()));
     let fields = names.filter(|name| !is_bound(name)).map(|name| {
-        Field::of(root, &schema["properties"][name], arguments.get(name)).named(name, name, schema)
+        Field::of(root, &schema["properties"][name], arguments.get(name))
+            .named(name, name, schema)
+            .within(room)
     });
     fields.collect()
 }
@@ -113,6 +121,11 @@ impl Field {
             is_required: true,
             is_kept: value.is_some(),
         }
+    }
+
+    /// Each is counted as it is drawn, since references let a small schema give a huge form.
+    fn within(self, room: &mut Room) -> Option<Self> {
+        room.take(&self).map(|()| self)
     }
 
     fn named(self, name: &str, label: &str, parent: &Value) -> Self {
@@ -199,7 +212,7 @@ mod tests {
     fn control(schema: Value, value: Option<Value>) -> Value {
         let root = json!({ "properties": { "a": schema }, "$defs": { "flag": { "type": "boolean" } } });
         let arguments = value.map_or(json!({}), |value| json!({ "a": value }));
-        json!(super::edit(&root, &arguments, |_| false))[0]["control"].take()
+        json!(super::edit(&root, &arguments, |_| false, &mut super::Room::HOLDS.clone()))[0]["control"].take()
     }
 
     #[test]

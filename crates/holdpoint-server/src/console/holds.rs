@@ -1,11 +1,13 @@
 //! A hold's page, and the pieces of markup that scripts ask for.
 
+use axum::http::StatusCode;
 use axum::response::Response;
 use holdpoint::internal::{HoldOrder, HoldQuery, Scope};
-use holdpoint_core::{Content, Entry, FramePath, HoldId, HoldStatus, Message, Part, Subject, Thread};
+use holdpoint_core::{CallId, Content, Entry, FramePath, HoldId, HoldStatus, Message, Part, Subject, Thread};
 use minijinja::{Value, context};
 use serde_json::Value as Json;
 
+use super::room::Room;
 use super::visit::{Found, PAGE_SIZE, Visit};
 use super::{card, values};
 use crate::ApiError;
@@ -23,7 +25,7 @@ pub(super) async fn show(visit: Visit, Params(text): Params) -> Response {
 pub(super) async fn show_card(visit: Visit, Params(text): Params) -> Response {
     let found = async {
         let (thread, id) = read(&visit.app, &text).await?;
-        Ok(context! { card => card::of(&visit.app, &thread, id).await? })
+        Ok(context! { card => card::of(&visit.app, &thread, id, &mut Room::HOLDS.clone()).await? })
     };
     visit.render("card_alone.html", found.await)
 }
@@ -43,7 +45,11 @@ pub(super) async fn preview(
                 edited[name] = value.clone();
             }
         }
-        Ok(context! { changes => values::changes(&Json::from(asked.clone()), &edited) })
+        let changes = values::changes(&Json::from(asked.clone()), &edited, &mut Room::HOLDS.clone());
+        let problem = "this edit is too large to show; make it with `holdpoint holds approve --edit`";
+        Ok(
+            context! { changes => changes.ok_or_else(|| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem))? },
+        )
     };
     visit.render("preview.html", found.await)
 }
@@ -59,9 +65,11 @@ pub(super) async fn batch(visit: Visit, query: Query) -> Response {
             (ids.len() <= PAGE_SIZE as usize).then_some(ids)
         })?;
         let action = action.ok_or_else(|| ApiError::missing("action"))?;
-        let (mut cards, mut gone) = (Vec::new(), 0);
+        let (mut cards, mut gone, mut room) = (Vec::new(), 0, Room::HOLDS);
         for id in ids.ok_or_else(|| ApiError::missing("holds"))? {
-            match async { card::of(&visit.app, &visit.app.read(id.thread()).await?, id).await }.await {
+            match async { card::of(&visit.app, &visit.app.read(id.thread()).await?, id, &mut room).await }
+                .await
+            {
                 Err(fault) if is_unknown_id(&fault) => gone += 1,
                 card => cards.push(card?),
             }
@@ -84,13 +92,17 @@ async fn find(app: &Scope, text: &str) -> Found {
     let mut entries = thread.transcript();
     entries.retain(|(_, entry)| entry.at <= hold.opened_at);
     let earlier = entries.len().saturating_sub(RECENT_ENTRIES);
-    let conversation = entries[earlier..].iter().filter_map(|(frame, entry)| said(&thread, frame, entry));
+    // The latest have the first claim on the room.
+    let mut room = Room::CONVERSATION;
+    let latest_first = entries[earlier..].iter().rev();
+    let mut conversation: Vec<_> =
+        latest_first.filter_map(|(frame, entry)| said(&thread, frame, entry, hold.call, &mut room)).collect();
+    conversation.reverse();
     let label = if let Subject::Approval { rule, .. } = &hold.subject { rule.as_ref() } else { None };
     let rule = app.policy().rules.iter().find(|rule| rule.name.is_some() && rule.name.as_ref() == label);
     Ok(context! {
-        card => card::of(app, &thread, id).await?,
-        call_id => hold.call.to_string(),
-        conversation => conversation.collect::<Value>(),
+        card => card::of(app, &thread, id, &mut Room::HOLDS.clone()).await?,
+        conversation,
         earlier,
         condition => rule.and_then(|rule| rule.when.as_ref()).map(ToString::to_string),
         next => next_waiting(app, id).await?.map(|next| next.to_string()),
@@ -107,15 +119,27 @@ async fn next_waiting(app: &Scope, id: HoldId) -> Result<Option<HoldId>, ApiErro
     })
 }
 
-fn said(thread: &Thread, frame: &FramePath, entry: &Entry) -> Option<Value> {
+fn said(thread: &Thread, frame: &FramePath, entry: &Entry, held: CallId, room: &mut Room) -> Option<Value> {
+    let too_large = |role| context! { role, is_too_large => true };
     let (reply, calls) = match &entry.content {
-        Content::Given(message) => return Some(given(message)),
+        Content::Given(message) => {
+            return Some(room.take(message).map_or_else(|| too_large("message"), |()| given(message)));
+        }
         Content::Replied { reply, calls, .. } => (reply, thread.calls_in(calls)),
         Content::Briefed(_) | Content::Said(_) => return None,
     };
-    let calls = calls.map(|call| {
+    let calls: Vec<_> = calls.collect();
+    let others = calls.iter().filter(|call| call.id() != held);
+    let others: Vec<_> = others.map(|call| (call.arguments(), call.outcome())).collect();
+    let tools: Vec<_> = calls.iter().map(|call| call.tool_name()).collect();
+    if room.take(&(&reply.text, tools, others)).is_none() {
+        return Some(too_large("assistant"));
+    }
+    let calls = calls.into_iter().map(|call| {
+        if call.id() == held {
+            return context! { is_held => true, tool => call.tool_name() };
+        }
         context! {
-            id => call.id().to_string(),
             tool => call.tool_name(),
             arguments => values::outline_with(&call.arguments().clone().into(), |name| call.is_bound(name)),
             result => call.outcome().map(card::result),

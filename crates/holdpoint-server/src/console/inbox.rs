@@ -2,8 +2,8 @@
 
 use axum::response::Response;
 use holdpoint::Hold;
-use holdpoint::internal::{HoldOrder, HoldQuery, Scope, ThreadQuery};
-use holdpoint_core::HoldStatus;
+use holdpoint::internal::{HoldOrder, HoldQuery, ThreadQuery};
+use holdpoint_core::{HoldStatus, Thread};
 use minijinja::{Value, context};
 
 use super::visit::{Found, PAGE_SIZE, Visit, word};
@@ -46,10 +46,9 @@ async fn find(visit: &Visit, query: &Query) -> Found {
     let pages = visit.paginate(&mut ids, ToString::to_string);
     let is_first_run =
         ids.is_empty() && app.threads(ThreadQuery { status: None, after: None, limit: 1 }).await?.is_empty();
-    let mut rows = Vec::new();
-    for hold in app.view_holds(&ids).await? {
-        rows.push(context! { mishap => mishap(app, &hold).await, ..row(&hold) });
-    }
+    let rows = app
+        .view_holds_as(&ids, |thread, hold| context! { mishap => mishap(thread, &hold), ..row(&hold) })
+        .await?;
     Ok(context! {
         rows,
         status => status.map_or("all", HoldStatus::name),
@@ -61,16 +60,16 @@ async fn find(visit: &Visit, query: &Query) -> Found {
 }
 
 /// What went wrong with a call after it was approved, lest its row be read as saying that it ran.
-async fn mishap(app: &Scope, hold: &Hold) -> Option<&'static str> {
+fn mishap(thread: &Thread, hold: &Hold) -> Option<&'static str> {
     hold.decision().filter(|decision| ["approve", "retry"].contains(&decision.action()))?;
     let id = parse_hold_id(&hold.id().to_string())?;
-    let thread = app.read(id.thread()).await.ok()?;
     let outcome = thread.hold(id)?.1.outcome()?;
     outcome.output().is_error.then(|| card::label(outcome))
 }
 
 /// A decided call is listed with the arguments that were approved.
 pub(super) fn row(hold: &Hold) -> Value {
-    let decision = serde_json::json!(hold.decision());
-    context! { hold, glance => decision.get("arguments").or(hold.arguments()).map(values::glance) }
+    let shown = serde_json::json!(hold);
+    let glance = shown["decision"].get("arguments").or(hold.arguments()).map(values::glance);
+    context! { hold => values::abridged(shown), glance }
 }

@@ -11,6 +11,7 @@ mod form;
 mod graph;
 mod holds;
 mod inbox;
+mod room;
 mod sign_in;
 mod templates;
 mod text;

@@ -4,16 +4,19 @@ use axum::response::Response;
 use holdpoint::internal::{Fault, Scope, ThreadQuery};
 use holdpoint_core::{Content, Definitions, Message, Part, Status, Thread};
 use minijinja::{Value, context};
+use serde_json::json;
 
 use super::text::shorten;
 use super::visit::{Found, PAGE_SIZE, Visit, link, word};
-use super::{graph, inbox, timeline};
+use super::{graph, inbox, timeline, values};
 use crate::ApiError;
 use crate::extract::{Params, Query};
 
 const TITLE_CHARACTERS: usize = 90;
 /// How many turns a timeline shows until it is asked for all.
 const RECENT_TURNS: usize = 20;
+/// How many open holds a thread's page lists. The inbox has them all.
+const MAX_WAITING: usize = 100;
 
 pub(super) async fn list(visit: Visit, query: Query) -> Response {
     visit.render("threads.html", find_all(&visit, &query).await)
@@ -56,13 +59,17 @@ async fn find(app: &Scope, text: &str, turns: usize) -> Found {
     let mut remembered = Vec::new();
     let continuity = app.continuity();
     for grant in thread.standing_grants(&continuity) {
-        remembered.push(app.view_hold(&thread, grant.hold).await?);
+        remembered.push(values::abridged(json!(app.view_hold(&thread, grant.hold).await?)));
+    }
+    let mut waiting = Vec::new();
+    for hold in thread.open_holds().take(MAX_WAITING) {
+        waiting.push(inbox::row(&app.view_hold(&thread, hold.id).await?));
     }
     let (header, agent) = (thread.header(), thread.root().name());
     let chat = header.alias.as_deref().filter(|_| app.catalog().agents().contains_key(agent));
     Ok(context! {
         thread => summary(&thread),
-        waiting => app.view_open_holds(&thread).await?.iter().map(inbox::row).collect::<Value>(),
+        waiting,
         remembered,
         timeline => timeline::of(&thread, &records, turns),
         drawings => graph::all(&thread, &records, &definitions),

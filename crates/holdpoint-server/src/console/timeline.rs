@@ -10,7 +10,20 @@ use holdpoint_core::{
 };
 use minijinja::{Value, context};
 
+use super::room::Room;
 use super::{card, graph, holds, values};
+
+/// The markup of an event that has no content.
+const EVENT_BYTES: usize = 1 << 10;
+
+/// How much of a record there is room for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shown {
+    Whole,
+    /// Only that something happened.
+    Mention,
+    Nothing,
+}
 
 enum Item {
     Event(Value),
@@ -43,32 +56,101 @@ struct Story<'a> {
     /// The record in hand.
     number: usize,
     at: i64,
+    shown: Shown,
 }
 
 /// The last `turns` turns as one flat list, in which `open` and `close` bracket each frame.
 pub(super) fn of(thread: &Thread, records: &[Arc<Record>], turns: usize) -> Value {
     let (chapters, (places, dispatched)) = (vec![Chapter::default()], Default::default());
-    let mut story = Story { thread, chapters, places, dispatched, turns: vec![0], number: 0, at: 0 };
+    let mut story = Story {
+        thread,
+        chapters,
+        places,
+        dispatched,
+        turns: vec![0],
+        number: 0,
+        at: 0,
+        shown: Shown::Nothing,
+    };
+    let mut shares = share_room(thread, records);
+    let first = records.len() - shares.len();
+    // Where the records that there is room for begin among the root's items.
+    let mut cut = None;
     for (number, record) in records.iter().enumerate() {
         (story.number, story.at) = (number, record.at.0);
+        if number == first && first > 0 {
+            cut = Some(story.chapters[0].items.len());
+        }
+        story.shown = if number < first { Shown::Nothing } else { shares.pop().unwrap_or(Shown::Nothing) };
         story.read(&record.event);
     }
     let root = std::mem::take(&mut story.chapters[0]);
     story.turns.retain(|&start| start == 0 || start < root.items.len());
     let earlier = story.turns.len().saturating_sub(turns);
     let mut items = Vec::new();
-    story.flatten(&root.items[story.turns[earlier]..], &mut items);
-    context! { items, earlier, usage => root.usage }
+    let start = story.turns[earlier];
+    story.flatten(&root.items[start..], &mut items);
+    context! { items, earlier, is_cut => cut.is_some_and(|cut| start <= cut), usage => root.usage }
+}
+
+/// What is shown of each record, from the last back to where the room ends.
+fn share_room(thread: &Thread, records: &[Arc<Record>]) -> Vec<Shown> {
+    let mut room = Room::TIMELINE;
+    let share = |record: &Arc<Record>| {
+        let mut left = room.clone();
+        if take_room(thread, &record.event, &mut left).is_none() {
+            return room.take_bytes(EVENT_BYTES).map(|()| Shown::Mention);
+        }
+        room = left;
+        Some(Shown::Whole)
+    };
+    records.iter().rev().map_while(share).collect()
+}
+
+/// Takes the room for all that [`Story::read`] shows of an event.
+fn take_room(thread: &Thread, event: &Event, room: &mut Room) -> Option<()> {
+    let (hold, decision) = match event {
+        Event::RunStarted(_)
+        | Event::RunsEnded
+        | Event::Drafted(_)
+        | Event::StateSet { .. }
+        | Event::Annotated { .. }
+        | Event::NodeRouted { .. }
+        | Event::CallReleased { .. }
+        | Event::CallDispatched { .. }
+        | Event::InputRequired { .. } => return Some(()),
+        Event::TurnStarted { name, .. } => return room.take(&[name; 2]),
+        Event::ModelReplied { reply, calls, .. } => {
+            return room.take(&(&reply.text, &reply.reasoning, calls));
+        }
+        Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {
+            return room.take(&(thread.call(*call)?.tool_name(), outcome));
+        }
+        Event::HoldOpened { hold, .. } | Event::HoldExpired { hold } | Event::GrantRevoked { hold, .. } => {
+            (hold, None)
+        }
+        Event::VoteCast { hold, decision, .. } | Event::HoldDecided { hold, decision, .. } => {
+            (hold, Some(decision))
+        }
+        _ => return room.take(event),
+    };
+    let (hold, call) = thread.hold(*hold)?;
+    room.take(&(call.tool_name(), question(&hold.subject), decision))?;
+    if let Some(edited) = decision.and_then(Decision::edit) {
+        values::changes(&hold.arguments(call).clone().into(), &edited.clone().into(), room)?;
+    }
+    Some(())
+}
+
+fn question(subject: &Subject) -> Option<&String> {
+    if let Subject::Question { question, .. } = subject { Some(question) } else { None }
 }
 
 impl Story<'_> {
     fn read(&mut self, event: &Event) -> Option<()> {
         let (root, thread, at) = (&FramePath::ROOT, self.thread, self.at);
+        let is_whole = self.shown == Shown::Whole;
         match event {
-            Event::MessagesAdded { messages } => {
-                messages.iter().for_each(|message| self.add(root, "message", holds::given(message)));
-            }
-            Event::TurnStarted { name, by, .. } => self.add(root, "turn", context! { name, ..author(by) }),
             Event::FrameStarted { frame, start } => {
                 let (place, path, start_record) = (self.chapters.len(), frame.clone(), Some(start.clone()));
                 self.chapter(&frame.parent()?).items.push(Item::Chapter(place));
@@ -81,6 +163,7 @@ impl Story<'_> {
                 });
                 self.places.insert(frame.clone(), place);
                 match &start.task {
+                    _ if !is_whole => self.leave_out(frame),
                     Task::Call(proposal) => self.add_call(thread.call(proposal.call.id)?),
                     Task::Value(value) => {
                         self.add(frame, "value", context! { value => values::outline(value) })
@@ -92,6 +175,10 @@ impl Story<'_> {
                 for above in frame.lineage() {
                     self.chapter(&above).usage += usage.unwrap_or_default();
                 }
+                if !is_whole {
+                    self.leave_out(frame);
+                    return Some(());
+                }
                 let took = at.saturating_sub(self.chapter(frame).prompted);
                 let (text, reasoning) = (&reply.text, &reply.reasoning);
                 self.add(frame, "reply", context! { text, reasoning, took, usage, cut_off });
@@ -100,21 +187,30 @@ impl Story<'_> {
                     .filter_map(|each| thread.call(each.call.id))
                     .for_each(|call| self.add_call(call));
             }
-            Event::ModelFailed { frame, failure } => self.note(frame, "The model failed", &failure.message),
-            Event::FrameResumed { frame } => self.note(frame, "The model was asked again", ""),
-            Event::AnswerRefused { frame, text } => {
-                self.note(frame, "The answer did not fit its schema", text)
-            }
             Event::FrameEnded { frame, ending, output } => {
                 self.chapter(frame).ended = Some((at, *ending));
                 if frame.is_root() {
-                    let output = output.as_ref().map(|output| output.text());
-                    self.add(root, "end", context! { ending => ending.name(), output });
+                    if is_whole {
+                        let output = output.as_ref().map(|output| output.text());
+                        self.add(root, "end", context! { ending => ending.name(), output });
+                    } else {
+                        self.leave_out(root);
+                    }
                     let next = self.chapter(root).items.len();
                     self.turns.push(next);
                 }
             }
             Event::CallDispatched { call } => drop(self.dispatched.insert(*call, at)),
+            _ if !is_whole => self.leave_out(root),
+            Event::MessagesAdded { messages } => {
+                messages.iter().for_each(|message| self.add(root, "message", holds::given(message)));
+            }
+            Event::TurnStarted { name, by, .. } => self.add(root, "turn", context! { name, ..author(by) }),
+            Event::ModelFailed { frame, failure } => self.note(frame, "The model failed", &failure.message),
+            Event::FrameResumed { frame } => self.note(frame, "The model was asked again", ""),
+            Event::AnswerRefused { frame, text } => {
+                self.note(frame, "The answer did not fit its schema", text)
+            }
             Event::CallParked { call } => {
                 self.note(&thread.call(*call)?.frame, "It waits for credentials", "")
             }
@@ -180,6 +276,12 @@ impl Story<'_> {
         chapter.items.push(Item::Event(context! { kind, number, at, ..details }));
     }
 
+    fn leave_out(&mut self, frame: &FramePath) {
+        if self.shown == Shown::Mention {
+            self.add(frame, "omission", context! {});
+        }
+    }
+
     fn note(&mut self, frame: &FramePath, title: &str, text: &str) {
         self.add(frame, "note", context! { title, text });
     }
@@ -205,13 +307,11 @@ impl Story<'_> {
 
     fn add_about(&mut self, id: HoldId, kind: &str, details: Value) -> Option<()> {
         let (hold, call) = self.thread.hold(id)?;
-        let question =
-            if let Subject::Question { question, .. } = &hold.subject { Some(question) } else { None };
         let about = context! {
             hold => id.to_string(),
             hold_kind => hold.subject.kind(),
             tool => (hold.is_approval() || hold.is_unknown_outcome()).then(|| call.tool_name()),
-            question,
+            question => question(&hold.subject),
             waited => self.at.saturating_sub(hold.opened.0),
             ..details
         };
@@ -221,7 +321,9 @@ impl Story<'_> {
 
     fn add_answer(&mut self, id: HoldId, kind: &str, decision: &Decision, by: &Author) -> Option<()> {
         let (hold, call) = self.thread.hold(id)?;
-        let answer = card::answer(decision, &hold.arguments(call).clone().into());
+        // Its share of the room is taken already.
+        let answer =
+            card::answer(decision, &hold.arguments(call).clone().into(), &mut Room::TIMELINE.clone())?;
         self.add_about(
             id,
             kind,
@@ -299,6 +401,7 @@ mod tests {
             kind: FrameKind::Agent,
             by,
             generation: Default::default(),
+            new_definitions: Vec::new(),
         };
         let (frame, reply) = (FramePath::ROOT, Arc::new(Reply::default()));
         let reply = Event::ModelReplied { frame, reply, calls: Vec::new(), cut_off: None, usage: None };

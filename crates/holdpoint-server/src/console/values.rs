@@ -4,10 +4,14 @@ use holdpoint::internal::escape_invisible;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::room::Room;
 use super::text::shorten;
 
 const GLANCE_ARGUMENTS: usize = 4;
 const GLANCE_CHARACTERS: usize = 48;
+const ABRIDGED_CHARACTERS: usize = 500;
+/// The fields of holds, decisions and audit entries that have JSON from outside.
+const BULK: [&str; 5] = ["arguments", "requested_arguments", "payload", "schema", "value"];
 
 /// One line of a value's outline. The outline is flat, so that no depth can exhaust a template's stack.
 #[derive(Serialize)]
@@ -112,36 +116,74 @@ pub(super) fn glance(arguments: &Value) -> Glance {
         .collect();
     let mut shortened = 0;
     for row in &mut rows {
-        shortened += usize::from(shorten(&mut row.text, GLANCE_CHARACTERS));
+        let has_long_key = row.key.as_mut().is_some_and(|key| shorten(key, ABRIDGED_CHARACTERS));
+        shortened += usize::from(shorten(&mut row.text, GLANCE_CHARACTERS) || has_long_key);
     }
     Glance { omitted: members.count() - rows.len(), rows, shortened }
 }
 
-pub(super) fn changes(before: &Value, after: &Value) -> Vec<Change> {
-    let mut changes = Vec::new();
-    compare(&mut changes, "", Some(before), Some(after));
-    changes
+/// A hold or an audit entry without its bulk, for where it is only named. Long texts end in an ellipsis.
+pub(super) fn abridged(mut value: Value) -> Value {
+    abridge(&mut value);
+    value
 }
 
-fn compare(changes: &mut Vec<Change>, path: &str, before: Option<&Value>, after: Option<&Value>) {
+fn abridge(value: &mut Value) {
+    match value {
+        Value::String(text) => drop(shorten(text, ABRIDGED_CHARACTERS)),
+        Value::Array(items) => items.iter_mut().for_each(abridge),
+        Value::Object(members) => {
+            for (key, member) in members {
+                if BULK.contains(&key.as_str()) { *member = Value::Null } else { abridge(member) }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// `None` if there is no room for them all.
+pub(super) fn changes(before: &Value, after: &Value, room: &mut Room) -> Option<Vec<Change>> {
+    let mut changes = Vec::new();
+    compare(&mut changes, room, &String::new, Some(before), Some(after))?;
+    Some(changes)
+}
+
+/// A path may be long, so it is spelled only where something differs.
+fn compare(
+    changes: &mut Vec<Change>,
+    room: &mut Room,
+    path: &dyn Fn() -> String,
+    before: Option<&Value>,
+    after: Option<&Value>,
+) -> Option<()> {
     match (before, after) {
         _ if before == after => {}
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            let path = path();
             let dot = if path.is_empty() { "" } else { "." };
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                compare(changes, &format!("{path}{dot}{}", spell_key(key)), old.get(key), new.get(key));
+                compare(
+                    changes,
+                    room,
+                    &|| format!("{path}{dot}{}", spell_key(key)),
+                    old.get(key),
+                    new.get(key),
+                )?;
             }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) => {
+            let path = path();
             for index in 0..old.len().max(new.len()) {
-                compare(changes, &format!("{path}[{index}]"), old.get(index), new.get(index));
+                compare(changes, room, &|| format!("{path}[{index}]"), old.get(index), new.get(index))?;
             }
         }
         _ => {
-            let side = |value: Option<&Value>| value.map(outline).unwrap_or_default();
-            changes.push(Change { path: path.into(), before: side(before), after: side(after) });
+            let (path, side) = (path(), |value: Option<&Value>| value.map(outline).unwrap_or_default());
+            room.take(&(&path, before, after))?;
+            changes.push(Change { path, before: side(before), after: side(after) });
         }
     }
+    Some(())
 }
 
 /// JSON text that comes back unchanged from an attribute or a text area, since nothing in it is invisible.
@@ -153,13 +195,13 @@ pub(super) fn source(value: &Value) -> String {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{changes, source};
+    use super::{Room, changes, source};
 
     #[test]
     fn a_change_is_named_by_a_path_that_no_key_can_imitate() {
         let before = json!({ "a": { "b": 1, "c": [1, 2] }, "a.b": 1, "gone": null });
         let after = json!({ "a": { "b": "1", "c": [1] }, "a.b": 2, "new": {} });
-        let found = changes(&before, &after);
+        let found = changes(&before, &after, &mut Room::HOLDS.clone()).unwrap();
         let found: Vec<_> =
             found.iter().map(|each| (&*each.path, each.before.len(), each.after.len())).collect();
         assert_eq!(

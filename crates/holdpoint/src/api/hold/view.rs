@@ -27,11 +27,20 @@ impl Scope {
 
     /// The holds that an index listed, less those whose threads are gone or damaged.
     pub async fn view_holds(&self, ids: &[core::HoldId]) -> Result<Vec<Hold>, Fault> {
+        self.view_holds_as(ids, |_, hold| hold).await
+    }
+
+    /// Like [`Self::view_holds`], but keeps only what `keep` makes of each, since a hold may be huge.
+    pub async fn view_holds_as<T>(
+        &self,
+        ids: &[core::HoldId],
+        keep: impl Fn(&Thread, Hold) -> T,
+    ) -> Result<Vec<T>, Fault> {
         let mut holds = Vec::new();
         for ids in ids.chunk_by(|a, b| a.thread() == b.thread()) {
             let Some(thread) = self.read_listed(ids[0].thread()).await? else { continue };
             for &id in ids {
-                holds.push(self.view_hold(&thread, id).await?);
+                holds.push(keep(&thread, self.view_hold(&thread, id).await?));
             }
         }
         Ok(holds)
