@@ -136,7 +136,7 @@ def test_a_full_thread_takes_no_content_but_is_still_decided_stopped_and_erased(
     eventually(lambda: sorted(bank.ledger) == ["pay ann", "pay bob", "pay cy"], "the calls")
     threads.wait_until(fork["id"], "waiting")
     ok(holdpoint.cancel(fork["id"]))
-    threads.wait_until(fork["id"], "cancelled")
+    threads.wait_until(fork["id"], "idle")
     says_full(run(holdpoint, fork["id"], 3))
     says_full(post(holdpoint, f"/v1/conversations/{conversation(fork)}/items", {"items": [user("More.")]}))
     assert "paid bob" in json.dumps(threads.export(fork["id"])["records"][-30:])
