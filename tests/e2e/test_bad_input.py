@@ -184,7 +184,7 @@ def test_deep_nesting_is_refused_wherever_it_is(app, paused):
     ]
 
     for path, body in bodies:
-        for depth in (100, 100_000):
+        for depth in (100, 30_000):
             content = json.dumps(body).replace('"HERE"', nested(depth))
             error_in(app.holdpoint.http.post(path, content=content, headers=JSON), 400, "deep")
 

@@ -63,8 +63,8 @@ def test_a_key_is_made_used_and_revoked_and_never_shown_again(serve, cli, tmp_pa
     bob("holds", "list")
     bob("keys", "list", status=FORBIDDEN)
     ((key_id, *cells),) = admin("keys", "list").rows
-    assert cells[:3] + cells[5:] == ["bob", "run, review", "finance", "a␣␣laptop"]
-    assert cells[4] in {"in 89d", "in 90d"}
+    assert cells[:3] + cells[6:] == ["bob", "run, review", "finance", "a␣␣laptop"]
+    assert cells[5] in {"in 89d", "in 90d"}
     printed = [made.err, admin("keys", "list", "--json"), admin("keys", "revoke", secret, status=INVALID)]
     admin("keys", "revoke", key_id)
     admin("keys", "revoke", key_id, status=NOT_FOUND)
@@ -91,7 +91,7 @@ def test_the_audit_trail_is_filtered_and_exported(app, cli):
     def holds(*flags):
         return [entry["hold_id"] for entry in cli.json("audit", *flags)["data"]]
 
-    assert [row[2:6] + row[7:] for row in cli("audit").rows] == [
+    assert [row[2:6] + row[8:] for row in cli("audit").rows] == [
         ["deny", "api", refused, "bank/lookup", "-"],
         ["approve", "cli", paid, "bank/pay", '{"to":"cy"}'],
     ]

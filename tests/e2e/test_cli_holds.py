@@ -234,7 +234,7 @@ def test_hostile_text_stays_text_and_nothing_is_cut_off_silently(app, bank, cli)
 
     assert cli("threads", "show", hold["thread_id"]).out.count("│ FORGED") == 3
     assert cli.json("threads", "show", hold["thread_id"])["transcript"][0]["text"] == HOSTILE
-    assert [len(row) for row in cli("audit").rows] == [8]
+    assert [len(row) for row in cli("audit").rows] == [9]
     assert json.loads(cli("audit", "--export").out)["arguments"] == arguments
     cli("threads", "checkpoints", hold["thread_id"])
     cli("threads", "export", hold["thread_id"])

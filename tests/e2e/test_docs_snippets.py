@@ -264,9 +264,9 @@ def test_a_notice_has_these_fields(toml, notice, serve, model, bank):
         env = {"TICKETS_SECRET": new_secret(), "FINANCE_SLACK_URL": f"{receiver.url}/slack"}
         rule = config.rule("bank/pay", "ask", name="large")
         model.script(calls(pay("ann")))
-        serve(config.agent(bank.over_http()), rule, hooks, env=env).client.responses.create(
-            model="default", input="Pay."
-        )
+        ann = key("ann", ["admin"])
+        server = serve(config.agent(bank.over_http()), rule, hooks, ann, env=env | secrets(ann))
+        ann.on(server).client.responses.create(model="default", input="Pay.")
         (sent,) = receiver.wait_for(1, "/hooks/holdpoint")
         receiver.wait_for(1, "/slack")
 

@@ -142,7 +142,7 @@ def test_a_bad_stream_ends_with_its_cause_and_the_thread_goes_on(serve_agent, ba
         def fails_with(step, words):
             # Not a script, in which a request that timed out before it was sent would leave its step.
             model.otherwise = step
-            with refused(502, words):
+            with refused(424, words):
                 app.send(approve_all(paused), after=paused)
 
         fails_with(unfinished(), "ended its stream in mid-reply")

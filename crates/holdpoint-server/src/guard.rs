@@ -28,7 +28,7 @@ pub(crate) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
     if is_reading(&parts) && is_probe {
         return next.run(Request::from_parts(parts, body)).await;
     }
-    let has_body = !body.is_end_stream();
+    let (has_body, has_query) = (!body.is_end_stream(), parts.uri.query().is_some());
     let credential = Arc::new(Credential::of(&parts, gate.app.auth()));
     let mut response = match identify(&gate, &credential, &mut parts).await {
         Ok(()) => {
@@ -54,7 +54,8 @@ pub(crate) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     // These can come before the body is read, which ends the connection. Unwarned, a client would reuse it.
-    if has_body && matches!(response.status().as_u16(), 303 | 401 | 403..=405) {
+    let status = response.status().as_u16();
+    if has_body && (matches!(status, 303 | 401 | 403..=405) || (status == 400 && has_query)) {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     // Shared caches take `Authorization` as a sign of a private reply, but not a cookie.

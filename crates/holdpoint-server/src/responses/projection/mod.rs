@@ -150,7 +150,14 @@ impl Projection {
     fn interruption(&self, fault: Fault) -> ApiError {
         // Only a run that was never written ends in a conflict, and nothing is left of it.
         let goes_on = self.has_started_turn && !matches!(fault, Fault::Contended);
-        if goes_on || self.has_sent_call { self.retries.prevent(fault.into()) } else { fault.into() }
+        // A conflict stays one, for the clients that are known not to retry it.
+        let is_final = matches!(fault, Fault::Refused(_))
+            && matches!(self.retries, Retries::Numbered(_) | Retries::Unknown);
+        if (goes_on && !is_final) || self.has_sent_call {
+            self.retries.prevent(fault.into())
+        } else {
+            fault.into()
+        }
     }
 
     /// Whether its request asked to have it run in the background.
