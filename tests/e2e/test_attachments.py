@@ -48,22 +48,83 @@ def test_no_words_of_a_refusal_cost_the_user_an_attachment(app, model, code):
     assert (carried(model, PNG), carried(model, PDF)) == ([True] * 5, [False] + [True] * 4)
 
 
-def test_a_rejected_attachment_does_not_end_its_conversation(app, model):
-    app = app.using(conversation=app.holdpoint.client.conversations.create().id)
-    model.otherwise = lambda request: fails(400, "No.") if PDF in json.dumps(request.body) else says("Done.")
+def rejects(code):
+    return Reply([json.dumps({"error": {"code": code, "message": "No."}}).encode()], 400)
+
+
+def in_a_conversation(app):
+    return app.using(conversation=app.holdpoint.client.conversations.create().id)
+
+
+@pytest.mark.parametrize("code", [None, "context_length_exceeded"])
+def test_no_run_of_unrelated_rejections_costs_an_attachment(app, model, code):
+    app = in_a_conversation(app)
+    model.script(rejects(code), rejects(code))
+    for said in (sends(INVOICE, PHOTO), "Try again."):
+        with refused(400, "No."):
+            app.send(said)
+
+    app.send("Look at the invoice.")
+
+    assert carried(model, PDF) == carried(model, PNG) == [True] * 3
+
+
+def test_an_image_that_was_refused_by_name_is_left_out_alone_until_it_is_sent_again(app, model):
+    app, broken = in_a_conversation(app), {"type": "input_image", "image_url": "https://x.test/a.png?k=1"}
     app.send(sends(PHOTO))
+    model.script(rejects("invalid_image"))
+    with refused(400, "the image at https://x.test/a.png is refused", code="invalid_image"):
+        app.send(sends(INVOICE, broken))
+
+    app.send("Never mind.")
+    app.holdpoint.restart()
+    app.send("Thanks.")
+    app.send(sends(broken))
+
+    assert carried(model, "a.png") == [False, True, False, False, True]
+    assert (carried(model, PNG), carried(model, PDF)) == ([True] * 5, [False] + [True] * 4)
+
+
+def test_an_error_that_may_mean_either_of_two_images_costs_neither(app, model):
+    app = in_a_conversation(app)
+    model.script(rejects("invalid_image"))
+    with refused(400, "any of several images"):
+        app.send(sends(PHOTO, {"type": "input_image", "image_url": "https://x.test/a.png"}))
+
+    app.send("Try again.")
+
+    assert carried(model, PNG) == carried(model, "a.png") == [True] * 2
+
+
+def test_a_file_is_left_out_only_after_an_error_has_named_it(serve_agent, model):
+    app = in_a_conversation(serve_agent())
+    app.send(sends(INVOICE))
+    model.script(rejects(None))
     with refused(400, "No."):
-        app.send(sends(INVOICE))
+        app.send("And?")
+    serve_agent(config.provider(preset="ollama"))
 
-    assert [app.send(text).output_text for text in ["Never mind.", "Thanks."]] == ["Done.", "Done."]
+    for said in ("Try again.", sends(INVOICE)):
+        with refused(400, "invoice.pdf", code="unsupported_file"):
+            app.send(said)
+    app.send("Never mind.")
 
-    assert carried(model, PDF) == [False, True, True, False, False]
-    assert all(carried(model, PNG))
+    assert carried(model, PDF) == [True, True, False]
     assert '[the file "invoice.pdf", which cannot be shown here]' in model.requests[-1].texts("user")
 
 
+def test_a_refused_file_takes_no_other_attachment_with_it(app, model):
+    app = in_a_conversation(app)
+    with refused(400, "books.zip", code="unsupported_file"):
+        app.send(sends(ARCHIVE, INVOICE, PHOTO))
+
+    app.send("Never mind.")
+
+    assert [carried(model, data) for data in (ZIP, PDF, PNG)] == [[False], [True], [True]]
+
+
 def test_an_attachment_that_was_not_the_cause_of_a_rejection_stays(app, model):
-    app = app.using(conversation=app.holdpoint.client.conversations.create().id)
+    app = in_a_conversation(app)
     model.script(fails(400, "Unsupported temperature."), says("Read."), fails(400, "Bad file."))
     with refused(400):
         app.send(sends(INVOICE), temperature=2)

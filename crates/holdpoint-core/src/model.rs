@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Agent, Message, Pinned, ToolChoice, Toolbox};
+use crate::{Agent, Digest, Message, Pinned, Prompt, ToolChoice, Toolbox};
 
 /// Everything that a provider needs for one request.
 #[derive(Clone, Debug)]
@@ -19,19 +19,9 @@ pub struct ModelRequest {
     pub tool_choice: ToolChoice,
     /// The conversation so far.
     pub history: Vec<Message>,
-    /// The messages of requests that a provider rejected, after which the user went on.
-    pub rejected: Vec<Message>,
-}
-
-impl ModelRequest {
-    /// Whether this message of the history is among [`Self::rejected`].
-    pub fn was_rejected(&self, message: &Message) -> bool {
-        self.rejected.iter().any(|rejected| match (rejected, message) {
-            (Message::User(a), Message::User(b)) => Arc::ptr_eq(a, b),
-            (Message::Assistant { reply: a, .. }, Message::Assistant { reply: b, .. }) => Arc::ptr_eq(a, b),
-            _ => false,
-        })
-    }
+    /// Attachments that the client was told are refused, as in [`ModelFailure::refused`]. Each comes with the
+    /// message that the user sent next, and may be left out of the messages before that one.
+    pub given_up: Vec<(Digest, Arc<Prompt>)>,
 }
 
 /// A whole reply, as a provider assembled it.
@@ -120,12 +110,15 @@ pub struct ModelFailure {
     /// The code for it in OpenAI's API, where that says more than its kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
+    /// The attachments that the message names as refused, by the digests of their URLs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<Digest>,
 }
 
 impl ModelFailure {
     /// A failure without a code.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None }
+        Self { kind, message: message.into(), code: None, refused: Vec::new() }
     }
 }
 

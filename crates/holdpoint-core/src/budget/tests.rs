@@ -23,7 +23,7 @@ fn reply(name: &str, tokens: usize, results: &[usize]) -> Message {
 fn fitted(history: &[Message], budget: u32, tasks: &[&Arc<Prompt>]) -> ModelRequest {
     let conduct = Conduct { context_budget: Some(budget), ..Conduct::default() };
     let mut request = ModelRequest {
-        rejected: Vec::new(),
+        given_up: Vec::new(),
         agent: Arc::new(Agent { conduct, instructions: Some("Be brief.".into()), ..Agent::default() }),
         toolbox: Pinned::new(Toolbox::default()),
         tool_choice: ToolChoice::Auto,

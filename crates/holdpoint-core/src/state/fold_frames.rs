@@ -182,6 +182,9 @@ impl Thread {
         require(self.has_settled(path), "the frame has a call without a result")?;
         require(self.frames.get(path).is_some_and(Frame::is_in_turn), "the frame is not in a turn")?;
         self.cancel_within(path, CancelReason::Abandoned);
+        if ending == Ending::Failed && !path.is_root() {
+            self.note_handled_failure();
+        }
         let frame = self.revise(path)?;
         frame.state = FrameState::Ended(ending);
         frame.output = output.cloned();

@@ -170,8 +170,7 @@ impl Thread {
         let message = format!("{why}, so the turn was stopped; ask again to go on with it");
         let asking = self.live_frames().filter(|(path, frame)| self.is_asking(path, frame));
         for path in asking.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
-            let failure =
-                ModelFailure { kind: FailureKind::Unavailable, message: message.clone(), code: None };
+            let failure = ModelFailure::new(FailureKind::Unavailable, &message);
             self.frames.entry(path).and_modify(|frame| frame.state = FrameState::Failed(failure));
         }
     }

@@ -38,7 +38,7 @@ impl Thread {
             Message::System(_) | Message::User(_) => true,
         });
         let mut request =
-            ModelRequest { agent, toolbox, tool_choice, history, rejected: self.rejected_messages() };
+            ModelRequest { agent, toolbox, tool_choice, history, given_up: self.attachments_given_up() };
         let tasks: Vec<_> = path
             .lineage()
             .flat_map(|path| [latest_prompt(&self.frames[&path]), self.task_ledger(&path)])

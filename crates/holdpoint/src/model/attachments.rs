@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use holdpoint_core::{DataUrl, Part};
+use holdpoint_core::{DataUrl, Digest, Part};
 
 use super::quirks::{Quirk, Quirks};
 
@@ -38,12 +38,26 @@ pub(super) struct Media {
     pub(super) in_results: bool,
 }
 
+/// How one message of a history is sent.
+#[derive(Clone)]
+pub(super) struct Form {
+    pub(super) quirks: Quirks,
+    /// The attachments that the client was told are refused, before the user went on.
+    pub(super) given_up: Vec<Digest>,
+}
+
+impl Form {
+    fn has_given_up(&self, url: &str) -> bool {
+        !self.given_up.is_empty() && self.given_up.contains(&Digest::of_bytes(url.as_bytes()))
+    }
+}
+
 impl Media {
     /// Text alone comes as one piece, since every server takes a string.
-    pub(super) fn pieces(self, parts: &[Part], quirks: Quirks) -> Vec<Piece<'_>> {
+    pub(super) fn pieces<'a>(self, parts: &'a [Part], form: &Form) -> Vec<Piece<'a>> {
         let mut merged = Vec::with_capacity(1);
         for part in parts {
-            match (merged.last_mut(), self.attach(part, quirks)) {
+            match (merged.last_mut(), self.attach(part, form)) {
                 (_, Some(attachment)) => merged.push(attachment),
                 (Some(Piece::Text(text)), None) => text.to_mut().extend(["\n", &part.as_text()]),
                 (_, None) => merged.push(Piece::Text(part.as_text())),
@@ -52,21 +66,20 @@ impl Media {
         if merged.is_empty() { vec![Piece::Text("".into())] } else { merged }
     }
 
-    /// The name of a file that would only be mentioned, though nobody has chosen that.
-    pub(super) fn unsendable(self, parts: &[Part], quirks: Quirks) -> Option<&str> {
-        parts.iter().filter(|_| !quirks.has(Quirk::MentionFiles)).find_map(|part| match part {
-            Part::File { name, url }
-                if !is_picture(url) && self.attach(part, quirks).is_none() && !part.is_text() =>
-            {
-                Some(name.as_str())
-            }
-            _ => None,
-        })
+    /// The name and URL of a file that would only be mentioned, though nobody has chosen that.
+    pub(super) fn unsendable<'a>(self, part: &'a Part, form: &Form) -> Option<(&'a str, &'a str)> {
+        let Part::File { name, url } = part else { return None };
+        let is_mentioned = !is_picture(url) && self.attach(part, form).is_none() && !part.is_text();
+        (is_mentioned && !form.quirks.has(Quirk::MentionFiles) && !form.has_given_up(url))
+            .then_some((name, url))
     }
 
     /// Gives `None` for a part that goes as text.
-    fn attach(self, part: &Part, quirks: Quirks) -> Option<Piece<'_>> {
-        let image = |url| (!quirks.has(Quirk::MentionImages)).then_some(Piece::Image(url));
+    fn attach<'a>(self, part: &'a Part, form: &Form) -> Option<Piece<'a>> {
+        let quirks = form.quirks;
+        let image = |url: &'a str| {
+            (!quirks.has(Quirk::MentionImages) && !form.has_given_up(url)).then_some(Piece::Image(url))
+        };
         match part {
             Part::Image(url) => image(url),
             Part::File { url, .. } if is_picture(url) => image(url),

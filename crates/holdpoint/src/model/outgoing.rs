@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use holdpoint_core::{
     Arguments, Exchange, Host, Message, ModelRequest, OutputFormat, Part, Reply, ToolCall, ToolOutput,
@@ -12,7 +13,7 @@ use holdpoint_core::{
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::{Value, json};
 
-use super::attachments::{Media, Piece};
+use super::attachments::{Form, Media, Piece};
 use super::quirks::{Quirk, Quirks};
 use super::tool_lists::ToolList;
 
@@ -102,19 +103,19 @@ impl<'a> Outgoing<'a> {
 
     /// The history after its leading system messages.
     pub(super) fn turns(&self, media: Media) -> Vec<Turn<'a>> {
-        let history = self.request.history.iter().zip(self.quirks_by_message());
+        let history = self.request.history.iter().zip(self.forms());
         let (mut turns, mut ids) = (Vec::new(), CallIds::default());
-        for (message, quirks) in history.skip_while(|(message, _)| matches!(message, Message::System(_))) {
+        for (message, form) in history.skip_while(|(message, _)| matches!(message, Message::System(_))) {
             match message {
-                Message::System(prompt) if quirks.has(Quirk::NoLateSystem) => {
+                Message::System(prompt) if form.quirks.has(Quirk::NoLateSystem) => {
                     turns.push(Turn::User(vec![Piece::Text(as_user_text(&text_of(&prompt.parts)).into())]));
                 }
                 Message::System(prompt) => turns.push(Turn::System(text_of(&prompt.parts))),
-                Message::User(prompt) => turns.push(Turn::User(media.pieces(&prompt.parts, quirks))),
+                Message::User(prompt) => turns.push(Turn::User(media.pieces(&prompt.parts, &form))),
                 // Several providers refuse a message with neither text nor calls.
                 Message::Assistant { reply, exchanges } if reply.text.is_empty() && exchanges.is_empty() => {}
                 Message::Assistant { reply, exchanges } => {
-                    let (said, attachments) = self.said(reply, exchanges, &mut ids, media, quirks);
+                    let (said, attachments) = self.said(reply, exchanges, &mut ids, media, &form);
                     turns.push(Turn::Assistant(said));
                     turns.extend((!attachments.is_empty()).then_some(Turn::User(attachments)));
                 }
@@ -123,41 +124,67 @@ impl<'a> Outgoing<'a> {
         turns
     }
 
-    /// The name of a client's file that this provider cannot be sent, and that no model has answered yet.
-    pub(super) fn unsendable_file(&self, media: Media) -> Option<&'a str> {
-        for (message, quirks) in self.request.history.iter().zip(self.quirks_by_message()).rev() {
-            let unsendable = |parts| media.unsendable(parts, quirks);
-            let file = match message {
-                Message::System(_) => None,
-                Message::User(prompt) => unsendable(&prompt.parts),
-                Message::Assistant { exchanges, .. } => {
-                    let mut clients = exchanges.iter().filter(|exchange| self.is_clients(&exchange.call));
-                    clients.find_map(|exchange| unsendable(&exchange.result.parts))
-                }
+    /// The names and URLs of the client's files that this provider cannot be sent.
+    pub(super) fn unsendable_files(&self, media: Media) -> Vec<(&'a str, &'a str)> {
+        let mut files = Vec::new();
+        for (message, form) in self.request.history.iter().zip(self.forms()) {
+            let mut search = |parts: &'a [Part]| {
+                files.extend(parts.iter().filter_map(|part| media.unsendable(part, &form)));
             };
-            if file.is_some() || reply_of_a_model(message).is_some() {
-                return file;
+            match message {
+                Message::System(_) => {}
+                Message::User(prompt) => search(&prompt.parts),
+                Message::Assistant { exchanges, .. } => {
+                    let clients = exchanges.iter().filter(|exchange| self.is_clients(&exchange.call));
+                    clients.for_each(|exchange| search(&exchange.result.parts));
+                }
             }
         }
-        None
+        files
+    }
+
+    /// The URLs of the images that an error about an image could mean. One that this model has
+    /// answered is beyond doubt, unless it is a link, which may have expired since.
+    pub(super) fn images_in_doubt(&self, media: Media) -> HashSet<&'a str> {
+        let mut urls = HashSet::<&str>::new();
+        for turn in self.turns(media) {
+            let pieces = match turn {
+                Turn::System(_) => continue,
+                Turn::User(pieces) => pieces,
+                Turn::Assistant(said) => {
+                    if self.own_native(said.reply).is_some() {
+                        urls.retain(|url| !url.starts_with("data:"));
+                    }
+                    said.calls.into_iter().flat_map(|call| call.result).collect()
+                }
+            };
+            urls.extend(pieces.iter().filter_map(|piece| match piece {
+                Piece::Image(url) => Some(*url),
+                Piece::Text(_) | Piece::File { .. } => None,
+            }));
+        }
+        urls
     }
 
     /// Messages that were refused once go on being sent in the form that was accepted. That spares a
     /// refusal each turn, and keeps valid the signatures that have been made over that form since.
-    fn quirks_by_message(&self) -> Vec<Quirks> {
+    fn forms(&self) -> Vec<Form> {
         let amended = |native: Option<&Value>| {
             let names = native.and_then(|native| native["amended"].as_array()).into_iter().flatten();
             Quirks::default().with(names.filter_map(|name| Quirk::deserialize(name).ok()))
         };
-        let mut quirks = self.quirks;
-        // Only the next reply tells whether a message was accepted whole.
-        let mut next = self.quirks;
+        let mut form = Form { quirks: self.quirks, given_up: Vec::new() };
         let backwards = self.request.history.iter().rev().map(|message| {
-            let is_bare = next.has(Quirk::MentionRejected) && self.request.was_rejected(message);
-            let own = if is_bare { quirks.with([Quirk::MentionImages, Quirk::MentionFiles]) } else { quirks };
-            if let Some(reply) = reply_of_a_model(message) {
-                next = amended(reply.native.as_ref());
-                quirks = quirks.and(amended(self.own_native(reply)));
+            let own = form.clone();
+            match message {
+                Message::System(_) => {}
+                Message::User(prompt) => {
+                    let before = self.request.given_up.iter().filter(|(_, next)| Arc::ptr_eq(next, prompt));
+                    form.given_up.extend(before.map(|(attachment, _)| *attachment));
+                }
+                Message::Assistant { reply, .. } => {
+                    form.quirks = form.quirks.and(amended(self.own_native(reply)));
+                }
             }
             own
         });
@@ -181,15 +208,16 @@ impl<'a> Outgoing<'a> {
         exchanges: &'a [Exchange],
         ids: &mut CallIds<'a>,
         media: Media,
-        quirks: Quirks,
+        form: &Form,
     ) -> (Said<'a>, Vec<Piece<'a>>) {
+        let quirks = form.quirks;
         let (own, is_waived) = (self.own_native(reply), quirks.has(Quirk::Waived));
         let replayed = own.filter(|_| !is_waived && !quirks.has(Quirk::NoThinking));
         let mut attachments = Vec::new();
         let calls = exchanges.iter().map(|Exchange { call, result }| {
             let is_clients =
                 result.parts.iter().any(|part| !matches!(part, Part::Text(_))) && self.is_clients(call);
-            let [pieces, following] = result_pieces(result, is_clients, media, quirks);
+            let [pieces, following] = result_pieces(result, is_clients, media, form);
             attachments.extend(following);
             Called {
                 id: ids.assign(&call.provider_id, own.is_some(), quirks),
@@ -202,14 +230,6 @@ impl<'a> Outgoing<'a> {
         });
         let state = replayed.and_then(|native| native.get("state"));
         (Said { reply, state, is_waived, calls: calls.collect() }, attachments)
-    }
-}
-
-/// Gives `None` also for a reply that a client brought along.
-fn reply_of_a_model(message: &Message) -> Option<&Reply> {
-    match message {
-        Message::Assistant { reply, .. } if reply.provider.is_some() => Some(reply),
-        _ => None,
     }
 }
 
@@ -256,13 +276,18 @@ fn legal_name(name: &str) -> Cow<'_, str> {
 /// A result, and the attachments that must follow it in a user's message because it has no place for them.
 ///
 /// Only a client's attachments follow. Nobody could take back a server's, if the model turned out not to see.
-fn result_pieces(result: &ToolOutput, is_clients: bool, media: Media, quirks: Quirks) -> [Vec<Piece<'_>>; 2] {
+fn result_pieces<'a>(
+    result: &'a ToolOutput,
+    is_clients: bool,
+    media: Media,
+    form: &Form,
+) -> [Vec<Piece<'a>>; 2] {
     let own = match &result.parts[..] {
         [] => vec![Piece::Text(result.to_text().into())],
-        parts if media.in_results && !quirks.has(Quirk::TextResults) => media.pieces(parts, quirks),
+        parts if media.in_results && !form.quirks.has(Quirk::TextResults) => media.pieces(parts, form),
         parts if is_clients => {
             let (mut texts, mut attachments) = (Vec::new(), Vec::new());
-            for piece in media.pieces(parts, quirks) {
+            for piece in media.pieces(parts, form) {
                 match piece {
                     Piece::Text(text) => texts.push(text),
                     attachment => {

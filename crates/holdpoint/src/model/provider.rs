@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 
 use async_trait::async_trait;
-use holdpoint_core::{FailureKind, ModelFailure, ModelOutput, ModelRequest, Pinned, Toolbox};
+use holdpoint_core::{Digest, FailureKind, ModelFailure, ModelOutput, ModelRequest, Pinned, Toolbox};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use lru::LruCache;
@@ -106,7 +106,8 @@ impl<D: Dialect> Model for Provider<D> {
         };
         let mut query = Asking { provider: self, outgoing, amendments: Vec::new() };
         query.check()?;
-        let mut output = self.transport.ask(&mut query, draft).await?;
+        let mut output =
+            self.transport.ask(&mut query, draft).await.map_err(|failure| query.name_image(failure))?;
 
         // Only now is it known that the amendments helped.
         let amended = |scope| query.amendments.iter().filter(move |each| each.1 == scope).map(|each| each.0);
@@ -133,6 +134,9 @@ impl<D: Dialect> Model for Provider<D> {
     }
 }
 
+/// How many files one error names.
+const MAX_NAMED_FILES: usize = 20;
+
 struct Asking<'a, D> {
     provider: &'a Provider<D>,
     outgoing: Outgoing<'a>,
@@ -141,7 +145,7 @@ struct Asking<'a, D> {
 
 impl<D: Dialect> Asking<'_, D> {
     /// Refuses a request that could only be sent without something that the client gave or asked for.
-    fn check(&mut self) -> Result<(), ModelFailure> {
+    fn check(&self) -> Result<(), ModelFailure> {
         let Outgoing { request, provider, .. } = self.outgoing;
         // The turn may have begun under another configuration, or in another store.
         for tool in &request.agent.settings.hosted_tools {
@@ -152,19 +156,48 @@ impl<D: Dialect> Asking<'_, D> {
             )
             .map_err(|problem| ModelFailure::new(FailureKind::Rejected, problem))?;
         }
-        if self.outgoing.unsendable_file(D::MEDIA).is_none() {
+        let mut files = self.outgoing.unsendable_files(D::MEDIA);
+        if files.is_empty() {
             return Ok(());
         }
-        self.outgoing.quirks = self.outgoing.quirks.with([Quirk::MentionRejected]);
-        self.amendments.push((Quirk::MentionRejected, Scope::History));
-        let Some(name) = self.outgoing.unsendable_file(D::MEDIA) else { return Ok(()) };
-        let problem = format!(
-            "the provider `{provider}` cannot take the file \"{name:.200}\"; send it as UTF-8 text, or use another provider"
+        files.truncate(MAX_NAMED_FILES);
+        let names: Vec<_> = files.iter().map(|(name, _)| format!("the file \"{name:.200}\"")).collect();
+        let message = format!(
+            "the provider `{provider}` cannot take {}; send it as UTF-8 text, use another provider, or send a new \
+             message to go on without it",
+            names.join(" or ")
         );
+        let refused = files.iter().map(|(_, url)| Digest::of_bytes(url.as_bytes())).collect();
         Err(ModelFailure {
+            kind: FailureKind::Rejected,
+            message,
             code: Some("unsupported_file".into()),
-            ..ModelFailure::new(FailureKind::Rejected, problem)
+            refused,
         })
+    }
+
+    /// A provider's code says that an image is refused, but not which. So it is named only if it can be no other.
+    fn name_image(&self, mut failure: ModelFailure) -> ModelFailure {
+        if failure.kind != FailureKind::Rejected
+            || !failure.code.as_ref().is_some_and(|code| code.contains("image"))
+        {
+            return failure;
+        }
+        let advice = match Vec::from_iter(self.outgoing.images_in_doubt(D::MEDIA))[..] {
+            [] => return failure,
+            [url] => {
+                failure.refused.push(Digest::of_bytes(url.as_bytes()));
+                let name = match url.split('?').next().filter(|_| !url.starts_with("data:")) {
+                    // A link's query may hold a secret.
+                    Some(link) => format!("the image at {link:.200}"),
+                    None => "the newest image that was sent as data".into(),
+                };
+                format!("{name} is refused; send a new message to go on without it")
+            }
+            _ => "it may mean any of several images, so none will be left out; take the right one out of the history".into(),
+        };
+        failure.message = format!("{} ({advice})", failure.message);
+        failure
     }
 }
 

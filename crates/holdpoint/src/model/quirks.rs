@@ -39,8 +39,6 @@ pub(super) enum Quirk {
     MentionImages,
     /// The same for a file that is not text.
     MentionFiles,
-    /// Both, for the messages of a request whose rejection the client was told of before it sent more.
-    MentionRejected,
     /// Reasoning and signatures are left out.
     NoThinking,
     /// As `NoThinking`, with a mark on each call that tells Gemini not to look for a signature.
@@ -93,8 +91,6 @@ pub(super) fn suspects(objection: &str) -> impl Iterator<Item = (Quirk, Scope)> 
     named
         .map(|&(quirk, scope, _)| (quirk, scope))
         .chain(is_wrong_path.then_some((Quirk::UnderV1, Scope::Model)))
-        // It comes last, so a reply that follows it shows that those attachments were the cause.
-        .chain([(Quirk::MentionRejected, Scope::History)])
 }
 
 /// A set of quirks.

@@ -145,6 +145,7 @@ impl Transport {
                         kind: fault.kind,
                         message,
                         code: fault.code.map(String::from),
+                        refused: Vec::new(),
                     });
                 }
             }

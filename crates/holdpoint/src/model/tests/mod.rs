@@ -139,7 +139,7 @@ fn request(history: Vec<Message>) -> ModelRequest {
         toolbox,
         tool_choice: ToolChoice::Auto,
         history,
-        rejected: Vec::new(),
+        given_up: Vec::new(),
     }
 }
 
@@ -238,10 +238,16 @@ fn with_media() -> ModelRequest {
         parts: vec![Part::Text("Look".into()), Part::Image(IMAGE.into())],
         ..ToolOutput::default()
     };
-    request(vec![
+    // The user has gone on after being told of the files that some providers cannot take.
+    let next = Arc::new(Prompt { id: None, parts: vec![Part::Text("Go on".into())] });
+    let given_up = [PDF, "https://b/b", "data:application/zip;base64,UEsA"]
+        .map(|url| (holdpoint_core::Digest::of_bytes(url.as_bytes()), next.clone()));
+    let history = vec![
         Message::User(Arc::new(Prompt { id: None, parts })),
         stored("other", payments(&["a"]), &result),
-    ])
+        Message::User(next),
+    ];
+    ModelRequest { given_up: given_up.into(), ..request(history) }
 }
 
 /// Each piece is a chunk of its own on the wire, so the client reads it by itself.

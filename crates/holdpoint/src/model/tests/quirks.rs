@@ -45,7 +45,7 @@ async fn a_servers_refused_image_is_left_out_from_then_on_but_only_in_its_own_hi
     };
     assert_eq!(
         Vec::from_iter(server.bodies().iter().map(with_image)),
-        [vec![0, 2], vec![0], vec![0, 5], vec![0, 2]]
+        [vec![0, 2], vec![0], vec![0, 6], vec![0, 2]]
     );
 }
 

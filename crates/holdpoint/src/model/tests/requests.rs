@@ -83,6 +83,7 @@ async fn a_users_images_and_pdfs_are_sent_as_such_and_a_tools_are_only_mentioned
                 {"id": "a", "type": "function", "function": {"name": "pay", "arguments": "{}"}},
             ]},
             {"role": "tool", "tool_call_id": "a", "content": "Look\n[an image, which cannot be shown here]"},
+            {"role": "user", "content": "Go on"},
         ])
     );
 }
