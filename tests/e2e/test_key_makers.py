@@ -91,6 +91,36 @@ def test_the_keys_of_a_trusted_maker_count_as_their_holders(office, ask, model, 
     assert [vote["key_made_by"] for vote in votes[1].json()["votes"]] == ["hr", "hr"]
 
 
+def test_trust_covers_keys_that_descend_from_a_first_key_made_without_sign_in(serve, ask, model, bank):
+    agent = config.agent(bank.over_http()), rule("bank/pay", "ask", **FINANCE)
+    server = serve(*agent)
+    hr = signed_in(server, make_key(server, "hr", "admin")["secret"])
+    bot, fay = (
+        make_key(hr, *each, groups=["finance"])["secret"] for each in [("bot", "run"), ("fay", "review")]
+    )
+    hold = ask(signed_in(server, bot))
+    error_in(signed_in(server, fay).decide(hold, "approve"), 403, "both count as hr")
+
+    server = serve(*agent, HR, env=secrets(HR))
+
+    assert "counts_as" not in ok(whoami(server, fay))
+    ok(signed_in(server, fay).decide(hold, "approve"))
+    model.wait_for_requests(2)
+    assert bank.ledger == ["pay ann"]
+
+
+def test_an_approver_who_counts_as_the_requester_can_deny(office, ask, model, bank):
+    root = ROOT.on(office(**FINANCE))
+    hold, fay = ask(holder(root, "app", "run")), holder(root, "fay")
+
+    error_in(fay.decide(hold, "approve"), 403, "both count as root")
+    error_in(root.decide(hold, "deny"), 403, code="not_an_approver")
+    assert ok(fay.decide(hold, "deny"))["decided_by"] == "fay"
+
+    model.wait_for_requests(2)
+    assert bank.ledger == []
+
+
 def test_trust_is_not_had_by_taking_a_trusted_makers_name(office):
     foreign = key("hr", ["admin"], tenant="other")
     server = office(foreign)

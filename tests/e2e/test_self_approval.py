@@ -45,6 +45,19 @@ def test_by_default_the_requester_has_no_vote(anns_app, bank, terms, others):
     assert bank.ledger == ["pay ann"]
 
 
+@pytest.mark.parametrize("terms", [FINANCE, {"quorum": 2}, {"self_approval": False}])
+def test_the_requester_can_deny_but_give_no_other_answer(anns_app, model, bank, terms):
+    app = anns_app(**terms)
+    paused = app.provoke(pay("ann"))
+    hold = app.holdpoint.holds()[0]["id"]
+
+    error_in(app.holdpoint.decide(hold, "substitute", value="paid"), 403, code="not_an_approver")
+    assert ok(app.holdpoint.decide(hold, "deny"))["status"] == "decided"
+
+    app.send([], after=paused)
+    assert ("a person denied it" in model.requests[-1].results[0], bank.ledger) == (True, [])
+
+
 @pytest.mark.parametrize("terms", [{}, {"quorum": 1}, FINANCE | {"self_approval": True}])
 def test_a_rule_for_anyone_or_one_that_says_so_takes_the_requesters_answer(anns_app, bank, terms):
     app = anns_app(**terms)
@@ -96,6 +109,7 @@ TOO_FEW = "too few such people"
     ("auth", "terms", "warning"),
     [
         ([], FINANCE, "nobody has to sign in"),
+        ([], FINANCE, "`auth.required = true`"),
         ([], {"quorum": 2}, "nobody has to sign in"),
         ([], {"self_approval": False}, "nobody has to sign in"),
         ([], {"approvers": ["user:local"], "self_approval": True}, None),

@@ -37,6 +37,7 @@ pub(super) fn check(
         }
         (HoldStatus::Cancelled, _) => return Err(Refusal::HoldCancelled(id)),
         _ if hold.closure.is_some() || hold.is_overdue(context.now) => return Err(Refusal::HoldExpired(id)),
+        _ if matches!(decision, Decision::Deny { .. }) && hold.admits_denial(by) => {}
         _ if !hold.admits(by) => return Err(not_entitled(hold, hold.why_not_counted(by))),
         _ => {}
     }

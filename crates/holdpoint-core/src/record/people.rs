@@ -106,7 +106,7 @@ pub struct Requirement {
     pub approvers: Vec<Approver>,
     /// How many distinct people must agree.
     pub quorum: u32,
-    /// Whether the votes of those who made the request count.
+    /// Whether the votes of those who made the request count. Their denials always do.
     pub self_approval: bool,
 }
 

@@ -114,7 +114,14 @@ impl Hold {
         self.revised.as_deref().unwrap_or(&call.made.arguments)
     }
 
-    /// Whether this person's answer counts.
+    /// Whether this person's denial counts. It runs nothing, so having made the request is no bar.
+    pub fn admits_denial(&self, person: &Author) -> bool {
+        let requirements = &self.terms.requirements;
+        let is_named = requirements.is_empty() || requirements.iter().any(|each| each.counts(person, &[]));
+        is_named && self.subject.actions().contains(&"deny")
+    }
+
+    /// Whether this person's answer counts, whatever it is.
     pub fn admits(&self, person: &Author) -> bool {
         let requirements = &self.terms.requirements;
         requirements.is_empty() || requirements.iter().any(|each| each.counts(person, &self.requesters))

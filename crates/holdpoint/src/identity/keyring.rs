@@ -176,10 +176,16 @@ impl Keyring {
         let ApiKey { id, principal, groups, roles, created_by, earlier_makers, .. } = key;
         let (tenant, groups) = (row.tenant.clone(), names::normalise_all(&groups));
         // Whoever makes a key is shown its secret, and may have kept it.
-        let counts_as = [created_by.clone()].into_iter().chain(earlier_makers);
-        let counts_as = counts_as
-            .filter(|maker| *maker != principal && !self.runtime.auth().trusts_key_maker(&tenant, maker))
-            .collect();
+        let mut counts_as: Vec<_> = [created_by.clone()].into_iter().chain(earlier_makers).collect();
+        let auth = self.runtime.auth();
+        // Someone had to make the first key without signing in. Any other maker of a trusted name is an impostor.
+        if let [.., first_holder, maker] = &counts_as[..]
+            && auth.is_anonymous(&tenant, maker)
+            && auth.trusts_key_maker(&tenant, first_holder)
+        {
+            counts_as.pop();
+        }
+        counts_as.retain(|maker| *maker != principal && !auth.trusts_key_maker(&tenant, maker));
         let key = Some(Arc::new(SignInKey { id, made_by: Some(created_by), counts_as }));
         Ok(Some(Caller { tenant, principal, groups, roles, key }))
     }

@@ -90,6 +90,12 @@ impl AuthSettings {
         trusted.any(|maker| maker.tenant == tenant && maker.principal == principal)
     }
 
+    /// Whether this is the name of callers who did not sign in, and of no declared key.
+    pub(super) fn is_anonymous(&self, tenant: &str, principal: &str) -> bool {
+        let is_named = |caller: &Caller| caller.tenant == tenant && caller.principal == principal;
+        is_named(&Caller::local()) && !self.keys.iter().any(|key| is_named(&key.caller))
+    }
+
     /// Whether requests may name any MCP server, because the file shows no way in from another machine.
     pub fn allows_any_mcp_url(&self) -> bool {
         self.mcp_urls.0.is_none()
@@ -98,6 +104,13 @@ impl AuthSettings {
     /// Whether a caller could be in a tenant other than the default one.
     pub(crate) fn has_other_tenants(&self) -> bool {
         self.keys.iter().any(|key| key.caller.tenant != DEFAULT_TENANT)
+            || self.oidc.as_ref().is_some_and(|oidc| oidc.tenant_claim.is_some())
+    }
+
+    /// Whether a caller could sign in to this tenant.
+    pub(crate) fn may_have_tenant(&self, tenant: &str) -> bool {
+        tenant == DEFAULT_TENANT
+            || self.keys.iter().any(|key| key.caller.tenant == tenant)
             || self.oidc.as_ref().is_some_and(|oidc| oidc.tenant_claim.is_some())
     }
 

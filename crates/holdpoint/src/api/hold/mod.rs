@@ -39,7 +39,8 @@ pub struct Hold {
     votes: Vec<Vote>,
     /// How many more people must agree.
     votes_needed: u32,
-    /// Whether it is open, and the caller's answer would count.
+    /// Whether it is open, and any answer of the caller's would count. Counting as the requester makes it false,
+    /// but does not bar a denial.
     can_decide: bool,
     /// What to know before deciding, if the store has gone back in time or may have.
     notice: Option<String>,
