@@ -11,7 +11,10 @@ from harness.items import outline
 from harness.replies import pay
 from harness.server import ROOT, run_holdpoint
 
-NO_FLOOR = "warning: this rule allows `bank/pay` with a negative `args.amount`, which has no lower bound"
+NO_FLOOR = (
+    "warning: this rule allows `bank/pay` with a negative `args.amount`, "
+    "which has no lower bound of zero or more"
+)
 SMALL = rule("bank/pay", "allow", when="args.amount < 100")
 
 
@@ -57,12 +60,28 @@ def test_earlier_rules_can_set_the_ceiling_or_the_floor(check):
     assert findings(check(negative, SMALL)) == []
 
 
-def test_a_floor_in_the_schema_is_enough_unless_it_is_only_that_of_the_type(check, bank):
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("args.amount > 0 ? args.amount < 100 : false", []),
+        ("args.amount <= 0 ? false : args.amount < 100", []),
+        ("args.amount > 0 ? false : args.amount < 100", [NO_FLOOR]),
+        ("args.amount < 100 ? true : false", [NO_FLOOR]),
+        ("args.amount > -1000000 && args.amount < 100", [NO_FLOOR]),
+        ("args.amount >= -0.5 && args.amount < 100", [NO_FLOOR]),
+    ],
+)
+def test_a_floor_may_be_in_a_choice_and_may_not_be_negative(check, when, expected):
+    assert findings(check(rule("bank/pay", "allow", when=when))) == expected
+
+
+def test_a_floor_in_the_schema_is_enough_unless_it_is_negative(check, bank):
     money = {"type": "number", "exclusiveMinimum": 0}
     for amount, expected in [
         ({"type": "integer", "minimum": 1}, []),
         ({"anyOf": [{"$ref": "#/$defs/money"}, {"type": "null"}]}, []),
         ({"type": "integer", "minimum": -(2**53) + 1}, [NO_FLOOR]),
+        ({"type": "number", "minimum": -1000000}, [NO_FLOOR]),
         ({"anyOf": [money, {"type": "integer"}]}, [NO_FLOOR]),
     ]:
         bank.offer(
@@ -77,6 +96,23 @@ def test_a_misspelt_argument_is_an_error(check, when):
 
     assert findings(checked) == ["error: the condition names `args.amout`, which `bank/pay` does not take"]
     assert (checked.returncode, "did you mean `amount`?" in checked.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("effect", "more", "severity"),
+    [
+        ("deny", {}, "warning"),
+        ("ask", {}, "warning"),
+        ("allow", {}, "error"),
+        ("deny", {"additionalProperties": False}, "error"),
+    ],
+)
+def test_a_guard_against_an_argument_that_could_be_sent_is_no_error(check, bank, effect, more, severity):
+    bank.offer("pay", str, {"type": "object", "properties": {"to": {}}, **more})
+
+    assert findings(check(rule("bank/pay", effect, when="has(args.override)"))) == [
+        f"{severity}: the condition names `args.override`, which `bank/pay` does not take"
+    ]
 
 
 def test_an_argument_that_only_some_tools_take_must_be_tested_for(check, bank):

@@ -12,6 +12,7 @@ use cel::{Env, ExecutionError, Program};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::analysis::PathUse;
 use crate::{MAX_DEPTH, is_too_deep};
 
 /// The parser recurses, so this also bounds its stack.

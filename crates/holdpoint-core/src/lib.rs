@@ -44,7 +44,7 @@ pub use definition::{Cast, Definitions, Member, Pinned, Role, Setup};
 pub use digest::Digest;
 pub use export::{BadExport, Export};
 pub use export_text::weight_in_strings;
-pub use expression::Expression;
+pub use expression::{Expression, PathUse};
 pub use file::DataUrl;
 pub use id::{CallId, Entropy, HoldId, MalformedId, Position, ReplyId, RunId, ThreadId, Timestamp};
 pub use input::{Input, InputMode, InputRequest, InputRound, ServerState};

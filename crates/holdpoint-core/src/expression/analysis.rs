@@ -10,9 +10,18 @@ use super::Expression;
 type Path<'a> = Vec<Option<&'a str>>;
 type Paths<'a> = BTreeSet<Path<'a>>;
 
+/// What an expression does with a value.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PathUse {
+    /// Whether it tests that the value is there.
+    pub is_tested: bool,
+    /// Whether it reads the value.
+    pub is_read: bool,
+}
+
 impl Expression {
-    /// The paths in `variable` that it names, each with whether it tests that the value is there.
-    pub fn paths_in<'a>(&'a self, variable: &'a str) -> BTreeMap<Path<'a>, bool> {
+    /// The paths in `variable` that it names, each with what it does with the value.
+    pub fn paths_in<'a>(&'a self, variable: &'a str) -> BTreeMap<Path<'a>, PathUse> {
         let mut paths = BTreeMap::new();
         Names::of(variable).collect(&self.program.expression().expr, &mut paths);
         paths
@@ -105,11 +114,13 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn collect(&self, expr: &'a Expr, paths: &mut BTreeMap<Path<'a>, bool>) {
+    fn collect(&self, expr: &'a Expr, paths: &mut BTreeMap<Path<'a>, PathUse>) {
         if let Some(path) = self.path(expr) {
-            paths.entry(path).or_default();
+            paths.entry(path).or_default().is_read = true;
         }
-        paths.extend(self.tested(expr).map(|path| (path, true)));
+        if let Some(path) = self.tested(expr) {
+            paths.entry(path).or_default().is_tested = true;
+        }
         let parts = match expr {
             Expr::Call(call) => operands(call),
             Expr::Select(select) => vec![&select.operand.expr],
@@ -142,7 +153,13 @@ impl<'a> Names<'a> {
                 self.bounds(a, holds).and(self.bounds(b, holds))
             }
             (op::LOGICAL_AND | op::LOGICAL_OR, [a, b], _) => self.bounds(a, holds).or(self.bounds(b, holds)),
-            (op::CONDITIONAL, [_, a, b], _) => self.bounds(a, holds).or(self.bounds(b, holds)),
+            (op::CONDITIONAL, [test, a, b], _) => {
+                let branches =
+                    [(true, a), (false, b)].into_iter().filter(|(_, branch)| truth(branch) != Some(!holds));
+                let each =
+                    branches.map(|(taken, branch)| self.bounds(test, taken).and(self.bounds(branch, holds)));
+                each.reduce(Bounds::or).unwrap_or_default()
+            }
             (op::LESS | op::LESS_EQUALS, [low, high], true)
             | (op::LESS | op::LESS_EQUALS, [high, low], false)
             | (op::GREATER | op::GREATER_EQUALS, [high, low], true)
@@ -158,6 +175,8 @@ impl<'a> Names<'a> {
         match self.terms(low) {
             // Text, such as a date, has no sign.
             _ if text(high).is_some() => Bounds::default(),
+            // A bound below zero still lets a negative amount through.
+            _ if is_negative(low) => Bounds::default(),
             // Only what the caller does not choose can be a floor.
             open if open.is_empty() => Bounds::floor(self.terms(high)),
             open => Bounds { open, ..Bounds::default() },
@@ -189,6 +208,18 @@ fn operands(call: &CallExpr) -> Vec<&Expr> {
 
 fn text(expr: &Expr) -> Option<&str> {
     if let Expr::Literal(LiteralValue::String(text)) = expr { Some(text.inner()) } else { None }
+}
+
+fn truth(expr: &Expr) -> Option<bool> {
+    if let Expr::Literal(LiteralValue::Boolean(truth)) = expr { Some(*truth.inner()) } else { None }
+}
+
+fn is_negative(expr: &Expr) -> bool {
+    match expr {
+        Expr::Literal(LiteralValue::Int(number)) => *number.inner() < 0,
+        Expr::Literal(LiteralValue::Double(number)) => *number.inner() < 0.0,
+        _ => matches!(operation(expr), Some((op::NEGATE, _))),
+    }
 }
 
 #[cfg(test)]
@@ -245,6 +276,6 @@ mod tests {
             condition("has(args.a) && 'b' in args && args['c'].d == 1 && args.e.all(x, x.f in [args.g])");
         let paths = when.paths_in("args");
         assert_eq!(shown(paths.keys().cloned()).trim(), "a b c c.d e e.* e.*.f g");
-        assert_eq!(shown(paths.into_iter().filter(|(_, is_tested)| *is_tested).map(|(path, _)| path)), "a b");
+        assert_eq!(shown(paths.into_iter().filter(|(_, used)| used.is_tested).map(|(path, _)| path)), "a b");
     }
 }

@@ -53,6 +53,10 @@ pub(crate) enum Format {
 pub(crate) struct Selection(Option<Vec<String>>);
 
 impl Selection {
+    pub(super) fn names(&self) -> &[String] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
     pub(crate) fn has(&self, name: Option<&str>) -> bool {
         self.0.as_ref().is_none_or(|names| names.iter().any(|each| Some(each.as_str()) == name))
     }

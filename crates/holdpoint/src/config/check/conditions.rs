@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holdpoint_core::{Expression, RuleEffect, ToolSpec};
+use holdpoint_core::{Expression, PathUse, RuleEffect, ToolSpec};
 
 use super::Inventory;
 use super::report::{Finding, Severity};
@@ -23,19 +23,24 @@ pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Findin
             .flat_map(|(server, listing)| listing.tools.iter().map(move |spec| (server, &**spec)));
         let tools: Vec<_> = tools.filter(|(server, spec)| rule.tool.matches(server, &spec.name)).collect();
         let is_any_down = inventory.servers_down().any(|server| rule.tool.matches_server(server));
-        let unknown =
-            rule.when.iter().filter(|_| !is_any_down).flat_map(|when| unknown_arguments(when, &tools));
+        let unknown = rule
+            .when
+            .iter()
+            .filter(|_| !is_any_down)
+            .flat_map(|when| unknown_arguments(when, rule.effect, &tools));
         let found = unknown.chain(missing_floors(config, index, &tools));
         findings.extend(found.map(|(severity, diagnostic)| (severity, diagnostic.at(location.clone()))));
     }
     findings
 }
 
-fn unknown_arguments(when: &Expression, tools: &[Covered<'_>]) -> Vec<Finding> {
-    let finding = |(path, is_tested): (Vec<Option<&str>>, bool)| {
+fn unknown_arguments(when: &Expression, effect: RuleEffect, tools: &[Covered<'_>]) -> Vec<Finding> {
+    let finding = |(path, used): (Vec<Option<&str>>, PathUse)| {
         // A longer path that goes wrong at the same step would only repeat the finding.
         let lacking = tools.iter().filter_map(|tool| match find(tool.1.schema.json(), &path) {
-            Found::Undeclared { depth, known } if depth + 1 == path.len() => Some((tool, known)),
+            Found::Undeclared { depth, known, is_forbidden } if depth + 1 == path.len() => {
+                Some((tool, known, is_forbidden))
+            }
             _ => None,
         });
         let lacking: Vec<_> = lacking.collect();
@@ -43,15 +48,22 @@ fn unknown_arguments(when: &Expression, tools: &[Covered<'_>]) -> Vec<Finding> {
         let problem =
             format!("the condition names `{argument}`, which `{server}/{}` does not take", spec.name);
         if lacking.len() == tools.len() {
-            let known = lacking.iter().flat_map(|(_, known)| known.iter().copied());
+            let known = lacking.iter().flat_map(|(_, known, _)| known.iter().copied());
             let fix = nearest((*path.last()?)?, known).map_or_else(
                 || "name an argument of the tool's schema".into(),
                 |name| format!("did you mean `{name}`?"),
             );
+            let could_be_sent = lacking.iter().any(|(.., is_forbidden)| !is_forbidden);
+            if effect != RuleEffect::Allow && !used.is_read && could_be_sent {
+                let fix = format!(
+                    "keep the rule if it guards against an argument that the schema leaves out; otherwise, {fix}"
+                );
+                return Some((Severity::Warning, Diagnostic::new(problem, fix)));
+            }
             return Some((Severity::Error, Diagnostic::new(problem, fix)));
         }
         let fix = format!("narrow the rule's `tool`, or test `has({argument})` first");
-        let tells_tools_apart = is_tested || !when.paths_in("tool").is_empty();
+        let tells_tools_apart = used.is_tested || !when.paths_in("tool").is_empty();
         (!tells_tools_apart).then(|| (Severity::Warning, Diagnostic::new(problem, fix)))
     };
     when.paths_in(ARGUMENTS).into_iter().filter_map(finding).collect()
@@ -88,8 +100,9 @@ fn missing_floors(config: &Config, index: usize, tools: &[Covered<'_>]) -> Vec<F
         }
     }
     let finding = |(argument, tool)| {
-        let problem =
-            format!("this rule allows `{tool}` with a negative `{argument}`, which has no lower bound");
+        let problem = format!(
+            "this rule allows `{tool}` with a negative `{argument}`, which has no lower bound of zero or more"
+        );
         let fix = format!("add `{argument} > 0` to its `when`, or a `minimum` to the tool's schema");
         (Severity::Warning, Diagnostic::new(problem, fix))
     };

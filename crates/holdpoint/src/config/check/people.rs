@@ -1,4 +1,4 @@
-//! Compares the people whom rules name with those who can sign in.
+//! Compares the people whom rules name, and the tenants of webhooks, with those who can sign in.
 
 use std::collections::BTreeSet;
 
@@ -17,6 +17,16 @@ pub(super) fn findings(config: &Config) -> Vec<Finding> {
         let unanswerable = unanswerable(rule, &config.auth).filter(|_| !location.is_in_rust());
         let found = unanswerable.into_iter().chain(misspelled_caller(rule));
         findings.extend(found.map(|diagnostic| (Severity::Warning, diagnostic.at(location.clone()))));
+    }
+    for webhook in &config.webhooks {
+        for tenant in webhook.tenants.names().iter().filter(|tenant| !config.auth.may_have_tenant(tenant)) {
+            let problem = format!(
+                "the webhook `{}` names the tenant `{tenant}`, which no declared key has",
+                webhook.name
+            );
+            let fix = "correct the name in its `tenants`, or it may never be told of a hold";
+            findings.push((Severity::Warning, Diagnostic::new(problem, fix)));
+        }
     }
     findings
 }
@@ -44,7 +54,12 @@ fn unanswerable(rule: &Rule, auth: &AuthSettings) -> Option<Diagnostic> {
         format!("nobody could answer the rule `{}`: it needs {requirement}, but {cause}", rule.label());
     let fix = "sign each person in through `[[auth.keys]]` or `[auth.oidc]`, or make their keys with a declared one \
                that has `trusted_key_maker = true`";
-    (!is_possible).then(|| Diagnostic::new(problem, fix))
+    let stored = if auth.is_required {
+        ""
+    } else {
+        "; if the store has keys already, say so with `auth.required = true`"
+    };
+    (!is_possible).then(|| Diagnostic::new(problem, format!("{fix}{stored}")))
 }
 
 /// An administrator can make a key for any approver, and so adds one vote at most.

@@ -5,9 +5,6 @@ use std::ptr;
 
 use serde_json::Value;
 
-/// Generators write the limit of the integer type as a `minimum`, and that is no floor.
-const LOWEST_FLOOR: f64 = i32::MIN as f64;
-
 /// How many schemas are read in search of a floor. References may go round in circles.
 const MAX_VISITS: u32 = 256;
 
@@ -15,8 +12,9 @@ const MAX_VISITS: u32 = 256;
 pub(super) enum Found<'a> {
     /// These schemas describe it.
     Declared(Vec<&'a Value>),
-    /// The step at `depth` is none of the `known` properties.
-    Undeclared { depth: usize, known: Vec<&'a str> },
+    /// The step at `depth` is none of the `known` properties. Unless the schema forbids others, a model
+    /// could still send it.
+    Undeclared { depth: usize, known: Vec<&'a str>, is_forbidden: bool },
     /// Anything may be there.
     Unspecified,
 }
@@ -33,13 +31,19 @@ pub(super) fn find<'a>(root: &'a Value, path: &[Option<&str>]) -> Found<'a> {
         schemas = inner.collect();
         if schemas.is_empty() {
             let known = step.and_then(|_| all_properties(&outer));
-            return known.map_or(Found::Unspecified, |known| Found::Undeclared { depth, known });
+            let mut objects = outer.iter().filter(|schema| schema["properties"].is_object());
+            let is_forbidden = objects.all(|schema| schema["additionalProperties"] == false);
+            return known.map_or(Found::Unspecified, |known| Found::Undeclared {
+                depth,
+                known,
+                is_forbidden,
+            });
         }
     }
     Found::Declared(schemas)
 }
 
-/// Whether a schema within `root` rules out a number that is as low as the model likes.
+/// Whether a schema within `root` rules out a negative number.
 pub(super) fn has_floor(root: &Value, schema: &Value) -> bool {
     search_floor(root, schema, &mut 0)
 }
@@ -49,7 +53,7 @@ fn search_floor(root: &Value, schema: &Value, visits: &mut u32) -> bool {
     if *visits > MAX_VISITS {
         return false;
     }
-    let is_floor = |key| schema[key].as_f64().is_some_and(|bound| bound > LOWEST_FLOOR);
+    let is_floor = |key| schema[key].as_f64().is_some_and(|bound| bound >= 0.0);
     let mut search = |inner| search_floor(root, inner, visits);
     let mut unions = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array());
     ["minimum", "exclusiveMinimum"].into_iter().any(is_floor)
