@@ -58,6 +58,12 @@ def test_a_hosted_tool_is_refused_by_name(hosting, host, tool):
     assert host.requests == []
 
 
+def test_a_web_search_that_is_required_is_not_left_out(serve_agent, model):
+    with refused(400, "web_search", param="tools[0].type", code="unsupported_parameter"):
+        serve_agent().send("Look.", tools=[SEARCH], tool_choice="required")
+    assert model.requests == []
+
+
 def test_web_search_is_left_out_and_the_model_is_told(app, model):
     assert app.send("Look.", tools=[SEARCH, function("notify")]).output_text == "Done."
 

@@ -60,6 +60,8 @@ def test_the_model_is_told_of_a_failure_and_the_call_is_not_sent(app, model, ban
 
     error_in(app.holdpoint.decide(hold, **FAILED, value="paid"), 400, "not both", param="error")
     error_in(app.holdpoint.decide(hold, "substitute", error={"code": 1}), 400, param="error")
+    for empty in ("", " \n"):
+        error_in(app.holdpoint.decide(hold, "substitute", error=empty), 400, param="error")
     assert [app.holdpoint.decide(hold, **FAILED).status_code for _ in range(2)] == [200, 200]
     error_in(app.holdpoint.decide(hold, "substitute", value=FAILED["error"]), 409, code="already_decided")
 

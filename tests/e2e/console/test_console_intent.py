@@ -65,6 +65,12 @@ def test_what_happened_must_be_said_to_have_worked_or_failed(lost, bank):
     lost.go("/audit").expect_text("Failure recorded")
 
 
+def test_a_double_click_leaves_a_drawer_open(lost):
+    lost.button("Enter what happened…").dblclick()
+
+    expect(lost.button("Use this result")).to_be_visible()
+
+
 def test_a_doubled_or_held_enter_confirms_no_drawer(lost, bank):
     sent, keys = watch_decisions(lost), lost.page.keyboard
 

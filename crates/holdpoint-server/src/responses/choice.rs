@@ -68,6 +68,10 @@ impl<'a> Choice<'a> {
         matches!(self, Self::Mode(ToolChoice::Auto))
     }
 
+    pub(super) fn requires_a_call(&self) -> bool {
+        matches!(self, Self::Mode(ToolChoice::Required))
+    }
+
     pub(super) fn allows_hosted(&self, kind: &str) -> bool {
         let Self::Allowed(_, selectors) = self else { return true };
         selectors.iter().any(|selector| matches!(selector, Selector::Hosted(allowed) if *allowed == kind))

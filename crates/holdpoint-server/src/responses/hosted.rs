@@ -36,8 +36,14 @@ impl HostedTool {
         &self.kind
     }
 
-    /// Gives it to the agent if the operator allows that, and otherwise refuses it.
-    pub(super) fn add_to(&self, blueprint: &mut Blueprint, runtime: &Scope) -> Result<(), ApiError> {
+    /// Gives it to the agent if the operator allows that, and otherwise refuses it. A web search that
+    /// the request can do without is left out instead.
+    pub(super) fn add_to(
+        &self,
+        blueprint: &mut Blueprint,
+        runtime: &Scope,
+        is_needed: bool,
+    ) -> Result<(), ApiError> {
         let added = match blueprint.lead_agent() {
             Some((agent, _)) => runtime
                 .catalog()
@@ -47,7 +53,7 @@ impl HostedTool {
         };
         match added {
             // Codex offers it in every request, and works without it.
-            Err(_) if self.kind.starts_with("web_search") => {
+            Err(_) if self.kind.starts_with("web_search") && !is_needed => {
                 blueprint.instruct(NO_WEB_SEARCH);
                 Ok(())
             }

@@ -133,8 +133,13 @@ impl<'a> Request<'a> {
         if let Some(instructions) = self.fields.instructions {
             blueprint.instruct(instructions);
         }
+        let has_only_searches = self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|tool| tool["type"].as_str().is_some_and(|kind| kind.starts_with("web_search")));
         for tool in self.tools.hosted.iter().filter(|tool| self.choice.allows_hosted(tool.kind())) {
-            tool.add_to(&mut blueprint, runtime)?;
+            tool.add_to(&mut blueprint, runtime, has_only_searches && self.choice.requires_a_call())?;
         }
         match blueprint.lead_agent() {
             Some((agent, tools)) => {

@@ -197,11 +197,14 @@ pub fn read_decision(body: &Value) -> Result<core::Decision, Misread> {
             )
         }
         Action::Deny => (Deny { reason: optional(body, "reason")?.flatten() }, &["reason"]),
-        Action::Substitute => match optional(body, "error")?.flatten() {
+        Action::Substitute => match optional::<Option<String>>(body, "error")?.flatten() {
             None => (Substitute { value: required(body, "value")? }, &["value"]),
             Some(_) if !body["value"].is_null() => {
                 let problem = "give `value` if the call worked, or `error` if it failed, but not both";
                 return Err(Misread::Field("error".into(), problem.into()));
+            }
+            Some(error) if error.trim().is_empty() => {
+                return Err(Misread::Field("error".into(), "say what went wrong".into()));
             }
             Some(error) => (SubstituteError { error }, &["error"]),
         },

@@ -21,8 +21,9 @@ on("keydown", "button, input", (_, event) => {
   if (event instanceof KeyboardEvent && event.repeat && event.key === "Enter") event.preventDefault();
 });
 
-// Of the buttons in one group, only one has its panel open.
-on("click", "button[aria-controls]", (pressed) => {
+// Of the buttons in one group, only one has its panel open. A double click counts once.
+on("click", "button[aria-controls]", (pressed, event) => {
+  if (event instanceof MouseEvent && event.detail > 1) return;
   const opens = pressed.ariaExpanded !== "true";
   for (const button of all(pressed.parentElement ?? pressed, "[aria-controls]", HTMLElement)) {
     const panel = document.getElementById(button.getAttribute("aria-controls") ?? "");
