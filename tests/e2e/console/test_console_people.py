@@ -86,6 +86,17 @@ def test_the_loser_of_a_race_is_told_what_stands(console, raise_hold, bank, firs
     assert [each.arguments["amount"] for each in bank.calls] == ran
 
 
+def test_a_requester_whom_the_rule_admits_is_offered_only_a_denial(console, raise_hold, bank):
+    sam = console(SAM).open_hold(raise_hold(rule("bank/pay", "ask", quorum=2))["id"])
+    expect(sam.card.get_by_role("button")).to_have_text(["Deny…"])
+
+    sam.press("Deny…")
+    sam.press("Deny the call")
+
+    sam.expect_text("Denied by sam")
+    assert bank.calls == []
+
+
 def test_votes_gather_live_and_the_requester_may_only_watch(console, raise_hold, bank):
     hold = raise_hold(TWO_OF_FINANCE)
     sam, ann, bob = (console(each).open_hold(hold["id"]) for each in (SAM, ANN, BOB))

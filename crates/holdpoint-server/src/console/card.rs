@@ -28,6 +28,7 @@ pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId, room: &mut Room
     };
     Ok(context! {
         is_rewound => hold.is_rewound,
+        can_deny => is_open && hold.admits_denial(app.author()),
         has_voted => hold.own_vote(app.author()).is_some(),
         why_not_counted => hold.why_not_counted(app.author()).filter(|_| is_open),
         is_remembered => thread.standing_grants(&continuity).any(|grant| grant.hold == id),

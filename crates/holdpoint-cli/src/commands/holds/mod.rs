@@ -117,7 +117,7 @@ async fn show(client: &Client, format: Format, id: &str) -> Result {
             let actions = output::text::joined(&held["actions"], "|");
             format!("\nDecide it with: holdpoint holds {actions} {}", plain(&held["id"]))
         } else {
-            "\nYou may not decide it.".into()
+            "\nYour approval would not count.".into()
         });
     }
     Ok(Status::Done)
