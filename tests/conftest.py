@@ -24,6 +24,7 @@ ABOUT_THE_FILE = [
     "test_full_disk.py",
     "test_restores.py",
     "test_store_commands.py",
+    "test_store_in_doubt.py",
     "test_a_copy_from_sqlite",
     "test_a_damaged_thread_hides_no_other",
     "test_a_second_process_on_one_store",

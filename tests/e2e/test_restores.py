@@ -1,52 +1,33 @@
-"""A SQLite store that has gone back in time, or may have. The bank counts what ran."""
+"""A SQLite store that has gone back in time. The bank counts what ran."""
 
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from harness import config
-from harness.agui import Tab
-from harness.app import App, error_in
+from harness.app import error_in
 from harness.items import approval_requests, approve_all, function_calls, outline, respond
-from harness.replies import after, call, calls, lookup, pay, says, slow_pay
-from harness.restores import is_in_doubt, store_actions, store_command, store_entries
-from harness.server import Holdpoint, run_holdpoint
+from harness.replies import after, call, calls, lookup, pay, slow_pay
+from harness.restores import (
+    back_up,
+    copy_file,
+    is_in_doubt,
+    lose_mark,
+    restore,
+    store_actions,
+    store_command,
+    store_entries,
+)
+from harness.server import run_holdpoint
 from harness.team import graph, paying
 from harness.threads import ok
 from harness.waiting import Gate, eventually, in_background
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/sqlite.db"
 ALLOW_LOOKUP = config.rule("bank/lookup", "allow")
-
-
-def back_up(server: Holdpoint) -> Path:
-    store_command(server, "backup", backup := server.folder / "backup.db")
-    return backup
-
-
-def copy_file(server: Holdpoint) -> Path:
-    server.stop()
-    copy = shutil.copy(server.store_path, server.folder / "copy.db")
-    server.start()
-    return copy
-
-
-def restore(server: Holdpoint, backup: Path) -> None:
-    server.kill()
-    for suffix in ("-wal", "-shm"):
-        Path(f"{server.store_path}{suffix}").unlink(missing_ok=True)
-    shutil.copy(backup, server.store_path)
-    server.start()
-
-
-def lose_mark(server: Holdpoint) -> None:
-    server.kill()
-    Path(f"{server.store_path}.mark").unlink()
-    server.start()
 
 
 @pytest.mark.parametrize("take", [back_up, copy_file])
@@ -331,169 +312,3 @@ def test_a_backup_of_format_1_keeps_its_format_and_is_known_for_a_backup(unstart
         assert file.execute("PRAGMA user_version").fetchone() == (1,)
     unstarted.start()
     eventually(lambda: "its file is a backup" in unstarted.stderr, "the warning")
-
-
-class TestInDoubt:
-    @pytest.fixture
-    def app(self, serve_agent) -> App:
-        return serve_agent(ALLOW_LOOKUP)
-
-    def test_old_calls_wait_and_new_work_goes_on_until_it_is_confirmed(self, app, bank, threads):
-        server, paused = app.holdpoint, app.provoke(pay("ann"))
-        old = threads.newest()
-
-        lose_mark(server)
-
-        assert is_in_doubt(server)
-        assert "the store is in doubt" in server.holds()[0]["notice"]
-        eventually(lambda: "may have lost recent work" in server.stderr, "the warning")
-        assert "may have lost recent work" in server.http.get("/").text
-        assert "may have lost recent work" in store_command(server, "verify")
-        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "suspended"
-        fresh = app.provoke(pay("bob"))
-        assert server.holds()[0]["notice"] is None
-        app.send(approve_all(fresh), after=fresh)
-        server.restart()
-        assert (threads.ids(status="suspended"), bank.ledger) == ([old], ["pay bob"])
-        for escape in ("move", "fork"):
-            error_in(threads.request("POST", f"/{old}/{escape}"), 409, "in doubt", code="thread_suspended")
-
-        store_command(server, "confirm")
-
-        threads.wait_until(old, "idle")
-        assert outline(app.send(approve_all(paused), after=paused)) == ["completed pay ann", "say Done."]
-        assert (bank.ledger, is_in_doubt(server)) == (["pay bob", "pay ann"], False)
-        assert store_actions(server) == ["store_in_doubt", "store_confirmed"]
-        assert "problems 0" in store_command(server, "verify")
-
-    def test_declaring_it_rewound_spares_the_new_work(self, app, bank):
-        server, old = app.holdpoint, app.provoke(pay("ann"), pay("bob"))
-        approved, denied = approval_requests(old)
-        lose_mark(server)
-        ok(server.decide(approved.id, "approve"))
-        ok(server.decide(denied.id, "deny", reason="fraud"))
-        fresh = app.provoke(pay("cy"))
-
-        store_command(server, "rewound")
-
-        eventually(
-            lambda: len(server.holds(status="open", kind="unknown_outcome")) == 2, "both to be unknown"
-        )
-        reasons = {hold["arguments"]["to"]: hold["reason"] for hold in server.holds(kind="unknown_outcome")}
-        assert ("approves it" in reasons["ann"], "local had denied it (fraud)" in reasons["bob"]) == (
-            False,
-            True,
-        )
-        assert outline(app.send(approve_all(fresh), after=fresh)) == ["completed pay cy", "say Done."]
-        assert (bank.ledger, is_in_doubt(server)) == (["pay cy"], False)
-
-    def test_a_cancelled_call_is_not_said_to_have_not_run(self, app, model, threads):
-        server, paused = app.holdpoint, app.provoke(pay("ann"))
-        lose_mark(server)
-
-        ok(server.cancel(threads.newest()))
-
-        app.send("Well?", after=paused)
-        assert "unknown" in model.requests[-1].results[0]
-
-    def test_a_model_is_not_asked_again_and_a_background_response_waits(self, app, model, bank, threads):
-        server = app.holdpoint
-        model.script(after(gate := Gate(), says("Lost.")), calls(lookup("ann")))
-        queued = app.send("Find Ann.", background=True)
-        gate.wait_until_reached()
-
-        lose_mark(server)
-
-        threads.wait_until(threads.newest(), "suspended")
-        assert (app.retrieve(queued.id).status, len(model.requests)) == ("in_progress", 1)
-        store_command(server, "confirm")
-        threads.wait_until(threads.newest(), "idle")
-        assert outline(app.retrieve(queued.id)) == ["completed lookup ann", "say Done."]
-
-    def test_a_remembered_approval_is_suspended_and_comes_back(self, app, bank):
-        server, paused = app.holdpoint, app.provoke(pay("ann"))
-        ok(server.decide(approval_requests(paused)[0].id, "approve", remember=True))
-        done = app.send([], after=paused)
-        lose_mark(server)
-
-        asked = app.provoke(pay("bob"), after=done)
-
-        assert outline(asked) == ["ask pay bob"]
-        done = app.send(approve_all(asked), after=asked)
-        store_command(server, "confirm")
-        assert outline(app.provoke(pay("cy"), after=done)) == ["completed pay cy", "say Done."]
-
-    def test_a_lost_call_is_not_retried_by_itself(self, serve_agent, bank):
-        app = serve_agent(config.tool_options("slow_pay", on_unknown="retry", timeout="1s"))
-        app.send("Hello.")
-        lose_mark(app.holdpoint)
-        paused = app.provoke(slow_pay("ann"))
-
-        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "outcome_unknown"
-        assert bank.ledger == ["slow_pay ann"]
-
-    def test_a_tab_is_told_why_nothing_happens(self, app, agui_client, model, bank):
-        tab = Tab(agui_client, app.holdpoint)
-        model.script(calls(pay("ann")))
-        tab.say("Pay.")
-        lose_mark(app.holdpoint)
-
-        (error,) = tab.answer(fails=True).all("RUN_ERROR")
-
-        assert (error["code"], bank.ledger) == ("thread_suspended", [])
-
-    def test_the_doubt_survives_a_copy_to_postgresql(self, app, bank, threads, open_database):
-        server, paused, database = app.holdpoint, app.provoke(pay("ann")), open_database()
-        lose_mark(server)
-        server.kill()
-
-        store_command(server, "copy", database.url)
-
-        server.store = database.url
-        server.start()
-        assert app.send(approve_all(paused), after=paused).incomplete_details.reason == "suspended"
-        store_command(server, "confirm")
-        threads.wait_until(threads.newest(), "idle")
-        assert (bank.ledger, store_actions(server)) == (["pay ann"], ["store_in_doubt", "store_confirmed"])
-
-
-def test_an_exported_approval_cannot_be_given_in_both_stores(serve_agent, bank, threads, elsewhere):
-    app = serve_agent()
-    paused, there = app.provoke(pay("ann")), elsewhere()
-    (unknown,) = there.take(threads.export(threads.newest()))["holds"]
-
-    app.send(approve_all(paused), after=paused)
-    repeat = replace(app, holdpoint=there.holdpoint).post(approve_all(paused), after=paused)
-
-    error_in(repeat, 409, unknown["id"], code="hold_rewound")
-    assert (unknown["kind"], bank.ledger) == ("unknown_outcome", ["pay ann"])
-    assert "imported" in unknown["reason"]
-
-
-def test_a_copy_does_not_go_on_to_an_allowed_call_after_its_unknown_outcome(
-    serve_workflow, bank, threads, elsewhere
-):
-    flow = graph({"first": paying("ann", "lookup", next="pay"), "pay": paying("bob")})
-    app = serve_workflow(flow, config.rule("bank/pay", "allow"))
-    paused, there = app.send("Go."), elsewhere()
-    copy = there.take(threads.export(threads.newest()))
-    app.send(approve_all(paused), after=paused)
-
-    ok(there.holdpoint.decide(copy["holds"][0]["id"], "substitute", value="found ann"))
-
-    assert "imported copy" in there.holdpoint.wait_for_hold("approval")["notice"]
-    assert bank.ledger == ["lookup ann", "pay bob"]
-
-
-def test_a_move_that_is_imported_a_second_time_is_only_a_copy(serve_agent, bank, threads, elsewhere):
-    (request,) = approval_requests(serve_agent().provoke(pay("ann")))
-    there, export = elsewhere(), threads.move(thread := threads.newest())
-    there.take(export)
-    ok(there.holdpoint.decide(request.id, "approve"))
-    there.wait_until(thread, "idle")
-    there.delete(thread)
-
-    there.take(export)
-
-    error_in(there.holdpoint.decide(request.id, "approve"), 409, code="hold_rewound")
-    assert bank.ledger == ["pay ann"]

@@ -1,4 +1,7 @@
-"""What to expect of a store that has gone back in time, or may have."""
+"""How to restore a SQLite store, and what to expect of one that has gone back in time, or may have."""
+
+import shutil
+from pathlib import Path
 
 from harness import Json
 from harness.server import Holdpoint, run_holdpoint
@@ -10,6 +13,32 @@ def store_command(server: Holdpoint, *arguments, status: int = 0) -> str:
     done = run_holdpoint("store", *arguments, "--store", server.store, cwd=server.folder)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def back_up(server: Holdpoint) -> Path:
+    store_command(server, "backup", backup := server.folder / "backup.db")
+    return backup
+
+
+def copy_file(server: Holdpoint) -> Path:
+    server.stop()
+    copy = shutil.copy(server.store_path, server.folder / "copy.db")
+    server.start()
+    return copy
+
+
+def restore(server: Holdpoint, backup: Path) -> None:
+    server.kill()
+    for suffix in ("-wal", "-shm"):
+        Path(f"{server.store_path}{suffix}").unlink(missing_ok=True)
+    shutil.copy(backup, server.store_path)
+    server.start()
+
+
+def lose_mark(server: Holdpoint) -> None:
+    server.kill()
+    Path(f"{server.store_path}.mark").unlink()
+    server.start()
 
 
 def store_entries(server: Holdpoint) -> list[Json]:
