@@ -1,7 +1,7 @@
 //! The form of a URL that may be stored and shown.
 //!
 //! Hosted services put a key anywhere in a path, in no fixed shape. So a segment is taken for a secret
-//! unless it is plainly a word, and a tag such as `[redacted-3f9a2c1b]` stands in for it.
+//! unless it is plainly made of words, versions and dates, and a tag such as `[redacted-3f9a2c1b]` stands in for it.
 
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -12,6 +12,14 @@ use crate::Digest;
 const MAX_WORD_BYTES: usize = 11;
 /// As in `v2` and `oauth2`.
 const MAX_WORD_DIGITS: usize = 1;
+
+/// Only a part with one of these endings may be longer, as `documentation` is.
+const LONG_WORD_ENDINGS: [&str; 9] = ["ance", "ence", "ice", "ing", "ion", "ity", "ive", "ment", "ture"];
+const MAX_LONG_WORD_BYTES: usize = 16;
+/// As in `http` and `html`.
+const MAX_CONSONANTS: usize = 4;
+/// Enough for a version and a date.
+const MAX_PHRASE_DIGITS: usize = 10;
 
 const TAG_START: &str = "[redacted-";
 /// Enough of a digest to tell servers apart.
@@ -51,7 +59,39 @@ fn is_public(segment: &str) -> bool {
     let is_word = segment.len() <= MAX_WORD_BYTES
         && others.clone().all(|byte| byte.is_ascii_digit())
         && others.count() <= MAX_WORD_DIGITS;
-    is_word || is_tag(segment)
+    is_word || is_phrase(segment) || is_tag(segment)
+}
+
+/// As in `customer-support`, `v1.0` and `2025-06-18`.
+fn is_phrase(segment: &str) -> bool {
+    let parts: Vec<_> = segment.trim_start_matches('@').split(['-', '_', '.']).collect();
+    // Keys that people must type come in groups of one length.
+    let is_grouped = parts.len() > 3 && parts.iter().all(|part| part.len() == parts[0].len());
+    !is_grouped
+        && segment.bytes().filter(u8::is_ascii_digit).count() <= MAX_PHRASE_DIGITS
+        && parts.into_iter().all(|part| is_number(part) || is_version(part) || reads_as_a_word(part))
+}
+
+/// A short one, or a date such as `20250618`.
+fn is_number(part: &str) -> bool {
+    part.bytes().all(|byte| byte.is_ascii_digit())
+        && (part.len() <= 4 || (part.len() == 8 && part.starts_with("20")))
+}
+
+/// As in `v10` and `v1beta2`.
+fn is_version(part: &str) -> bool {
+    let Some(version) = part.strip_prefix('v') else { return false };
+    let stage = version.trim_matches(|c: char| c.is_ascii_digit());
+    is_number(version) || (matches!(stage, "alpha" | "beta") && version.len() <= stage.len() + 2)
+}
+
+fn reads_as_a_word(part: &str) -> bool {
+    let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
+    let may_be_long = LONG_WORD_ENDINGS.iter().any(|ending| letters.trim_end_matches('s').ends_with(ending));
+    part.len() <= if may_be_long { MAX_LONG_WORD_BYTES } else { MAX_WORD_BYTES }
+        && part.len() - letters.len() <= MAX_WORD_DIGITS
+        && letters.bytes().all(|byte| byte.is_ascii_lowercase())
+        && letters.split(['a', 'e', 'i', 'o', 'u', 'y']).all(|run| run.len() <= MAX_CONSONANTS)
 }
 
 fn is_tag(segment: &str) -> bool {
@@ -72,7 +112,18 @@ mod tests {
     fn words_are_shown_and_anything_else_is_not() {
         let plain = "https://tools.example:8443/api/v1beta/@acme/my-bank//mcp/";
         assert_eq!(shown(&format!("{plain}?key=1#top").replace("//tools", "//me:pw@tools")), plain);
-        for secret in ["Zm9v", "a1b2", "correct-horse", "0b9c1f6e-7a52-4c1d-9e0f-2f6a3b8d4c57", "mcp;k=v"] {
+        let phrases =
+            "https://tools.example/customer-support/streamable-http/v1.0/2025-06-18/v1beta2/notifications";
+        assert_eq!(shown(phrases), phrases);
+        let uuid = "0b9c1f6e-7a52-4c1d-9e0f-2f6a3b8d4c57";
+        let keys = [
+            "sk-live-x7kq2mpz",
+            "abcd-efgh-ijkl-mnop",
+            "1234-5678-9012",
+            "qzhwkvbamxtleprs",
+            "sk_qzhwkvbmxt",
+        ];
+        for secret in ["Zm9v", "a1b2", uuid, "mcp;k=v"].into_iter().chain(keys) {
             let url = shown(&format!("https://tools.example/s/{secret}/mcp"));
             assert!(url.starts_with("https://tools.example/s/[redacted-") && url.ends_with("]/mcp"), "{url}");
             assert_eq!(shown(&url), url);

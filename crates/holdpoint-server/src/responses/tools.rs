@@ -8,7 +8,7 @@ use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use futures_util::future::try_join_all;
 use holdpoint::internal::{RequestedServer, Scope, add_requested};
-use holdpoint_core::{CLIENT_LABEL, Host, Schema, Tool, ToolSpec};
+use holdpoint_core::{CLIENT_LABEL, Host, Schema, Tool, ToolSpec, is_redacted};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -204,6 +204,10 @@ impl Tools {
         let url = url.ok_or_else(|| {
             ApiError::invalid(format_args!("{at}.server_url"), "expected an http or https URL")
         })?;
+        if is_redacted(&url) {
+            let problem = "this is a redacted URL, as a response shows it; send the whole URL";
+            return Err(ApiError::invalid(format_args!("{at}.server_url"), problem));
+        }
         self.claim("server_label", server_label, at)?;
         let headers = read_headers(tool, secrets.headers_for(&url), at)?;
         let address = RequestedServer::new(server_label, url, headers);
