@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request, State};
 use axum::http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, CONNECTION, RETRY_AFTER};
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
@@ -108,7 +108,16 @@ fn admit(limits: &Limits, caller: &Caller, demand: Demand, lane: Lane) -> Result
 /// A body that is refused unread ends its connection. Unwarned, a client would reuse that.
 fn closing(mut response: Response) -> Response {
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE
+        && !response.headers().contains_key("x-should-retry")
+    {
+        response.headers_mut().extend(retry_after(1));
+    }
     response
+}
+
+fn retry_after(seconds: u64) -> [(HeaderName, HeaderValue); 2] {
+    [(RETRY_AFTER, seconds.into()), (ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("retry-after"))]
 }
 
 fn keeping(place: Place, body: Body) -> Body {
@@ -137,9 +146,6 @@ fn refuse(app: &App, overload: Overload, respond: impl FnOnce(ApiError) -> Respo
     let seconds = if let Overload::Rate(wait) = overload { wait.as_secs_f64().ceil() as u64 } else { 1 };
     let message = format!("{problem} (`limits.{key}` is {limit}); nothing was changed, so try again");
     let mut response = respond(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message).code(code));
-    response.headers_mut().extend([
-        (RETRY_AFTER, seconds.into()),
-        (ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("retry-after")),
-    ]);
+    response.headers_mut().extend(retry_after(seconds));
     response
 }

@@ -1,6 +1,7 @@
 //! The memory for replies from providers and MCP servers, while they arrive and are parsed.
 //!
-//! A reply is never refused for want of room, since its call has run. A large one waits for its turn.
+//! A reply is never refused for want of room, since its call has run. A large one is charged for its bytes
+//! as they come, and waits while there are none to be had.
 
 use std::time::Duration;
 
@@ -16,7 +17,9 @@ const SMALL_REPLY_BYTES: usize = 256 << 10;
 const LARGE_REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Memory belongs to the process, so all its runtimes share these.
-static LARGE_REPLIES: Semaphore = Semaphore::const_new(3);
+static REPLY_BYTES: Semaphore = Semaphore::const_new(2 * MAX_REPLY_BYTES);
+/// Lets one reply go on without them, or unfinished replies that had them all would wait for each other.
+static OVERDRAFT: Semaphore = Semaphore::const_new(1);
 
 /// How a reply has passed a limit. It reads on from "a reply of".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,19 +43,50 @@ impl Excess {
 pub(crate) struct Meter {
     size: usize,
     last_byte: u8,
-    turn: Option<(SemaphorePermit<'static>, Instant)>,
-    /// Whether the message that took the turn has been handed on.
-    is_turn_over: bool,
+    charge: Option<Charge>,
+    /// Whether the message that was charged for has been handed on.
+    is_handed_on: bool,
+}
+
+/// What a large reply has taken.
+struct Charge {
+    bytes: Option<SemaphorePermit<'static>>,
+    overdraft: Option<SemaphorePermit<'static>>,
+    deadline: Instant,
+}
+
+impl Charge {
+    fn new() -> Self {
+        Self { bytes: None, overdraft: None, deadline: Instant::now() + LARGE_REPLY_TIMEOUT }
+    }
+
+    async fn grow(&mut self, size: usize) {
+        let more = size.saturating_sub(self.bytes.as_ref().map_or(0, SemaphorePermit::num_permits));
+        if self.overdraft.is_some() {
+            return;
+        }
+        let asked_at = Instant::now();
+        tokio::select! {
+            biased;
+            Ok(added) = REPLY_BYTES.acquire_many(more as u32) => match &mut self.bytes {
+                Some(bytes) => bytes.merge(added),
+                None => self.bytes = Some(added),
+            },
+            overdraft = OVERDRAFT.acquire() => self.overdraft = overdraft.ok(),
+        }
+        // The wait is not the server's fault.
+        self.deadline += asked_at.elapsed();
+    }
 }
 
 impl Meter {
     /// Waits for the next piece.
     pub(crate) async fn wait<T>(&mut self, piece: impl Future<Output = T>) -> Result<T, Excess> {
-        if std::mem::take(&mut self.is_turn_over) {
-            self.turn = None;
+        if std::mem::take(&mut self.is_handed_on) {
+            self.charge = None;
         }
-        match &self.turn {
-            Some((_, deadline)) => timeout_at(*deadline, piece).await.map_err(|_| Excess::Time),
+        match &self.charge {
+            Some(charge) => timeout_at(charge.deadline, piece).await.map_err(|_| Excess::Time),
             None => Ok(piece.await),
         }
     }
@@ -63,9 +97,8 @@ impl Meter {
         if self.size > MAX_REPLY_BYTES {
             return Err(Excess::Size);
         }
-        if self.size > SMALL_REPLY_BYTES && self.turn.is_none() {
-            let turn = LARGE_REPLIES.acquire().await.ok();
-            self.turn = turn.map(|turn| (turn, Instant::now() + LARGE_REPLY_TIMEOUT));
+        if self.size > SMALL_REPLY_BYTES {
+            self.charge.get_or_insert_with(Charge::new).grow(self.size).await;
         }
         Ok(())
     }
@@ -80,7 +113,7 @@ impl Meter {
         self.last_byte = piece.last().copied().unwrap_or(self.last_byte);
         self.count(&piece[..end.unwrap_or(piece.len())]).await?;
         if let Some(end) = end {
-            (self.size, self.is_turn_over) = (piece.len() - end, true);
+            (self.size, self.is_handed_on) = (piece.len() - end, true);
         }
         Ok(())
     }
