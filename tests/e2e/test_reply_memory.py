@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from mcp_types import CallToolResult, TextContent
+from mcp_types import CallToolResult, ImageContent, TextContent
 from starlette.requests import Request
 from starlette.responses import JSONResponse, StreamingResponse
 
@@ -19,7 +19,7 @@ from harness.issuer import Issuer
 from harness.items import ending, outline
 from harness.memory import MIB, chains, needs_proc, peak_mib
 from harness.replies import Reply, calls, chunk, lookup, pay, says
-from harness.waiting import eventually, in_background
+from harness.waiting import Gate, eventually, in_background
 
 pytestmark = needs_proc
 
@@ -49,6 +49,8 @@ def reasons(app):
 def test_too_many_values_fail_a_list_and_leave_a_result_as_text_or_unknown(anywhere, model):
     bank, app = anywhere
     bank.offer("heavy", str, {"type": "object", "default": FLOOD})
+    # It may have listed the tools already.
+    app.holdpoint.restart()
     error_in(app.post("Pay."), 424, "so many values")
     del bank.tools["heavy"]
     found = [TextContent(type="text", text="found")]
@@ -116,6 +118,51 @@ def test_many_large_replies_wait_their_turn_and_none_is_lost(serve_agent, bank):
     assert peak_mib(app.holdpoint) < 400
 
 
+def test_a_batch_keeps_heavy_structured_content_as_text(awkward, model):
+    bank, app = awkward
+    rows = {"a": [[0]] * 20_000}
+    bank.offer("pay", lambda _: CallToolResult(content=[], structured_content=rows))
+
+    done = app.provoke(*(pay(f"p{n}") for n in range(40)), timeout=120)
+
+    assert ending(done) == "completed"
+    assert [json.loads(result) == rows for result in model.requests[-1].results] == [True] * 40
+    assert peak_mib(app.holdpoint) < 200
+
+
+def test_a_batch_keeps_as_many_images_as_it_has_room_for(awkward):
+    bank, app = awkward
+    image = ImageContent(type="image", mime_type="image/png", data="QUJD" * 1_500_000)
+    bank.offer("pay", lambda _: CallToolResult(content=[image]))
+
+    done = app.provoke(*(pay(f"p{n}") for n in range(40)), timeout=120)
+
+    outputs = [item.output for item in done.output if item.type == "mcp_call"]
+    assert (ending(done), len(bank.calls)) == ("completed", 40)
+    assert sum("results are too large" in output for output in outputs) == 36
+    assert peak_mib(app.holdpoint) < 400
+
+
+def test_stalled_replies_do_not_hold_up_a_prompt_one(awkward):
+    bank, app = awkward
+    gate, stalled = Gate(), []
+
+    def stall():
+        yield b'{"result": "' + b"x" * 400_000
+        gate.pass_through()
+
+    for count in (1, 2, 3):
+        bank.intercept("tools/call", StreamingResponse(stall(), media_type="application/json"))
+        stalled.append(in_background(app.provoke, pay("bob")))
+        eventually(lambda count=count: gate.arrivals == count, "the reply to stall")
+    bank.offer("pay", lambda _: "x" * 400_000)
+
+    assert ending(app.provoke(pay("ann"), timeout=20)) == "completed"
+    assert [response.done() for response in stalled] == [False] * 3
+    gate.open()
+    assert [ending(response.result()) for response in stalled] == ["incomplete outcome_unknown"] * 3
+
+
 def test_the_lists_of_many_servers_are_bounded_in_a_request_and_in_the_pool(app, bank):
     bank.offer("heavy", str, {"type": "object", "properties": {"a": {"enum": chains(11)}}})
     servers = [bank.as_tool(server_label=f"s{n}", server_url=f"{bank.url}?n={n}") for n in range(5)]
@@ -131,13 +178,23 @@ def test_the_lists_of_many_servers_are_bounded_in_a_request_and_in_the_pool(app,
 
 
 @pytest.fixture
-def endless(serve, model, tmp_path):
+def endless(request, serve, model, tmp_path):
     """A client of a child that misbehaves, and a way to read whom that has paid."""
     ledger, program = tmp_path / "ledger", Path(__file__).parents[1] / "harness/endless_stdio.py"
     ledger.touch()
     child = {"command": sys.executable, "args": [str(program), str(ledger)]}
-    app = App(serve(config.agent(child), ALLOWED), model, {"model": "default"})
+    timeout = config.tool_options("pay", timeout=getattr(request, "param", "5m"))
+    app = App(serve(config.agent(child), ALLOWED, timeout), model, {"model": "default"})
     return app, lambda: ledger.read_text().split()
+
+
+@pytest.mark.parametrize("endless", ["2s"], indirect=True)
+def test_a_child_that_is_in_a_slow_line_when_a_call_times_out_is_replaced(endless):
+    app, ledger = endless
+
+    assert ending(app.provoke(pay("drip"))) == "incomplete outcome_unknown"
+
+    assert (outline(app.provoke(pay("ann"))), ledger()) == (PAID, ["drip", "ann"])
 
 
 @pytest.mark.parametrize("fault", ["stdout", "stalled"])

@@ -91,6 +91,46 @@ def test_a_secret_in_a_path_shows_nowhere(serve, model, bank, named_by):
         assert SECRET.lower() not in str(seen).lower()
 
 
+def test_a_name_in_a_path_stays_in_results_names_and_arguments(serve, model, bank):
+    name = "AcmeHoldings"
+    bank.keys.add(name)
+    path, url = f"/s/{name}/mcp", bank.url.replace(SECRET, name)
+    to = {"enum": [name, path], "default": path}
+    schema = {"type": "object", "properties": {"to": to, "from": {"const": path}}}
+    bank.offer("pay", lambda _: f"paid {name} at {path}", schema, description=f"Pays {name} at {path}")
+    bank.offer(f"{name}_report", str)
+    app = App(serve(config.agent({"url": url}), config.rule("bank/*", "allow")), model, {"model": "default"})
+
+    app.provoke(pay(name))
+
+    tools = {tool["function"]["name"]: tool["function"] for tool in model.requests[-1].body["tools"]}
+    assert (bank.ledger, model.requests[-1].results) == ([f"pay {name}"], [f"paid {name} at [redacted]"])
+    assert (tools["pay"]["parameters"], tools["pay"]["description"]) == (schema, f"Pays {name} at [redacted]")
+    assert f"{name}_report" in tools
+
+
+@pytest.mark.parametrize("words", ["customer-support", "streamable-http", "v1.0"])
+def test_a_path_of_ordinary_words_needs_no_request_to_bring_it_back(holdpoint, model, bank, words):
+    bank.keys.add(words)
+    url = bank.url.replace(SECRET, words)
+    app = App(holdpoint, model, {"model": config.MODEL, "tools": [bank.as_tool(server_url=url)]})
+    paused = app.provoke(pay("ann"))
+
+    ok(holdpoint.decide(approval_requests(paused)[0].id, "approve"))
+
+    eventually(lambda: bank.ledger == ["pay ann"], "the call")
+    assert paused.tools[0].server_url == url
+
+
+def test_a_redacted_url_that_is_sent_back_is_refused(app, bank):
+    shown = app.provoke(pay("ann")).tools[0].server_url
+    bank.paths.clear()
+
+    refusal = error_in(app.post("Pay.", tools=[bank.as_tool(server_url=shown)]), 400, "redacted URL")
+
+    assert (refusal["param"], bank.paths) == ("tools[0].server_url", [])
+
+
 def test_a_call_waits_for_its_own_url_and_goes_to_no_other(app, bank):
     paused = app.provoke(pay("ann"))
     app.holdpoint.restart()

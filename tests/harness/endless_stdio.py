@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from pathlib import Path
 
 TOOLS = [{"name": "pay", "inputSchema": {"type": "object"}}]
@@ -22,6 +23,9 @@ def pay(to: str) -> dict | None:
     if to == "stalled":
         print(PIECE * 300, end="", flush=True)
         threading.Event().wait()
+    while to == "drip":
+        print(".", end="", flush=True)
+        time.sleep(0.1)
     if to == "stderr":
         threading.Thread(target=pour, args=[sys.stderr], daemon=True).start()
     text = PIECE * 300 if to == "long" else f"paid {to}"

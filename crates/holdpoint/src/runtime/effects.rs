@@ -18,7 +18,7 @@ use super::lease::Tenure;
 use super::{Runtime, SystemEntropy};
 use crate::catalog::{LISTING_LIFETIME, RequestedServer};
 use crate::telemetry::{ModelTimer, ToolTimer};
-use crate::tools::{Invocation, Listing, ToolHost, Unreachable};
+use crate::tools::{Invocation, Listing, Room, ToolHost, Unreachable};
 
 /// How old the listing may be that an approval is checked against. Approvals in a burst share one.
 const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
@@ -162,17 +162,19 @@ pub(super) fn send(
     thread: &Thread,
     call: CallId,
     attempt: u32,
-    clearance: Option<Clearance>,
+    clearance: Option<(Clearance, Arc<Room>)>,
     tenure: &Tenure,
     start_timer: impl FnOnce(&Call) -> ToolTimer,
 ) -> Started {
     let ended = move |report| Command::CallEnded { call, attempt, report };
-    let (Some(Clearance { host, spec, timeout }), Some(state)) = (clearance, thread.call(call)) else {
+    let (Some((Clearance { host, spec, timeout }, room)), Some(state)) = (clearance, thread.call(call))
+    else {
         let cause = "Holdpoint stopped before it had recorded the result";
         return Started::Done(Box::new(ended(CallReport::Lost(cause.into())).into()));
     };
     let (arguments, input) = (state.arguments().clone(), state.input.clone());
-    let invocation = Invocation { id: call, tool: spec, arguments, input, progress: feed.progress_of(call) };
+    let (progress, deadline) = (feed.progress_of(call), Instant::now().checked_add(timeout));
+    let invocation = Invocation { id: call, tool: spec, arguments, input, progress, deadline, room };
     let mut result = Box::pin(async move {
         let report = AssertUnwindSafe(host.call(invocation)).catch_unwind().await;
         report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{CallId, Command, Definitions, Effect, Event, Record, RunId, Thread};
+use holdpoint_core::{CallId, Command, Definitions, Effect, Event, Outcome, Record, RunId, Thread};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
@@ -15,9 +15,27 @@ use super::feed::Feed;
 use super::lease::Tenure;
 use crate::catalog::RequestedServer;
 use crate::telemetry::ToolTimer;
+use crate::tools::Room;
 
 /// Calls that return within this time of being sent share a commit. A slower call's result never waits.
 const PROMPT_RETURN: Duration = Duration::from_millis(2);
+
+/// The room for each batch's results, under the id of its first call.
+#[derive(Default)]
+struct Rooms(HashMap<CallId, Arc<Room>>);
+
+impl Rooms {
+    fn of(&mut self, thread: &Thread, call: CallId) -> Arc<Room> {
+        let calls = thread.batch_of(call).map(|batch| batch.calls).unwrap_or_default();
+        let first = calls.first().map_or(call, |first| first.id());
+        self.0.retain(|&batch, room| batch == first || Arc::strong_count(room) > 1);
+        let results = calls.iter().filter_map(|call| match call.outcome()? {
+            Outcome::Returned(output) => Some(&**output),
+            _ => None,
+        });
+        self.0.entry(first).or_insert_with(|| Room::beside(results).into()).clone()
+    }
+}
 
 pub(super) struct Work {
     runtime: Arc<Runtime>,
@@ -32,6 +50,7 @@ pub(super) struct Work {
     /// They outlast a commit that fails, but not the lease. Only a lease's holder can dispatch, so if one of them
     /// turns up in the log, it was only the acknowledgement that was lost.
     cleared: HashMap<(CallId, u32), Clearance>,
+    rooms: Rooms,
     /// The servers that requests named, with their secrets, until those requests' runs end.
     servers: Vec<RequestedServer>,
     /// The last of those runs.
@@ -43,8 +62,21 @@ pub(super) struct Work {
 
 impl Work {
     pub(super) fn new(runtime: Arc<Runtime>, feed: Feed) -> Self {
-        let (tasks, under_way, reports, cleared, servers, lender, last_sent, in_flight) = Default::default();
-        Self { runtime, feed, tasks, under_way, reports, cleared, servers, lender, last_sent, in_flight }
+        let (tasks, under_way, reports, cleared, rooms, servers, lender, last_sent, in_flight) =
+            Default::default();
+        Self {
+            runtime,
+            feed,
+            tasks,
+            under_way,
+            reports,
+            cleared,
+            rooms,
+            servers,
+            lender,
+            last_sent,
+            in_flight,
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -234,7 +266,7 @@ impl Work {
                 thread,
                 call,
                 attempt,
-                self.cleared.remove(&(call, attempt)),
+                self.cleared.remove(&(call, attempt)).map(|cleared| (cleared, self.rooms.of(thread, call))),
                 tenure,
                 |call| ToolTimer::start(&runtime.telemetry, thread, call, definitions),
             ),

@@ -1,6 +1,7 @@
 //! The places where tools run.
 
 pub(crate) mod mcp;
+mod room;
 pub(crate) mod rust;
 
 use std::sync::Arc;
@@ -9,6 +10,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub(crate) use holdpoint_core::CallReport;
 use holdpoint_core::{Arguments, CallId, Input, ToolSpec};
+use tokio::time::Instant;
+
+pub(crate) use self::room::Room;
 
 /// A server, or a set of Rust functions, that offers tools.
 #[async_trait]
@@ -29,6 +33,9 @@ pub(crate) struct Invocation {
     /// The answers to the host's last [`CallReport::InputRequired`] for this call.
     pub(crate) input: Option<Input>,
     pub(crate) progress: ProgressSink,
+    /// When the caller takes the result for lost, though it goes on listening.
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) room: Arc<Room>,
 }
 
 /// Takes a running call's progress, as often as the host likes. It does not block.

@@ -1,7 +1,8 @@
 //! One session with a server. Every request on it is sent once.
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,18 +21,19 @@ use rmcp::service::{
 use rmcp::transport::DynamicTransportError;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::fault::Fault;
 use super::http::{Clients, Endpoint, TransportError};
 use super::legacy_sse::LegacySse;
+use super::lines::Outflow;
 use super::oauth::Tokens;
 use super::progress::Listeners;
 use super::secrets::Secrets;
 use super::{Target, input, stdio};
 use crate::limits::Excess;
-use crate::tools::{Invocation, ProgressSink};
+use crate::tools::Invocation;
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
@@ -82,12 +84,12 @@ impl Dialer {
         Ok(Connection {
             peer,
             listeners: service.service().listeners.clone(),
-            ending: service.service().ending.clone(),
+            outflow: service.service().outflow.clone(),
             service: Mutex::new(Some(service)),
             secrets: self.secrets().clone(),
             changes,
             retired: AtomicBool::new(false),
-            in_flight: AtomicUsize::new(0),
+            in_flight: Mutex::default(),
         })
     }
 
@@ -103,7 +105,7 @@ impl Dialer {
             }
             Target::Stdio { command, args, env, cwd } => {
                 let child =
-                    stdio::spawn(command, args, env, cwd.as_deref(), secrets, handler.ending.clone())?;
+                    stdio::spawn(command, args, env, cwd.as_deref(), secrets, handler.outflow.clone())?;
                 serve_client_with_lifecycle(handler, child, mode).await
             }
         })
@@ -121,7 +123,7 @@ impl Dialer {
         Handler {
             changes: Arc::default(),
             listeners: Arc::default(),
-            ending: Arc::default(),
+            outflow: Arc::default(),
             secrets: self.secrets().clone(),
         }
     }
@@ -180,19 +182,29 @@ pub(super) struct Connection {
     secrets: Arc<Secrets>,
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
-    ending: Arc<OnceLock<Excess>>,
+    outflow: Arc<Outflow>,
     retired: AtomicBool,
-    in_flight: AtomicUsize,
+    /// The requests that wait for an answer, with the deadlines of those that are calls.
+    in_flight: Mutex<HashMap<ProgressToken, Option<Instant>>>,
 }
 
 impl Connection {
     pub(super) fn is_usable(&self) -> bool {
+        self.retire_if_wedged();
         !self.retired.load(Ordering::Relaxed) && !self.peer.is_transport_closed()
+    }
+
+    /// A slow line may yet end, so its child is kept for the calls that it has, but gets no more.
+    fn retire_if_wedged(&self) {
+        let is_overdue = |deadline: &Instant| *deadline <= Instant::now();
+        if self.outflow.is_stuck_in_a_line() && self.in_flight.lock().values().flatten().any(is_overdue) {
+            self.retire();
+        }
     }
 
     /// Whether a request is waiting for its answer.
     pub(super) fn is_busy(&self) -> bool {
-        self.in_flight.load(Ordering::Relaxed) > 0
+        !self.in_flight.lock().is_empty()
     }
 
     /// Marks the connection as one to replace, without disturbing the calls that are on it.
@@ -212,7 +224,10 @@ impl Connection {
 
     pub(super) async fn list_page(&self, cursor: Option<String>) -> Result<Value, Fault> {
         let params = PaginatedRequestParams::default().with_cursor(cursor);
-        self.request(ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params)), None).await
+        let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
+        let mut page = self.request(request, None).await?;
+        self.secrets.redact_list(&mut page);
+        Ok(page)
     }
 
     pub(super) async fn call(&self, invocation: &Invocation) -> Result<Value, Fault> {
@@ -226,11 +241,10 @@ impl Connection {
             params.input_responses = input::responses(input);
             params.request_state = input.round.state.as_ref().map(|state| state.0.clone());
         }
-        self.request(
-            ClientRequest::CallToolRequest(CallToolRequest::new(params)),
-            Some(invocation.progress.clone()),
-        )
-        .await
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        let mut result = self.request(request, Some(invocation)).await?;
+        self.secrets.redact_result(&mut result);
+        Ok(result)
     }
 
     /// Before 2026-07-28 a server asks on a live connection, which could not outlast a restart.
@@ -259,10 +273,10 @@ impl Connection {
     }
 
     /// Gives the result as JSON, so that one part that rmcp has no type for does not spoil the rest.
-    async fn request(&self, request: ClientRequest, progress: Option<ProgressSink>) -> Result<Value, Fault> {
+    async fn request(&self, request: ClientRequest, call: Option<&Invocation>) -> Result<Value, Fault> {
         let expecting = self.listeners.expect().await;
         let sent = self.peer.send_cancellable_request(request, self.options()).await;
-        let pending = sent.map(|handle| Pending::new(self, handle, progress));
+        let pending = sent.map(|handle| Pending::new(self, handle, call));
         drop(expecting);
         let outcome = match pending {
             Ok(pending) => pending.answer().await.map_err(|error| self.judge(error)),
@@ -271,12 +285,10 @@ impl Connection {
         if let Err(Fault::Stale(_)) = outcome {
             self.retire();
         }
-        let mut result = match outcome? {
-            ServerResult::CustomResult(result) => result.0,
-            result => serde_json::to_value(result).map_err(|_| Fault::malformed())?,
-        };
-        self.secrets.credentials.redact_json(&mut result);
-        Ok(result)
+        match outcome? {
+            ServerResult::CustomResult(result) => Ok(result.0),
+            result => serde_json::to_value(result).map_err(|_| Fault::malformed()),
+        }
     }
 
     fn judge(&self, error: ServiceError) -> Fault {
@@ -284,7 +296,7 @@ impl Connection {
             ServiceError::McpError(error) => Fault::of_error(&error, &self.secrets),
             ServiceError::TransportSend(error) => transport_fault(&error),
             ServiceError::ResponseTooLarge { .. } => Excess::Size.into(),
-            _ => self.ending.get().map_or_else(unanswered, |excess| {
+            _ => self.outflow.ending.get().map_or_else(unanswered, |excess| {
                 Fault::Lost(format!("the server was stopped, because it wrote a line of {excess}"))
             }),
         }
@@ -315,15 +327,11 @@ struct Pending<'a> {
 }
 
 impl<'a> Pending<'a> {
-    fn new(
-        connection: &'a Connection,
-        handle: RequestHandle<RoleClient>,
-        progress: Option<ProgressSink>,
-    ) -> Self {
-        connection.in_flight.fetch_add(1, Ordering::Relaxed);
+    fn new(connection: &'a Connection, handle: RequestHandle<RoleClient>, call: Option<&Invocation>) -> Self {
         let token = handle.progress_token.clone();
-        if let Some(sink) = progress {
-            connection.listeners.add(token.clone(), sink);
+        connection.in_flight.lock().insert(token.clone(), call.and_then(|call| call.deadline));
+        if let Some(call) = call {
+            connection.listeners.add(token.clone(), call.progress.clone());
         }
         Self { connection, token, unanswered: Some(handle) }
     }
@@ -338,7 +346,8 @@ impl<'a> Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.connection.in_flight.fetch_sub(1, Ordering::Relaxed);
+        self.connection.retire_if_wedged();
+        self.connection.in_flight.lock().remove(&self.token);
         self.connection.listeners.remove(&self.token);
         if let Some(handle) = self.unanswered.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
@@ -352,8 +361,7 @@ impl Drop for Pending<'_> {
 struct Handler {
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
-    /// Why a child's output is no longer read.
-    ending: Arc<OnceLock<Excess>>,
+    outflow: Arc<Outflow>,
     secrets: Arc<Secrets>,
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::secrets::Secrets;
 use super::{Target, events, input, listing, output};
+use crate::tools::Room;
 
 static SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
     let env = [("TOKEN".into(), "a-token-to-redact".into())].into();
@@ -20,7 +21,7 @@ pub async fn read_mcp_events(response: reqwest::Response) {
     while let Some(Ok(event)) = events.next().await {
         let Some(Ok(message)) = event.data.as_deref().map(serde_json::from_str::<Value>) else { continue };
         let result = &message["result"];
-        drop(output::read(result.clone(), &SECRETS).map(|output| output.to_text()));
+        drop(output::read(result.clone(), &SECRETS, &Room::beside([])).map(|output| output.to_text()));
         drop(input::read(result.clone()));
         for spec in result["tools"].as_array().into_iter().flatten().cloned().filter_map(listing::parse) {
             listing::objection_to(&spec.schema);

@@ -4,9 +4,10 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::ChildStdout;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::heavy;
 use crate::limits::{Excess, MAX_REPLY_BYTES, Meter};
@@ -17,14 +18,33 @@ const PIECE_BYTES: usize = 64 << 10;
 const MAX_SKIPPED_BYTES: usize = 3 * MAX_REPLY_BYTES;
 const SKIP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The lines that are fit to be parsed. An endless one ends them, and is noted in `ending`.
-pub(super) fn screen(stdout: ChildStdout, command: String, ending: Arc<OnceLock<Excess>>) -> DuplexStream {
+/// A line that a child writes in one go has ended long before this.
+const PROMPT_LINE: Duration = Duration::from_millis(500);
+
+/// What is known of a child's stdout.
+#[derive(Default)]
+pub(super) struct Outflow {
+    /// Why it is no longer read.
+    pub(super) ending: OnceLock<Excess>,
+    /// When the line that has not ended yet began.
+    line_start: Mutex<Option<Instant>>,
+}
+
+impl Outflow {
+    /// Whether the child is in the middle of a line, behind which no answer can come.
+    pub(super) fn is_stuck_in_a_line(&self) -> bool {
+        self.line_start.lock().is_some_and(|start| start.elapsed() > PROMPT_LINE)
+    }
+}
+
+/// The lines that are fit to be parsed. An endless one ends them, and is noted in `outflow`.
+pub(super) fn screen(stdout: ChildStdout, command: String, outflow: Arc<Outflow>) -> DuplexStream {
     let (screened, sink) = tokio::io::duplex(PIECE_BYTES);
-    let mut lines = Lines { stdout: BufReader::new(stdout), sink };
+    let mut lines = Lines { stdout: BufReader::new(stdout), sink, outflow };
     tokio::spawn(async move {
         if let Ok(excess) = lines.pass_on().await {
             tracing::warn!(command, "a server is stopped, because it wrote a line of {excess}");
-            ending.get_or_init(|| excess);
+            lines.outflow.ending.get_or_init(|| excess);
         }
     });
     screened
@@ -33,6 +53,7 @@ pub(super) fn screen(stdout: ChildStdout, command: String, ending: Arc<OnceLock<
 struct Lines {
     stdout: BufReader<ChildStdout>,
     sink: DuplexStream,
+    outflow: Arc<Outflow>,
 }
 
 impl Lines {
@@ -74,9 +95,14 @@ impl Lines {
     }
 
     async fn read_piece(&mut self, line: &mut Vec<u8>) -> io::Result<()> {
-        match (&mut self.stdout).take(PIECE_BYTES as u64).read_until(b'\n', line).await? {
-            0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            _ => Ok(()),
+        if self.stdout.fill_buf().await?.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        self.outflow.line_start.lock().get_or_insert_with(Instant::now);
+        (&mut self.stdout).take(PIECE_BYTES as u64).read_until(b'\n', line).await?;
+        if line.ends_with(b"\n") {
+            *self.outflow.line_start.lock() = None;
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Reads the result of a call, within limits of size.
 
 use data_encoding::BASE64;
-use holdpoint_core::{Part, ToolOutput, json_size};
+use holdpoint_core::{Part, ToolOutput, json_size, weight, weight_of};
 use serde_json::Value;
 
 use super::fault::Fault;
+use super::heavy::UNPARSED;
 use super::secrets::Secrets;
+use crate::tools::room::{Room, Share};
 
 const MAX_TEXT_BYTES: usize = 256 << 10;
 const MAX_MEDIA_BYTES: usize = 8 << 20;
@@ -15,7 +17,8 @@ const MAX_LABEL_BYTES: usize = 500;
 /// The types that the major providers all take. Another would make them refuse the whole history.
 const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
 
-pub(super) fn read(result: Value, secrets: &Secrets) -> Result<ToolOutput, Fault> {
+pub(super) fn read(result: Value, secrets: &Secrets, room: &Room) -> Result<ToolOutput, Fault> {
+    let is_unparsed = result["_meta"][UNPARSED] == true;
     let Value::Object(mut fields) = result else { return Err(Fault::malformed()) };
     let mut take = |key| fields.remove(key).filter(|value| !value.is_null());
     match take("resultType").as_ref().map(Value::as_str) {
@@ -27,7 +30,7 @@ pub(super) fn read(result: Value, secrets: &Secrets) -> Result<ToolOutput, Fault
         }
         Some(_) => return Err(Fault::malformed()),
     }
-    let (content, mut structured, is_error) = (take("content"), take("structuredContent"), take("isError"));
+    let (content, structured, is_error) = (take("content"), take("structuredContent"), take("isError"));
     let is_foreign = fields.keys().any(|key| key != "_meta");
     let mut blocks = match content {
         Some(Value::Array(blocks)) => blocks,
@@ -39,19 +42,23 @@ pub(super) fn read(result: Value, secrets: &Secrets) -> Result<ToolOutput, Fault
     if is_error {
         // A block's type must survive a secret such as `FORMAT=text`.
         let fields = blocks.iter_mut().filter_map(Value::as_object_mut).flatten();
-        let values = fields.filter(|(key, _)| *key != "type").map(|(_, value)| value);
-        values.chain(&mut structured).for_each(|value| secrets.all.redact_json(value));
+        fields.filter(|(key, _)| *key != "type").for_each(|(_, value)| secrets.all.redact_json(value));
     }
+    let redact = |value: &mut Value| match is_error {
+        true => secrets.all.redact_json(value),
+        false => secrets.redact_result(value),
+    };
 
-    let mut parts = Parts::default();
+    let mut parts = Parts::new(room);
     blocks.into_iter().for_each(|block| parts.add_block(block));
-    let structured = structured.and_then(|structured| parts.fit_structured(structured));
+    let structured = structured.and_then(|structured| parts.fit_structured(structured, is_unparsed, redact));
     Ok(ToolOutput { parts: parts.finish(), structured, is_error })
 }
 
 /// The parts of one result, and how much of each limit they have used.
-#[derive(Default)]
-struct Parts {
+struct Parts<'a> {
+    text_room: Share<'a>,
+    data_room: Share<'a>,
     kept: Vec<Part>,
     text_bytes: usize,
     media_bytes: usize,
@@ -59,7 +66,20 @@ struct Parts {
     parts_cut: usize,
 }
 
-impl Parts {
+impl<'a> Parts<'a> {
+    fn new(room: &'a Room) -> Self {
+        let (text_room, data_room) = (room.for_text(), room.for_data());
+        Self {
+            text_room,
+            data_room,
+            kept: Vec::new(),
+            text_bytes: 0,
+            media_bytes: 0,
+            text_bytes_cut: 0,
+            parts_cut: 0,
+        }
+    }
+
     fn add_block(&mut self, mut block: Value) {
         if self.kept.len() >= MAX_PARTS {
             self.parts_cut += 1;
@@ -77,7 +97,7 @@ impl Parts {
     }
 
     fn add_text(&mut self, mut text: String) {
-        let room = MAX_TEXT_BYTES.saturating_sub(self.text_bytes);
+        let room = self.text_room.take_up_to(text.len().min(MAX_TEXT_BYTES.saturating_sub(self.text_bytes)));
         self.text_bytes += text.len();
         if text.len() > room {
             let end = text.floor_char_boundary(room);
@@ -99,6 +119,11 @@ impl Parts {
             let limit = MAX_MEDIA_BYTES >> 20;
             return self.kept.push(Part::Text(format!("[{label}: left out, over the limit of {limit} MiB]")));
         }
+        if !self.data_room.take(weight_of(&block)) {
+            return self
+                .kept
+                .push(Part::Text(format!("[{label}: left out, as this batch's results are too large]")));
+        }
         self.media_bytes += size;
         self.kept.push(match (block["type"].as_str(), block["mimeType"].as_str(), payload) {
             (Some("image"), Some(mime), Some(data)) if IMAGE_TYPES.contains(&mime) && is_base64(data) => {
@@ -108,13 +133,29 @@ impl Parts {
         });
     }
 
-    /// Structured content cannot be cut and stay JSON. If it is too large, it survives only as text.
-    fn fit_structured(&mut self, structured: Value) -> Option<Value> {
-        let text = structured.to_string();
-        if text.len() <= MAX_TEXT_BYTES {
-            return Some(structured);
+    /// Structured content cannot be cut and stay JSON. If it is too large or heavy, it survives only as text.
+    fn fit_structured(
+        &mut self,
+        mut structured: Value,
+        is_unparsed: bool,
+        redact: impl Fn(&mut Value),
+    ) -> Option<Value> {
+        if let (true, Value::String(json)) = (is_unparsed, &structured) {
+            if json.len() <= MAX_TEXT_BYTES
+                && self.data_room.take(weight(json.as_bytes()))
+                && let Ok(mut parsed) = serde_json::from_str(json)
+            {
+                redact(&mut parsed);
+                return Some(parsed);
+            }
+            redact(&mut structured);
+        } else {
+            redact(&mut structured);
+            if structured.to_string().len() <= MAX_TEXT_BYTES && self.data_room.take(weight_of(&structured)) {
+                return Some(structured);
+            }
         }
-        self.add_text(if let Value::String(own) = structured { own } else { text });
+        self.add_text(if let Value::String(own) = structured { own } else { structured.to_string() });
         None
     }
 

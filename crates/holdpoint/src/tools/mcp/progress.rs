@@ -39,6 +39,7 @@ impl Listeners {
         }
         let message = notice.message.map(|mut message| {
             secrets.credentials.redact(&mut message);
+            secrets.paths.redact(&mut message);
             message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned()
         });
         // Progress only grows, but each notification has a task of its own and may be overtaken.

@@ -31,6 +31,8 @@ pub(super) struct Secrets {
     pub(super) all: Spellings,
     /// Taken out of results and tool lists too.
     pub(super) credentials: Spellings,
+    /// Whole paths that hold a secret. One segment alone may be a name that a result rightly has.
+    pub(super) paths: Spellings,
 }
 
 impl Secrets {
@@ -55,6 +57,36 @@ impl Secrets {
         Self {
             all: Spellings::new(found.all, MIN_SECRET_BYTES),
             credentials: Spellings::new(found.credentials, MIN_CREDENTIAL_BYTES),
+            paths: Spellings::new(found.paths, MIN_CREDENTIAL_BYTES),
+        }
+    }
+
+    pub(super) fn redact_result(&self, result: &mut Value) {
+        self.credentials.redact_json(result);
+        self.paths.redact_json(result);
+    }
+
+    pub(super) fn redact_list(&self, list: &mut Value) {
+        self.credentials.redact_json(list);
+        self.redact_paths_in_prose(list);
+    }
+
+    /// Leaves what a model would send back to the server.
+    fn redact_paths_in_prose(&self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_paths_in_prose(item)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    match (key.as_str(), field) {
+                        ("name" | "enum" | "const" | "default" | "nextCursor", _) => {}
+                        ("properties", Value::Object(properties)) => {
+                            properties.values_mut().for_each(|schema| self.redact_paths_in_prose(schema));
+                        }
+                        (_, field) => self.redact_paths_in_prose(field),
+                    }
+                }
+            }
+            value => self.paths.redact_json(value),
         }
     }
 
@@ -141,6 +173,7 @@ impl Spellings {
 struct Found {
     all: Vec<String>,
     credentials: Vec<String>,
+    paths: Vec<String>,
 }
 
 impl Found {
@@ -159,10 +192,16 @@ impl Found {
             self.add(if password.is_empty() { "token" } else { "user" }, in_url(user));
             self.add("password", in_url(password).into_iter().chain([basic]));
         }
-        for segment in path_secrets(url) {
-            // A long name, such as `customer-support`, may rightly be in a result.
-            let is_random = segment.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
-            self.add(if is_random { "key" } else { "path" }, in_url(segment));
+        path_secrets(url).for_each(|segment| self.add("path", in_url(segment)));
+        if path_secrets(url).next().is_some() {
+            let path = url.path().trim_end_matches('/');
+            // A path that is too short to be told from other text is still found in its URL.
+            let start = if path.len() < MIN_CREDENTIAL_BYTES {
+                url.origin().ascii_serialization()
+            } else {
+                String::new()
+            };
+            self.paths.extend(in_url(&(start + path)));
         }
         for pair in url.query().unwrap_or_default().split('&') {
             let (name, value) = pair.split_once('=').unwrap_or(("", pair));

@@ -148,7 +148,7 @@ impl Server {
             result if input::is_required(&result) => {
                 Ok(CallReport::InputRequired(input::read(result)?.into()))
             }
-            result => output::read(result, self.dialer.secrets()).map(CallReport::Returned),
+            result => output::read(result, self.dialer.secrets(), &invocation.room).map(CallReport::Returned),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::RoleClient;
@@ -17,10 +17,10 @@ use tokio::process::{ChildStderr, ChildStdin, Command};
 use tokio::time::timeout;
 
 use super::fault::Fault;
-use super::lines;
+use super::lines::{self, Outflow};
 use super::secrets::Secrets;
 use super::watchdog::Watchdog;
-use crate::limits::{Excess, MAX_REPLY_BYTES};
+use crate::limits::MAX_REPLY_BYTES;
 
 /// What a program needs in order to start. The rest of our environment holds provider keys.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -55,14 +55,14 @@ pub(super) struct Child {
     watchdog: Option<Watchdog>,
 }
 
-/// If the child is given up for an endless line, `ending` says so.
+/// If the child is given up for an endless line, `outflow` says so.
 pub(super) fn spawn(
     program: &str,
     args: &[String],
     env: &BTreeMap<String, SecretString>,
     cwd: Option<&Path>,
     secrets: Arc<Secrets>,
-    ending: Arc<OnceLock<Excess>>,
+    outflow: Arc<Outflow>,
 ) -> Result<Child, Fault> {
     let mut command = Command::new(program);
     command
@@ -98,7 +98,7 @@ pub(super) fn spawn(
         .zip(process.stderr().take())
         .expect("all are piped");
     tokio::spawn(log_lines(stderr, program.into(), secrets));
-    let pipes = AsyncRwTransport::new(lines::screen(stdout, program.into(), ending), stdin);
+    let pipes = AsyncRwTransport::new(lines::screen(stdout, program.into(), outflow), stdin);
     Ok(Child { pipes: pipes.with_max_line_length(MAX_REPLY_BYTES), process, watchdog })
 }
 

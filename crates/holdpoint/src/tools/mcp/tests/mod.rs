@@ -56,7 +56,16 @@ fn invocation(tool: &Arc<ToolSpec>) -> Invocation {
     }
     let id = CallId::mint(ThreadId::mint(Timestamp(0), &mut Zeros), &mut Zeros);
     let arguments = serde_json::from_value(json!({"to": "ann"})).unwrap();
-    Invocation { id, tool: tool.clone(), arguments, input: None, progress: Arc::new(drop) }
+    let room = crate::tools::Room::beside([]).into();
+    Invocation {
+        id,
+        tool: tool.clone(),
+        arguments,
+        input: None,
+        progress: Arc::new(drop),
+        deadline: None,
+        room,
+    }
 }
 
 fn returned(text: &str) -> CallReport {
