@@ -219,6 +219,25 @@ def test_many_large_requests_at_once_are_served_or_told_to_try_again(holdpoint, 
     assert peak_mib(holdpoint) < 512
 
 
+def test_two_large_files_may_wait_on_the_model_and_a_third_is_told_when_to_try_again(holdpoint, model):
+    gate = Gate()
+    model.otherwise = after(gate, says("Done."))
+    data = "data:application/pdf;base64," + base64.b64encode(b"%PDF-" + bytes(18 * MIB)).decode()
+    content = [{"type": "input_file", "filename": "a.pdf", "file_data": data}]
+    body = json.dumps(asking(input=[{"role": "user", "content": content}]))
+    waiting = []
+    for count in (1, 2):
+        waiting.append(in_background(post, holdpoint, RESPONSES, body))
+        gate.wait_until_reached(count)
+
+    third = post(holdpoint, RESPONSES, body)
+    gate.open()
+
+    assert (third.status_code, third.headers["retry-after"]) == (503, "1")
+    assert [reply.result().status_code for reply in waiting] == [200, 200]
+    assert peak_mib(holdpoint) < 512
+
+
 def test_a_body_of_unknown_length_meets_the_same_limit(holdpoint):
     def pieces(count):
         yield b'{"model": "local/scripted", "input": "Hello."'

@@ -19,7 +19,7 @@ const CONNECTION_BUFFER_BYTES: usize = 512 << 10;
 const RESERVE: usize = 32 << 20;
 const SMALL_COST: usize = 1 << 20;
 
-/// A body that cost more stays counted, at half, while its thread has it in memory.
+/// A body that cost more stays counted while its thread has it in memory.
 const LASTING_COST: usize = 32 << 20;
 
 /// The semaphore counts in these, since it takes 32 bits at a time.
@@ -134,11 +134,11 @@ impl Charge {
         account.grow(cost, to_leave)
     }
 
-    /// Gives back what only the parsed body needed.
+    /// Gives back what only the parsed body needed. Four copies in ten stay, for the thread and its model request.
     pub fn hand_over(&self) {
         let taken = &mut self.0.lock().taken;
         let lasting = taken.take().filter(|taken| taken.num_permits() > LASTING_COST / UNIT);
-        *taken = lasting.and_then(|mut lasting| lasting.split(lasting.num_permits() / 2));
+        *taken = lasting.and_then(|mut lasting| lasting.split(lasting.num_permits() / 5 * 2));
     }
 }
 
