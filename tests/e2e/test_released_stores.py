@@ -122,9 +122,10 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     assert outline(holder.client.responses.retrieve(known["response"])) == known["outline"]
     assert [hold["tool"] for hold in Threads(holder).show(known["chat"])["remembered"]] == ["lookup"]
     assert Threads(holder).show(known["fork"])["forked_from"]["thread_id"] == known["chat"]
-    trail = [
-        entry for entry in ok(holder.http.get("/api/v1/audit"))["data"] if "store_" not in entry["action"]
-    ]
+    if rewound := known.get("rewound"):
+        assert Threads(holder).show(rewound["id"])["transcript"] == rewound["transcript"]
+    # The newest entries are about the doubt.
+    trail = ok(holder.http.get("/api/v1/audit"))["data"][0 if folder.name == "format-1" else 2 :]
     for entry, recorded in zip(trail, known["audit"], strict=True):
         assert entry.items() >= recorded.items()
     assert_resumes(server, known["flow"], bank, team)
@@ -141,10 +142,25 @@ def test_a_released_export_is_imported_and_resumes(server_on, bank, team, folder
     assert_resumes(server, thread["id"], bank, team, ["plan_review", "question", *["unknown_outcome"] * 2])
 
 
+def record_rewind(server, model):
+    """A thread that has been through a client's retry, a rewind and a failure that a person entered."""
+    ann = ANN.on(server)
+    model.script(calls(lookup("bob")), says("It failed."))
+    for attempt in "01":
+        ann.client.responses.create(
+            model="default", input="Find Bob.", extra_headers={"x-stainless-retry-count": attempt}
+        )
+    store_command(server, "rewound")
+    hold = ann.wait_for_hold("unknown_outcome")
+    ok(ann.decide(hold["id"], "substitute", error="no such payee"))
+    return Threads(ann).wait_until(hold["thread_id"], "idle")
+
+
 def record(server, model, bank):
     """Fills a store, and gives what a later version should find in it."""
     server.start()
     ann = ANN.on(server)
+    rewound = record_rewind(server, model)
     model.script(thinks("Hm.", calls(lookup("ann"))), says("Found."))
     response = ann.client.responses.create(model="default", input="Find Ann.")
     chat = ok(ann.decide(ann.holds()[0]["id"], "approve", remember=True))["thread_id"]
@@ -164,6 +180,7 @@ def record(server, model, bank):
         "response": response.id,
         "outline": outline(response),
         "chat": chat,
+        "rewound": rewound,
         "fork": fork,
         "flow": flow,
         "audit": ok(ann.http.get("/api/v1/audit"))["data"],
