@@ -180,7 +180,7 @@ def test_a_quorum_has_a_status_for_each_step(serve, model, bank, cli):
     hold = bob.on(holdpoint).wait_for_hold("approval")["id"]
 
     assert "HOLDPOINT_API_KEY" in cli("holds", "approve", hold, status=FORBIDDEN).err
-    assert "You may not decide it" in cli.of(outsider)("holds", "show", hold).err
+    assert "Your approval would not count" in cli.of(outsider)("holds", "show", hold).err
     assert "2 of group:finance" in cli.of(outsider)("holds", "approve", hold, status=FORBIDDEN).err
     vote = ("holds", "approve", hold, "--set", "amount=3")
     assert "needs 1 more vote" in cli.of(bob)(*vote, status=PENDING).out

@@ -107,11 +107,15 @@ async fn a_presets_quirks_hold_from_the_first_request() {
             "/messages/0/content",
             json!("Answer with JSON that fits this schema, and nothing else: {}"),
         ),
-        ("ollama", "/messages/0/content/1/type", json!("text")),
     ] {
         let mut server = Server::start([says("Hi")]).await;
         server.settings.preset = Preset::named(preset);
+        server.settings.mention_only = vec![crate::model::Attachment::Files];
         server.ask(&request).await.unwrap();
         assert_eq!(server.bodies()[0].pointer(pointer).unwrap_or_default(), &expected, "{preset}{pointer}");
     }
+    let mut server = Server::start([says("Hi")]).await;
+    server.settings.preset = Preset::named("ollama");
+    assert_eq!(server.ask(&request).await.unwrap_err().code.as_deref(), Some("unsupported_file"));
+    assert!(server.bodies().is_empty());
 }
