@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, StreamingResponse
 
 from harness import config
-from harness.app import App, error_in
+from harness.app import App, error_in, refused
 from harness.awkward_bank import AwkwardBank
 from harness.identity import whoami
 from harness.issuer import Issuer
@@ -140,6 +140,19 @@ def test_a_batch_keeps_as_many_images_as_it_has_room_for(awkward):
     outputs = [item.output for item in done.output if item.type == "mcp_call"]
     assert (ending(done), len(bank.calls)) == ("completed", 40)
     assert sum("results are too large" in output for output in outputs) == 36
+    assert peak_mib(app.holdpoint) < 400
+
+
+def test_a_turn_whose_results_keep_coming_is_stopped_below_400_mib(awkward, model):
+    bank, app = awkward
+    image = ImageContent(type="image", mime_type="image/png", data="QUJD" * 1_500_000)
+    bank.offer("pay", lambda _: CallToolResult(content=[image]))
+    model.otherwise = lambda asked: calls(*(pay(f"p{len(asked.results)}-{n}") for n in range(4)))
+
+    with refused(400, "start a new thread", code="thread_too_large"):
+        app.send("Pay.", timeout=120)
+
+    assert len(bank.calls) == 16
     assert peak_mib(app.holdpoint) < 400
 
 

@@ -1,9 +1,20 @@
 //! Keeps clients from growing a thread past its limit, since a thread is in memory whole.
 
-use crate::{Event, Outcome, Refusal, Thread};
+use crate::{Event, FailureKind, ModelFailure, Outcome, Refusal, Thread};
 
 /// A request that only watches or lends credentials still records its settings. It may have this much of them.
 const MAX_WATCHER_WEIGHT: usize = 1 << 20;
+
+impl Thread {
+    /// Why its model may not be asked, if results and replies have taken it far past the limit on clients' content.
+    pub fn overgrowth(&self, limit: usize) -> Option<ModelFailure> {
+        let (weight, limit) = (self.weight.total, limit.saturating_add(limit / 2));
+        (weight > limit).then(|| ModelFailure {
+            code: Some("thread_too_large".into()),
+            ..ModelFailure::new(FailureKind::Rejected, Refusal::ThreadTooLarge { weight, limit }.to_string())
+        })
+    }
+}
 
 /// Refuses the events of a client's command if they bring content for which the thread has no room.
 pub(super) fn check(thread: &Thread, events: &[Event], limit: usize) -> Result<(), Refusal> {

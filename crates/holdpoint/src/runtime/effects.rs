@@ -17,6 +17,7 @@ use super::feed::Feed;
 use super::lease::Tenure;
 use super::{Runtime, SystemEntropy};
 use crate::catalog::{LISTING_LIFETIME, RequestedServer};
+use crate::limits::max_thread_weight;
 use crate::telemetry::{ModelTimer, ToolTimer};
 use crate::tools::{Invocation, Listing, Room, ToolHost, Unreachable};
 
@@ -70,10 +71,14 @@ pub(super) fn ask_model(
     frame: &FramePath,
     revision: Position,
 ) -> Started {
+    let id = ReplyId::mint(thread.id(), &mut SystemEntropy);
+    if let Some(failure) = thread.overgrowth(max_thread_weight(runtime.max_body_bytes())) {
+        let ended = Command::ModelEnded { frame: frame.clone(), revision, id, result: Err(failure) };
+        return Started::Done(Box::new(ended.into()));
+    }
     let mut request = thread.model_request(frame, definitions).expect("the core listed this request as due");
     runtime.config.policy.conceal(&mut request);
     let model = runtime.catalog.model(&request.agent.provider);
-    let id = ReplyId::mint(thread.id(), &mut SystemEntropy);
     let timer = ModelTimer::start(&runtime.telemetry, thread, frame, id, &request.agent);
     let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());
     Started::Task(Box::pin(async move {
