@@ -37,7 +37,7 @@ NOT_RUN = {
     block("performance.md", "bench/run"): "installs a peer, and needs the machine to itself",
     block("operations.md", "scrape_configs"): "is Prometheus's own configuration",
     block("operations.md", "invoke_agent"): "is a drawing",
-    block("mcp.md", "its public URL"): "is a drawing",
+    block("mcp.md", "its redacted URL"): "is a drawing",
     block("library.md", "`locl`"): "is an error of the Rust builder",
 }
 RUN = set()

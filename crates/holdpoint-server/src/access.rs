@@ -1,9 +1,10 @@
 //! The extractors by which a handler says what it is for, and gets the runtime as its caller may use it.
 
 use axum::extract::FromRequestParts;
+use axum::http::Extensions;
 use axum::http::request::Parts;
 use holdpoint::internal::{Caller, Purpose, Scope};
-use holdpoint_core::Channel;
+use holdpoint_core::{Channel, Timestamp};
 
 use crate::auth::no_credential;
 use crate::{ApiError, App};
@@ -64,6 +65,21 @@ pub(crate) fn channel(parts: &Parts) -> Channel {
         _ if claims(Channel::Console) && has_no_cookies() => Channel::Console,
         _ if claims(Channel::Cli) => Channel::Cli,
         _ => Channel::Api,
+    }
+}
+
+/// When a request's head came, before anything that may wait for the store.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival(pub(crate) Timestamp);
+
+impl Arrival {
+    pub(crate) fn now() -> Self {
+        Self(Timestamp(jiff::Timestamp::now().as_millisecond()))
+    }
+
+    /// As the guard has noted it.
+    pub(crate) fn of(extensions: &Extensions) -> Timestamp {
+        extensions.get().copied().unwrap_or_else(Self::now).0
     }
 }
 

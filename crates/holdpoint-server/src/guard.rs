@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use holdpoint_core::{Channel, Digest};
 
-use crate::access::SignIn;
+use crate::access::{Arrival, SignIn};
 use crate::auth::{Credential, Gate, KEY_SIGN_IN, cookies, origin};
 use crate::{ApiError, metrics};
 
@@ -22,6 +22,7 @@ const RECHECK: Duration = Duration::from_secs(2);
 
 pub(crate) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let (mut parts, body) = request.into_parts();
+    parts.extensions.insert(Arrival::now());
     // A probe has no key, and needs its answer while the store is down.
     let is_probe =
         matches!(parts.uri.path(), "/healthz" | "/readyz") || metrics::is_scrape(&parts, &gate.app);

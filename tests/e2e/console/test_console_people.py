@@ -87,7 +87,8 @@ def test_the_loser_of_a_race_is_told_what_stands(console, raise_hold, bank, firs
 
 
 def test_a_requester_whom_the_rule_admits_is_offered_only_a_denial(console, raise_hold, bank):
-    sam = console(SAM).open_hold(raise_hold(rule("bank/pay", "ask", quorum=2))["id"])
+    hold = raise_hold(rule("bank/pay", "ask", quorum=2))
+    sam = console(SAM).open_hold(hold["id"])
     expect(sam.card.get_by_role("button")).to_have_text(["Deny…"])
 
     sam.press("Deny…")

@@ -15,6 +15,7 @@ use holdpoint_core::{
 use serde_json::Value;
 
 use super::ogx::DATA_HEADERS;
+use crate::access::Arrival;
 use crate::{ApiError, App};
 
 const ATTEMPT_NUMBER: &str = "x-stainless-retry-count";
@@ -65,7 +66,7 @@ impl FromRequestParts<App> for Client {
         };
         let seconds = text("x-stainless-read-timeout").or_else(|| text("x-stainless-timeout"));
         let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
-        Ok(Self { retries, patience, arrived: Timestamp(jiff::Timestamp::now().as_millisecond()) })
+        Ok(Self { retries, patience, arrived: Arrival::of(&parts.extensions) })
     }
 }
 
@@ -100,7 +101,7 @@ impl Client {
 pub(crate) async fn note_refusals(State(app): State<App>, request: Request, next: Next) -> Response {
     let is_first = request.headers().get(ATTEMPT_NUMBER).is_some_and(|number| number == "0");
     let caller = request.extensions().get::<Caller>().filter(|_| is_first).cloned();
-    let arrived = Timestamp(jiff::Timestamp::now().as_millisecond());
+    let arrived = Arrival::of(request.extensions());
     let response = next.run(request).await;
     let is_retried = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
     if let Some(caller) = caller.filter(|_| is_retried) {
