@@ -202,6 +202,13 @@ def test_a_hold_is_found_and_edited_from_the_command_line(script, shell, hold, m
     assert [each.arguments for each in bank.calls] == [{"to": "ann", "amount": 30}]
 
 
+@runs("reviewing.md", script="holds approve")
+def test_a_hold_is_read_and_approved_from_the_command_line(script, shell, hold, model, bank):
+    assert '"amount": 40' in shell.run(script.aimed_at({}), ID=hold["id"])
+    model.wait_for_requests(2)
+    assert bank.ledger == ["pay ann"]
+
+
 @runs("holds.md", script="order=urgent")
 def test_a_hold_is_found_and_edited_with_curl(script, shell, clerk, hold, model, bank):
     printed = shell.run(script.aimed_at({"127.0.0.1:8321": clerk.holdpoint.address}), ID=hold["id"])
