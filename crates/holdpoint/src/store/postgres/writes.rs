@@ -52,7 +52,7 @@ impl Postgres {
                 ],
             )
             .await;
-        // A thread that has moved on gives no row, so it may be the standing that has changed.
+        // `count_commit` raises a conflict if the standing has changed. A thread that has moved on only gives no row.
         if matches!(rows, Err(StoreError::Conflict)) {
             self.refresh_standing().await?;
         }
