@@ -286,7 +286,9 @@ def test_a_kill_inside_a_participants_call_repeats_nothing(reviewed, manager, cl
     assert (bank.ledger, manager.steps) == (["slow_pay ann"], [*PLANNING, "progress", "progress", "final"])
 
 
-def test_only_the_managers_request_that_a_kill_or_a_failure_cut_short_is_made_again(reviewed, manager, clerk):
+def test_only_the_managers_request_that_a_kill_or_a_failure_cut_short_is_made_again(
+    reviewed, manager, clerk, threads
+):
     gate = Gate()
     manager.script(ledger("clerk"), after(gate, ledger("clerk")), fails(503))
     approval = reply_to(reviewed.send("Settle."), "approve")
@@ -294,8 +296,9 @@ def test_only_the_managers_request_that_a_kill_or_a_failure_cut_short_is_made_ag
     gate.wait_until_reached()
 
     reviewed.holdpoint.restart()
-    if (retried := reviewed.post(approval)).status_code == 424:
-        retried = reviewed.post(approval)
+    # The new process asks again by itself. A request that came before the failure would share it.
+    threads.wait_until(threads.newest(), "failed")
+    retried = reviewed.post(approval)
 
     assert retried.json()["output"][-1]["content"][0]["text"] == "final 1"
     assert (len(clerk.requests), manager.steps) == (1, [*PLANNING, *["progress"] * 4, "final"])
