@@ -19,6 +19,8 @@ const LEAST_LISTED_WEIGHT: usize = 4 << 10;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HistoryWeight {
     pub(crate) total: usize,
+    /// The total once its first request was in.
+    pub(crate) at_first_run: Option<usize>,
     /// Each is stored once, however many turns use it.
     definitions: BTreeSet<Digest>,
 }
@@ -26,8 +28,12 @@ pub(crate) struct HistoryWeight {
 impl HistoryWeight {
     pub(super) fn add(&mut self, event: &Event) {
         self.total = self.total.saturating_add(event.weight());
-        if let Event::TurnStarted { new_definitions, .. } = event {
-            self.definitions.extend(new_definitions.iter().map(|&(digest, _)| digest));
+        match event {
+            Event::TurnStarted { new_definitions, .. } => {
+                self.definitions.extend(new_definitions.iter().map(|&(digest, _)| digest));
+            }
+            Event::RunStarted(_) => self.at_first_run = self.at_first_run.or(Some(self.total)),
+            _ => {}
         }
     }
 
