@@ -1,9 +1,11 @@
-//! How a command that talks to a server ends. docs/cli.md lists the statuses for scripts.
+//! How a command ends. docs/cli.md lists the statuses for scripts.
 
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use crate::output::{self, text};
+/// How a command that runs the server or opens the store ends.
+/// An error is printed as it displays, so its text must include its cause.
+pub(crate) type Outcome = std::result::Result<ExitCode, Box<dyn std::error::Error>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
@@ -26,7 +28,7 @@ pub(crate) struct Failure {
     /// The server's name for it.
     pub(crate) code: Option<String>,
     pub(crate) problem: String,
-    fix: Option<String>,
+    pub(crate) fix: Option<String>,
 }
 
 pub(crate) type Result<T = Status> = std::result::Result<T, Failure>;
@@ -57,23 +59,4 @@ impl Failure {
     pub(crate) fn fix_for(self, status: Status, fix: impl Display) -> Self {
         if self.status == status { self.or_fix(fix) } else { self }
     }
-
-    /// A server's message may quote a model or a tool, so it is kept to one line.
-    pub(crate) fn report(&self) {
-        output::note(format_args!("error: {}", text::line(&self.problem)));
-        if let Some(fix) = &self.fix {
-            output::note(format_args!("  help: {}", text::line(fix)));
-        }
-    }
-}
-
-pub(crate) fn conclude(result: Result) -> ExitCode {
-    let status = result.unwrap_or_else(|failure| {
-        // A reader that has had enough stops the command, and is no error.
-        if failure.status != Status::Done {
-            failure.report();
-        }
-        failure.status
-    });
-    ExitCode::from(status as u8)
 }

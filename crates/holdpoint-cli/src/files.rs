@@ -22,7 +22,7 @@ impl<'a> NewFile<'a> {
         if path.to_string_lossy().ends_with(std::path::is_separator) {
             return Err(ErrorKind::IsADirectory.into());
         }
-        vacant(path)?;
+        ensure_absent(path)?;
         Ok(Self { path, scratch: scratch_file(folder_of(path))? })
     }
 
@@ -30,14 +30,14 @@ impl<'a> NewFile<'a> {
     pub(crate) fn write(mut self, content: &str) -> io::Result<()> {
         self.scratch.write_all(content.as_bytes())?;
         self.scratch.as_file().sync_all()?;
-        vacant(self.path)?;
+        ensure_absent(self.path)?;
         self.scratch.persist(self.path)?;
         // Windows cannot open a folder as a file.
         if cfg!(unix) { File::open(folder_of(self.path))?.sync_all() } else { Ok(()) }
     }
 }
 
-fn vacant(path: &Path) -> io::Result<()> {
+fn ensure_absent(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(_) => Err(io::Error::new(ErrorKind::AlreadyExists, "it already exists")),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

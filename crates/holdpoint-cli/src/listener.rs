@@ -58,7 +58,7 @@ pub(crate) async fn serve(
         tokio::select! {
             // The trait's `accept` waits out errors, such as too many open files.
             (stream, peer) = Listener::accept(&mut listener) => {
-                tokio::spawn(converse(stream, peer, router.clone(), head_timeout, stopping.subscribe()));
+                tokio::spawn(serve_connection(stream, peer, router.clone(), head_timeout, stopping.subscribe()));
             }
             _ = &mut stop => break,
         }
@@ -68,7 +68,7 @@ pub(crate) async fn serve(
     stopping.closed().await;
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     peer: SocketAddr,
     router: Router,

@@ -13,7 +13,7 @@ pub(crate) const DEFAULT_FILE: &str = "holdpoint.toml";
 #[derive(Args)]
 pub(crate) struct Settings {
     #[command(flatten)]
-    place: StoreSettings,
+    location: StoreSettings,
 
     /// The address and port to serve on [default: 127.0.0.1:8321]
     #[arg(long, env = "HOLDPOINT_LISTEN", value_name = "ADDR")]
@@ -41,7 +41,9 @@ impl StoreSettings {
     pub(crate) fn locate(&self) -> Result<Upkeep, Box<dyn Error>> {
         Ok(match &self.store {
             Some(store) => Upkeep::at(store)?,
-            None => Upkeep::of(&Settings { place: self.clone(), listen: None, provider_url: None }.load()?),
+            None => {
+                Upkeep::of(&Settings { location: self.clone(), listen: None, provider_url: None }.load()?)
+            }
         })
     }
 }
@@ -52,7 +54,7 @@ impl Settings {
         let default = Path::new(DEFAULT_FILE);
         // A broken link must fail to load, rather than start a server without its rules.
         let is_absent = || default.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        self.place.config.as_deref().or_else(|| (!is_absent()).then_some(default))
+        self.location.config.as_deref().or_else(|| (!is_absent()).then_some(default))
     }
 
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
@@ -63,7 +65,7 @@ impl Settings {
         if let Some(address) = &self.listen {
             builder = builder.listen(address);
         }
-        if let Some(store) = &self.place.store {
+        if let Some(store) = &self.location.store {
             builder = builder.store(store);
         }
         if let Some(url) = &self.provider_url {

@@ -9,11 +9,10 @@ use holdpoint::internal::{client_for, is_loopback, root_cause};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::Client;
+use super::http::{Client, KEY_VARIABLE};
 use crate::exit::{Failure, Result};
 use crate::output;
 
-pub(super) const KEY_VARIABLE: &str = "HOLDPOINT_API_KEY";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A silent stream gets a comment every 15 seconds, so only a dead connection lasts this long.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);

@@ -7,7 +7,8 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 
-use super::{Backoff, Client};
+use super::backoff::Backoff;
+use super::http::Client;
 use crate::exit::Result;
 
 pub(crate) struct Events<'a> {
@@ -24,9 +25,10 @@ impl<'a> Events<'a> {
     /// The next event's name and data, or `None` once the server has ended the stream.
     pub(crate) async fn next(&mut self) -> Result<Option<(String, Value)>> {
         while let Some(event) = self.stream.next().await {
-            let event = event.map_err(|error| self.client.cut_off(root_cause(&error)))?;
+            let event = event.map_err(|error| self.client.disconnected(root_cause(&error)))?;
             if let Some(data) = event.data {
-                let data = serde_json::from_str(&data).map_err(|error| self.client.stranger(error))?;
+                let data =
+                    serde_json::from_str(&data).map_err(|error| self.client.unexpected_reply(error))?;
                 return Ok(Some((event.event.unwrap_or_default(), data)));
             }
         }
@@ -51,7 +53,7 @@ pub(crate) struct HoldFeed<'a> {
 
 impl<'a> HoldFeed<'a> {
     pub(crate) async fn open(client: &'a Client, thread: Option<&'a str>) -> Result<Self> {
-        let mut feed = Self { client, thread, events: None, backoff: Backoff::endless() };
+        let mut feed = Self { client, thread, events: None, backoff: Backoff::new(None) };
         feed.events = Some(feed.connect().await?);
         Ok(feed)
     }
@@ -68,7 +70,7 @@ impl<'a> HoldFeed<'a> {
             };
             match taken {
                 Ok(Some(result)) => return Ok(result),
-                Ok(None) => self.backoff = Backoff::endless(),
+                Ok(None) => self.backoff = Backoff::new(None),
                 Err(failure) => {
                     self.events = None;
                     self.backoff.after(failure).await?;
@@ -97,6 +99,6 @@ impl<'a> HoldFeed<'a> {
                 _ => {}
             }
         }
-        Err(self.client.cut_off("the server ended the feed"))
+        Err(self.client.disconnected("the server ended the feed"))
     }
 }

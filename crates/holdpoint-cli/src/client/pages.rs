@@ -4,9 +4,9 @@ use clap::Args;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{Client, Query};
+use super::http::{Client, Query};
 use crate::exit::Result;
-use crate::output::text;
+use crate::output::{List, text};
 
 const MAX_PAGE: usize = 100;
 
@@ -25,12 +25,6 @@ impl Paging {
     pub(crate) const ALL: Self = Self { limit: 0, all: true };
 }
 
-#[derive(serde::Serialize)]
-pub(crate) struct List {
-    pub(crate) data: Vec<Value>,
-    pub(crate) has_more: bool,
-}
-
 impl Client {
     pub(crate) async fn list(&self, path: &[&str], filters: &Query<'_>, paging: Paging) -> Result<List> {
         let wanted = if paging.all { usize::MAX } else { paging.limit as usize };
@@ -41,7 +35,7 @@ impl Client {
             let query = [filters, &[("limit", Some(&*limit)), ("after", after.as_deref())]].concat();
             let mut page = self.json(self.request(Method::GET, path, &query)?).await?;
             let data = page.get_mut("data").and_then(Value::as_array_mut);
-            list.data.append(data.ok_or_else(|| self.stranger("it is not a list"))?);
+            list.data.append(data.ok_or_else(|| self.unexpected_reply("it is not a list"))?);
             list.has_more = page["has_more"] == true;
             after = Some(text::plain(&page["last_id"]));
         }

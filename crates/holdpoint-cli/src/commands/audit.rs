@@ -31,10 +31,10 @@ pub(crate) struct Audit {
     #[arg(long, value_name = "NAME")]
     rule: Option<String>,
     /// Only from this time on: RFC 3339, a date in UTC, or an age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = time::moment)]
+    #[arg(long, value_name = "TIME", value_parser = time::timestamp)]
     since: Option<String>,
     /// Only before this time
-    #[arg(long, value_name = "TIME", value_parser = time::moment)]
+    #[arg(long, value_name = "TIME", value_parser = time::timestamp)]
     until: Option<String>,
     /// Print every entry that matches, as JSON Lines
     #[arg(long, conflicts_with_all = ["limit", "json"])]
@@ -89,7 +89,7 @@ async fn export(client: &Client, filters: &Query<'_>) -> Result {
     while let Some(chunk) = response
         .chunk()
         .await
-        .map_err(|error| client.lost(&error).fix("the export is not whole; run it again"))?
+        .map_err(|error| client.request_failed(&error).fix("the export is not whole; run it again"))?
     {
         let end = chunk.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         if end > 0 {
@@ -99,5 +99,9 @@ async fn export(client: &Client, filters: &Query<'_>) -> Result {
         }
         unfinished.extend(&chunk[end..]);
     }
-    if unfinished.is_empty() { Ok(Status::Done) } else { Err(client.stranger("its last line is not whole")) }
+    if unfinished.is_empty() {
+        Ok(Status::Done)
+    } else {
+        Err(client.unexpected_reply("its last line is not whole"))
+    }
 }

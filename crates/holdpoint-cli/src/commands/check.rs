@@ -7,9 +7,11 @@ use clap::Args;
 use holdpoint::Config;
 use holdpoint::internal::{DEFAULT_TENANT, TrialCall, explain_call};
 
-use super::Outcome;
+use crate::exit::Outcome;
 use crate::settings::{DEFAULT_FILE, Settings};
 use crate::signals::StopSignals;
+
+const EXPLAINING: &str = "Explaining a call";
 
 #[derive(Args)]
 pub(crate) struct Check {
@@ -21,45 +23,27 @@ pub(crate) struct Check {
     strict: bool,
 
     /// Explain which rule a call to this tool would meet, without making it
-    #[arg(long, value_name = "SERVER/TOOL", help_heading = "Explaining a call")]
+    #[arg(long, value_name = "SERVER/TOOL", help_heading = EXPLAINING)]
     call: Option<String>,
 
     /// Its arguments
-    #[arg(
-        long,
-        value_name = "JSON",
-        default_value = "{}",
-        requires = "call",
-        help_heading = "Explaining a call"
-    )]
+    #[arg(long, value_name = "JSON", default_value = "{}", requires = "call", help_heading = EXPLAINING)]
     arguments: String,
 
     /// The agent that makes it
-    #[arg(
-        long,
-        value_name = "NAME",
-        default_value = "default",
-        requires = "call",
-        help_heading = "Explaining a call"
-    )]
+    #[arg(long, value_name = "NAME", default_value = "default", requires = "call", help_heading = EXPLAINING)]
     agent: String,
 
     /// Who began the turn
-    #[arg(
-        long,
-        value_name = "PRINCIPAL",
-        default_value = "local",
-        requires = "call",
-        help_heading = "Explaining a call"
-    )]
+    #[arg(long, value_name = "PRINCIPAL", default_value = "local", requires = "call", help_heading = EXPLAINING)]
     caller: String,
 
     /// A group of theirs; may be repeated
-    #[arg(long = "group", value_name = "NAME", requires = "call", help_heading = "Explaining a call")]
+    #[arg(long = "group", value_name = "NAME", requires = "call", help_heading = EXPLAINING)]
     groups: Vec<String>,
 
     /// Their tenant
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_TENANT, requires = "call", help_heading = "Explaining a call")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_TENANT, requires = "call", help_heading = EXPLAINING)]
     tenant: String,
 }
 

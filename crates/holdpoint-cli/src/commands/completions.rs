@@ -1,10 +1,10 @@
 //! `holdpoint completions`.
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 use crate::exit::{Result, Status};
-use crate::{Cli, output};
+use crate::output;
 
 #[derive(Args)]
 pub(crate) struct Completions {
@@ -12,10 +12,10 @@ pub(crate) struct Completions {
     shell: Shell,
 }
 
-pub(super) fn run(completions: &Completions) -> Result {
+pub(super) fn run(completions: &Completions, mut cli: clap::Command) -> Result {
     // The generator would panic if it wrote to a closed pipe itself.
     let mut script = Vec::new();
-    clap_complete::generate(completions.shell, &mut Cli::command(), "holdpoint", &mut script);
+    clap_complete::generate(completions.shell, &mut cli, "holdpoint", &mut script);
     output::write(String::from_utf8_lossy(&script))?;
     Ok(Status::Done)
 }

@@ -11,16 +11,32 @@ mod serve;
 mod store;
 mod threads;
 
-use std::error::Error;
 use std::process::ExitCode;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::exit::conclude;
+use crate::exit::{Outcome, Status};
+use crate::logging::{LogFormat, LogLevel};
+use crate::output;
 use crate::settings::Settings;
 
-/// An error is printed as it displays, so its text must include its cause.
-pub(crate) type Outcome = Result<ExitCode, Box<dyn Error>>;
+/// Runs tool-calling agents that stop for a person, and carry on after any restart.
+#[derive(Parser)]
+#[command(name = "holdpoint", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// How much to log to stderr; `debug` adds what stdio MCP servers print
+    #[arg(long, env = "HOLDPOINT_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(global = true, ignore_case = true, display_order = 100)]
+    pub(crate) log_level: LogLevel,
+
+    /// How to write the log; `json` is one object on each line
+    #[arg(long, env = "HOLDPOINT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(global = true, ignore_case = true, display_order = 101)]
+    pub(crate) log_format: LogFormat,
+}
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -49,17 +65,25 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) async fn run(self) -> Outcome {
-        match self {
-            Self::Serve(settings) => serve::run(&settings).await,
-            Self::Check(check) => check::run(&check).await,
-            Self::Store(command) => store::run(command).await,
-            Self::Init(command) => Ok(conclude(init::run(&command))),
-            Self::Chat(command) => Ok(conclude(chat::run(command).await)),
-            Self::Holds(command) => Ok(conclude(holds::run(command).await)),
-            Self::Threads(command) => Ok(conclude(threads::run(command).await)),
-            Self::Audit(command) => Ok(conclude(audit::run(command).await)),
-            Self::Keys(command) => Ok(conclude(keys::run(command).await)),
-            Self::Completions(command) => Ok(conclude(completions::run(&command))),
-        }
+        let result = match self {
+            Self::Serve(settings) => return serve::run(&settings).await,
+            Self::Check(check) => return check::run(&check).await,
+            Self::Store(command) => return store::run(command).await,
+            Self::Init(command) => init::run(&command),
+            Self::Chat(command) => chat::run(command).await,
+            Self::Holds(command) => holds::run(command).await,
+            Self::Threads(command) => threads::run(command).await,
+            Self::Audit(command) => audit::run(command).await,
+            Self::Keys(command) => keys::run(command).await,
+            Self::Completions(command) => completions::run(&command, Cli::command()),
+        };
+        let status = result.unwrap_or_else(|failure| {
+            // A reader that has had enough stops the command, and is no error.
+            if failure.status != Status::Done {
+                output::report(&failure);
+            }
+            failure.status
+        });
+        Ok(ExitCode::from(status as u8))
     }
 }

@@ -10,7 +10,7 @@ use holdpoint::{Holdpoint, internal};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
-use super::Outcome;
+use crate::exit::Outcome;
 use crate::listener;
 use crate::settings::Settings;
 use crate::signals::{StopSignals, survive_hangups};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use clap::Subcommand;
 use holdpoint::internal::{Census, Upkeep, reveal};
 
-use super::Outcome;
+use crate::exit::Outcome;
 use crate::settings::StoreSettings;
 
 #[derive(Subcommand)]
@@ -39,28 +39,31 @@ pub(crate) enum Store {
 }
 
 pub(super) async fn run(command: Store) -> Outcome {
-    let (store, census) = match command {
+    let (store, summary) = match command {
         Store::Copy { to, from } => {
-            let (source, target, mut meter) = (from.locate()?, Upkeep::at(&to)?, Meter::new());
-            let show =
-                |table: &str, done, all| meter.show(done == all, || format!("{table}: {done} of {all} rows"));
+            let (source, target, mut progress) = (from.locate()?, Upkeep::at(&to)?, Progress::new());
+            let show = |table: &str, done, all| {
+                progress.show(done == all, || format!("{table}: {done} of {all} rows"))
+            };
             source.copy_to(&target, show).await?;
-            say(&format!("Copied {source} to {target}. The file is retired: no server will open it again."));
-            let census = verify(&target).await?;
-            (target, census)
+            print(&format!(
+                "Copied {source} to {target}. The file is retired: no server will open it again."
+            ));
+            let summary = verify(&target).await?;
+            (target, summary)
         }
         Store::Backup { to, from } => {
             let (source, backup) = (from.locate()?, Upkeep::at(&to)?);
             source.back_up(&to).await?;
-            say(&format!("Backed {source} up to {backup}."));
-            let census = verify(&backup).await?;
-            (backup, census)
+            print(&format!("Backed {source} up to {backup}."));
+            let summary = verify(&backup).await?;
+            (backup, summary)
         }
         Store::Verify(settings) => {
             let store = settings.locate()?;
-            let census = verify(&store).await?;
-            store.doubt().await?.iter().for_each(|notice| say(notice));
-            (store, census)
+            let summary = verify(&store).await?;
+            store.doubt().await?.iter().for_each(|notice| print(notice));
+            (store, summary)
         }
         Store::Confirm(settings) => {
             let store = settings.locate()?;
@@ -71,18 +74,18 @@ pub(super) async fn run(command: Store) -> Outcome {
             return Ok(report(&store, store.declare_rewound(operator()).await?));
         }
     };
-    let Census { threads, running_threads, busy_threads, open_holds, problems } = census;
-    say(&format!(
+    let Census { threads, running_threads, busy_threads, open_holds, problems } = summary;
+    print(&format!(
         "{store}: threads {threads}, running {running_threads}, open holds {open_holds}, problems {problems}"
     ));
     if busy_threads > 0 {
-        say(&format!("Threads that changed too often to be compared with the index: {busy_threads}"));
+        print(&format!("Threads that changed too often to be compared with the index: {busy_threads}"));
     }
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn report(store: &Upkeep, sequel: &str) -> ExitCode {
-    say(&format!("{store} {sequel}"));
+fn report(store: &Upkeep, result: &str) -> ExitCode {
+    print(&format!("{store} {result}"));
     ExitCode::SUCCESS
 }
 
@@ -93,31 +96,31 @@ fn operator() -> String {
 }
 
 async fn verify(store: &Upkeep) -> Result<Census, Box<dyn Error>> {
-    let mut meter = Meter::new();
-    let census = store.verify(|census, problems| {
+    let mut progress = Progress::new();
+    let summary = store.verify(|summary, problems| {
         for problem in problems {
-            meter.clear();
-            say(&reveal(&problem));
+            progress.clear();
+            print(&reveal(&problem));
         }
-        meter.show(false, || format!("verified {} threads", census.threads));
+        progress.show(false, || format!("verified {} threads", summary.threads));
     });
-    let census = census.await;
-    meter.clear();
-    Ok(census?)
+    let summary = summary.await;
+    progress.clear();
+    Ok(summary?)
 }
 
 /// Nobody need be reading.
-fn say(line: &str) {
+fn print(line: &str) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
 /// Progress on stderr: one line that is rewritten in a terminal, and an occasional line elsewhere.
-struct Meter {
+struct Progress {
     is_terminal: bool,
     shown: Instant,
 }
 
-impl Meter {
+impl Progress {
     fn new() -> Self {
         Self { is_terminal: io::stderr().is_terminal(), shown: Instant::now() }
     }

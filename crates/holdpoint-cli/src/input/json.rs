@@ -74,12 +74,12 @@ fn exact(text: &str) -> Result<Value> {
 /// The numbers of a valid JSON text, as they are spelled.
 fn numbers(json: &str) -> impl Iterator<Item = &str> {
     let (mut is_in_string, mut is_escaped) = (false, false);
-    let words = json.split(move |character: char| {
+    let tokens = json.split(move |character: char| {
         is_in_string ^= character == '"' && !is_escaped;
         is_escaped = character == '\\' && !is_escaped;
         is_in_string || !(character.is_ascii_alphanumeric() || "+-.".contains(character))
     });
-    words.filter(|word| word.starts_with(|first: char| first == '-' || first.is_ascii_digit()))
+    tokens.filter(|token| token.starts_with(|first: char| first == '-' || first.is_ascii_digit()))
 }
 
 fn would_change(number: &str) -> bool {

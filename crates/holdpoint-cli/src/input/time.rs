@@ -1,4 +1,4 @@
-//! Durations and moments on the command line.
+//! Durations and timestamps on the command line.
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
@@ -14,7 +14,7 @@ pub(crate) fn seconds(text: &str) -> Result<u32, &'static str> {
 }
 
 /// Gives RFC 3339 for a time, for the start of a day in UTC, or for so long ago.
-pub(crate) fn moment(text: &str) -> Result<String, &'static str> {
+pub(crate) fn timestamp(text: &str) -> Result<String, &'static str> {
     let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
     let time = time.or_else(|| Timestamp::now().checked_sub(duration(text)?).ok());
     let time = time.ok_or("expected a time such as 2026-12-01T09:00:00Z, a date, or an age such as 2h")?;

@@ -1,6 +1,6 @@
 //! Writes the log from a thread of its own, so that a slow reader of stderr holds up no request.
 //!
-//! Unlike a channel of lines, it makes one system call for all that has come in since the last.
+//! Unlike `tracing-appender`, it bounds its queue in bytes, and makes one system call for each batch of lines.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -11,10 +11,10 @@ use parking_lot::{Condvar, Mutex};
 const MAX_BYTES: usize = 1 << 20;
 
 /// How long lines gather after a write. One that follows a silence is written at once.
-const GATHERING: Duration = Duration::from_millis(10);
+const BATCH_INTERVAL: Duration = Duration::from_millis(10);
 
 /// How long an ending process waits for a reader that has stalled.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { lines: Vec::new(), dropped: 0, is_writing: false });
 static HAS_LINES: Condvar = Condvar::new();
@@ -60,12 +60,12 @@ pub(super) fn write_forever() {
         }
         QUEUE.lock().is_writing = false;
         IS_WRITTEN.notify_all();
-        std::thread::sleep(GATHERING);
+        std::thread::sleep(BATCH_INTERVAL);
     }
 }
 
 /// Returns once all that was logged has been written.
 pub(crate) fn flush() {
     let is_busy = |queue: &mut Queue| queue.is_writing || !queue.lines.is_empty();
-    IS_WRITTEN.wait_while_for(&mut QUEUE.lock(), is_busy, FLUSH_PATIENCE);
+    IS_WRITTEN.wait_while_for(&mut QUEUE.lock(), is_busy, FLUSH_TIMEOUT);
 }

@@ -2,77 +2,77 @@
 
 use serde_json::Value;
 
-use super::Sheet;
-use super::text::{self, both_times, elements, plain, pretty_json};
+use super::layout::Details;
+use super::text::{self, elements, plain, pretty_json, time_and_age};
 
 /// Everything that a decision should rest on. Nothing is cut short.
-pub(crate) fn sheet(hold: &Value) -> Sheet {
-    let mut sheet = Sheet::default();
-    sheet.fact("Hold", plain(&hold["id"]));
-    sheet.fact("Kind", plain(&hold["kind"]));
-    sheet.fact("Status", standing(hold));
-    sheet.fact("Notice", plain(&hold["notice"]));
-    sheet.fact("Thread", plain(&hold["thread_id"]));
-    sheet.fact("Raised by", text::joined(&hold["path"], " > "));
-    sheet.fact("Requested by", plain(&hold["requested_by"]));
-    sheet.fact("Created", both_times(&hold["created_at"]));
-    sheet.fact("Deadline", both_times(&hold["expires_at"]));
-    sheet.fact("Closed", both_times(&hold["closed_at"]));
-    sheet.fact("Rule", plain(&hold["rule"]));
-    sheet.fact("Needs", needs(hold));
+pub(crate) fn details(hold: &Value) -> Details {
+    let mut details = Details::default();
+    details.field("Hold", plain(&hold["id"]));
+    details.field("Kind", plain(&hold["kind"]));
+    details.field("Status", status(hold));
+    details.field("Notice", plain(&hold["notice"]));
+    details.field("Thread", plain(&hold["thread_id"]));
+    details.field("Raised by", text::joined(&hold["path"], " > "));
+    details.field("Requested by", plain(&hold["requested_by"]));
+    details.field("Created", time_and_age(&hold["created_at"]));
+    details.field("Deadline", time_and_age(&hold["expires_at"]));
+    details.field("Closed", time_and_age(&hold["closed_at"]));
+    details.field("Rule", plain(&hold["rule"]));
+    details.field("Needs", needs(hold));
     match hold["kind"].as_str() {
-        Some("plan_review") => add_plan(&mut sheet, &hold["payload"]),
-        Some("question") => add_question(&mut sheet, hold),
-        _ => add_call(&mut sheet, hold),
+        Some("plan_review") => add_plan(&mut details, &hold["payload"]),
+        Some("question") => add_question(&mut details, hold),
+        _ => add_call(&mut details, hold),
     }
     for vote in elements(&hold["votes"]) {
-        sheet.fact("Vote", format!("{} by {}", plain(&vote["decision"]["action"]), plain(&vote["by"])));
-        sheet.fact("With the key", text::key(vote));
+        details.field("Vote", format!("{} by {}", plain(&vote["decision"]["action"]), plain(&vote["by"])));
+        details.field("With the key", text::key(vote));
     }
     // Votes all agree, since a different one voids the others.
     let decision = if hold["decision"].is_null() { &hold["votes"][0]["decision"] } else { &hold["decision"] };
-    add_json(&mut sheet, "Edited arguments, which replace those above", &decision["arguments"]);
-    add_json(&mut sheet, "Value given", &decision["value"]);
-    sheet.quote("Error given", words(&decision["error"]));
-    sheet.quote("Reason given", words(&decision["reason"]));
-    sheet.quote("Feedback given", words(&decision["feedback"]));
-    sheet
+    add_json(&mut details, "Edited arguments, which replace those above", &decision["arguments"]);
+    add_json(&mut details, "Value given", &decision["value"]);
+    details.quote("Error given", string(&decision["error"]));
+    details.quote("Reason given", string(&decision["reason"]));
+    details.quote("Feedback given", string(&decision["feedback"]));
+    details
 }
 
-fn add_call(sheet: &mut Sheet, hold: &Value) {
-    sheet.fact("Tool", tool(hold));
-    sheet.quote("The request named its server", words(&hold["server_url"]));
-    sheet.quote("The tool describes itself", words(&hold["description"]));
-    add_json(sheet, "Arguments", &hold["arguments"]);
-    sheet.fact("Bound", plain(&hold["bound"]));
+fn add_call(details: &mut Details, hold: &Value) {
+    details.field("Tool", tool(hold));
+    details.quote("The request named its server", string(&hold["server_url"]));
+    details.quote("The tool describes itself", string(&hold["description"]));
+    add_json(details, "Arguments", &hold["arguments"]);
+    details.field("Bound", plain(&hold["bound"]));
     if hold["kind"] == "unknown_outcome" {
-        sheet.fact("Outcome", "unknown: the call may or may not have run, so a retry could run it twice");
+        details.field("Outcome", "unknown: the call may or may not have run, so a retry could run it twice");
     }
-    sheet.fact("Because", plain(&hold["reason"]));
+    details.field("Because", plain(&hold["reason"]));
 }
 
-fn add_plan(sheet: &mut Sheet, payload: &Value) {
-    sheet.quote("Task", words(&payload["task"]));
-    sheet.quote("Facts", words(&payload["facts"]));
+fn add_plan(details: &mut Details, payload: &Value) {
+    details.quote("Task", string(&payload["task"]));
+    details.quote("Facts", string(&payload["facts"]));
     if payload["is_stalled"] == true {
-        sheet.fact("Because", "the team has stalled on its last plan");
+        details.field("Because", "the team has stalled on its last plan");
     }
-    sheet.quote("Plan", words(&payload["plan"]));
+    details.quote("Plan", string(&payload["plan"]));
 }
 
-fn add_question(sheet: &mut Sheet, hold: &Value) {
-    sheet.quote("Question", words(&hold["question"]));
-    add_json(sheet, "About", &hold["payload"]);
-    sheet.fact("Schema", text::json(&hold["schema"]));
+fn add_question(details: &mut Details, hold: &Value) {
+    details.quote("Question", string(&hold["question"]));
+    add_json(details, "About", &hold["payload"]);
+    details.field("Schema", text::json(&hold["schema"]));
 }
 
-fn add_json(sheet: &mut Sheet, label: &str, value: &Value) {
+fn add_json(details: &mut Details, label: &str, value: &Value) {
     if !value.is_null() {
-        sheet.quote(label, &pretty_json(value));
+        details.quote(label, &pretty_json(value));
     }
 }
 
-fn words(value: &Value) -> &str {
+fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn latest_arguments(hold: &Value) -> &Value {
 }
 
 /// As in `open, needs 1 more vote` or `approved by ann`.
-pub(crate) fn standing(hold: &Value) -> String {
+pub(crate) fn status(hold: &Value) -> String {
     let decision = &hold["decision"];
     let verb = match (decision["action"].as_str(), hold["votes_needed"].as_u64().unwrap_or(0)) {
         (None, 0) => return plain(&hold["status"]),
@@ -134,5 +134,5 @@ pub(crate) fn needs(hold: &Value) -> String {
 }
 
 pub(crate) fn headline(hold: &Value) -> String {
-    format!("{}: {}", plain(&hold["id"]), standing(hold))
+    format!("{}: {}", plain(&hold["id"]), status(hold))
 }

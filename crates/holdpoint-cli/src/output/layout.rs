@@ -1,4 +1,4 @@
-//! Tables of many things, and sheets about one.
+//! Tables of many things, and the details of one.
 
 use std::fmt::{self, Display};
 
@@ -56,16 +56,16 @@ fn cell(content: &str) -> String {
     }
 }
 
-/// Labelled facts, each in full. Empty ones are left out.
+/// Labelled values, each in full. Empty ones are left out.
 #[derive(Default)]
-pub(crate) struct Sheet {
+pub(crate) struct Details {
     lines: Vec<String>,
 }
 
-impl Sheet {
-    pub(crate) fn fact(&mut self, label: &str, fact: impl AsRef<str>) {
-        if !fact.as_ref().is_empty() {
-            self.lines.push(format!("{:14}{}", format!("{label}:"), text::line(fact.as_ref())));
+impl Details {
+    pub(crate) fn field(&mut self, label: &str, value: impl AsRef<str>) {
+        if !value.as_ref().is_empty() {
+            self.lines.push(format!("{:14}{}", format!("{label}:"), text::line(value.as_ref())));
         }
     }
 
@@ -76,7 +76,7 @@ impl Sheet {
     }
 }
 
-impl Display for Sheet {
+impl Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.lines.join("\n"))
     }

@@ -14,9 +14,15 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::layout::{Sheet, Table};
-use crate::client::List;
+pub(crate) use self::layout::Table;
 use crate::exit::{Failure, Result, Status};
+
+/// What a `list` command shows.
+#[derive(Serialize)]
+pub(crate) struct List {
+    pub(crate) data: Vec<Value>,
+    pub(crate) has_more: bool,
+}
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Format {
@@ -63,6 +69,14 @@ pub(crate) fn write(shown: impl Display) -> Result<()> {
 
 pub(crate) fn line(shown: impl Display) -> Result<()> {
     write(format_args!("{shown}\n"))
+}
+
+/// A server's message may quote a model or a tool, so it is kept to one line.
+pub(crate) fn report(failure: &Failure) {
+    note(format_args!("error: {}", text::line(&failure.problem)));
+    if let Some(fix) = &failure.fix {
+        note(format_args!("  help: {}", text::line(fix)));
+    }
 }
 
 pub(crate) fn note(remark: impl Display) {

@@ -12,8 +12,8 @@ const TYPOGRAPHY: [char; 5] = ['\u{a0}', '\u{202f}', '\u{200c}', '\u{200d}', '\u
 
 pub(crate) fn prose(text: &str) -> String {
     let pieces = text.split_inclusive(TYPOGRAPHY).map(|piece| {
-        let words = piece.trim_end_matches(TYPOGRAPHY);
-        reveal(words) + &piece[words.len()..]
+        let rest = piece.trim_end_matches(TYPOGRAPHY);
+        reveal(rest) + &piece[rest.len()..]
     });
     pieces.collect()
 }
@@ -78,7 +78,7 @@ pub(crate) fn relative_time(value: &Value) -> String {
     if ahead > 0 { format!("in {span}") } else { format!("{span} ago") }
 }
 
-pub(crate) fn both_times(value: &Value) -> String {
+pub(crate) fn time_and_age(value: &Value) -> String {
     if value.is_null() { String::new() } else { format!("{} ({})", time(value), relative_time(value)) }
 }
 
@@ -87,9 +87,9 @@ fn timestamp(value: &Value) -> Option<Timestamp> {
 }
 
 /// The key behind a vote or an audit entry, as in `key_1, made by ann`. It is empty if there was none.
-pub(crate) fn key(deed: &Value) -> String {
-    match &deed["key_made_by"] {
-        Value::Null => plain(&deed["key_id"]),
-        maker => format!("{}, made by {}", plain(&deed["key_id"]), plain(maker)),
+pub(crate) fn key(entry: &Value) -> String {
+    match &entry["key_made_by"] {
+        Value::Null => plain(&entry["key_id"]),
+        maker => format!("{}, made by {}", plain(&entry["key_id"]), plain(maker)),
     }
 }

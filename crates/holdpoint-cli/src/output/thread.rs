@@ -2,42 +2,43 @@
 
 use serde_json::Value;
 
-use super::text::{self, both_times, elements, plain};
-use super::{Sheet, hold};
+use super::hold;
+use super::layout::Details;
+use super::text::{self, elements, plain, time_and_age};
 
 pub(crate) fn page(thread: &Value) -> String {
     let entries = elements(&thread["transcript"]).iter().map(entry);
-    std::iter::once(sheet(thread).to_string()).chain(entries).collect::<Vec<_>>().join("\n\n")
+    std::iter::once(details(thread).to_string()).chain(entries).collect::<Vec<_>>().join("\n\n")
 }
 
-pub(crate) fn sheet(thread: &Value) -> Sheet {
-    let mut sheet = Sheet::default();
-    sheet.fact("Thread", plain(&thread["id"]));
-    sheet.fact("Status", plain(&thread["status"]));
-    sheet.fact("Turn", plain(&thread["turn"]));
-    sheet.fact("Agent", plain(&thread["agent"]));
-    sheet.fact("Owner", plain(&thread["owner"]));
-    sheet.fact("Alias", plain(&thread["alias"]));
-    sheet.fact("Created", both_times(&thread["created_at"]));
-    sheet.fact("Updated", both_times(&thread["updated_at"]));
+pub(crate) fn details(thread: &Value) -> Details {
+    let mut details = Details::default();
+    details.field("Thread", plain(&thread["id"]));
+    details.field("Status", plain(&thread["status"]));
+    details.field("Turn", plain(&thread["turn"]));
+    details.field("Agent", plain(&thread["agent"]));
+    details.field("Owner", plain(&thread["owner"]));
+    details.field("Alias", plain(&thread["alias"]));
+    details.field("Created", time_and_age(&thread["created_at"]));
+    details.field("Updated", time_and_age(&thread["updated_at"]));
     if let origin @ Value::Object(_) = &thread["forked_from"] {
-        sheet.fact(
+        details.field(
             "Forked from",
             format!("{} at {}", plain(&origin["thread_id"]), plain(&origin["position"])),
         );
     }
-    sheet.fact("Moved to", plain(&thread["moved_to"]));
+    details.field("Moved to", plain(&thread["moved_to"]));
     for step in elements(&thread["steps"]).iter().filter(|step| elements(&step["path"]).len() > 1) {
-        sheet.fact("Step", format!("{}: {}", text::joined(&step["path"], " > "), plain(&step["status"])));
+        details.field("Step", format!("{}: {}", text::joined(&step["path"], " > "), plain(&step["status"])));
     }
     for held in elements(&thread["holds"]) {
         let (id, kind) = (plain(&held["id"]), plain(&held["kind"]));
-        sheet.fact("Waits for", format!("{id}, {kind}: {}", hold::subject(held)));
+        details.field("Waits for", format!("{id}, {kind}: {}", hold::subject(held)));
     }
     for held in elements(&thread["remembered"]) {
-        sheet.fact("Remembered", format!("{}: {}", plain(&held["id"]), hold::tool(held)));
+        details.field("Remembered", format!("{}: {}", plain(&held["id"]), hold::tool(held)));
     }
-    sheet
+    details
 }
 
 fn entry(entry: &Value) -> String {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Session, answer, patiently};
+use super::answer;
+use super::session::{Session, with_retries};
 use crate::client::HoldFeed;
 use crate::commands::holds::decide;
 use crate::exit::{Result, Status};
@@ -11,19 +12,19 @@ use crate::output::{self, hold};
 
 impl Session<'_> {
     /// Returns once some hold has changed, or with `Pending` if the person leaves first.
-    pub(super) async fn settle_hold(&mut self) -> Result {
+    pub(super) async fn resolve_hold(&mut self) -> Result {
         let thread = self.read(&["threads", &self.thread]).await?;
         self.turn = thread["turn"].as_u64().unwrap_or_default();
         let holds = elements(&thread["holds"]);
         for held in holds {
-            if self.is_ours(held).await? {
+            if self.can_vote(held).await? {
                 return self.ask(held).await;
             }
         }
         if holds.is_empty() { Ok(Status::Done) } else { self.wait(&thread).await }
     }
 
-    async fn is_ours(&self, held: &Value) -> Result<bool> {
+    async fn can_vote(&self, held: &Value) -> Result<bool> {
         let votes = elements(&held["votes"]);
         if held["can_decide"] != true || votes.is_empty() {
             return Ok(held["can_decide"] == true);
@@ -37,7 +38,7 @@ impl Session<'_> {
     async fn ask(&mut self, held: &Value) -> Result {
         let id = plain(&held["id"]);
         self.keyboard.forget_typed();
-        output::line(format_args!("\n{}\nType {}", hold::sheet(held), answer::choices(held)))?;
+        output::line(format_args!("\n{}\nType {}", hold::details(held), answer::choices(held)))?;
         loop {
             let decision = match self.keyboard.ask("? ").await?.as_deref() {
                 None | Some("/quit") => return Ok(Status::Pending),
@@ -45,7 +46,7 @@ impl Session<'_> {
                 Some(line) => answer::read(line, held),
             };
             let decided = match decision {
-                Ok(decision) => patiently(async || decide::send(self.client, &id, &decision).await).await,
+                Ok(decision) => with_retries(async || decide::send(self.client, &id, &decision).await).await,
                 unread => unread,
             };
             match decided {
@@ -53,9 +54,9 @@ impl Session<'_> {
                     self.awaited.push(held["id"].clone());
                     return output::line(hold::headline(&decided)).map(|()| Status::Done);
                 }
-                Err(failure) if failure.status == Status::Invalid => self.tolerate(failure)?,
+                Err(failure) if failure.status == Status::Invalid => self.report_or_fail(failure)?,
                 Err(failure) if failure.status == Status::Conflict => {
-                    return self.tolerate(failure).map(|()| Status::Done);
+                    return self.report_or_fail(failure).map(|()| Status::Done);
                 }
                 Err(failure) => return Err(failure),
             }
@@ -67,7 +68,7 @@ impl Session<'_> {
         for held in holds {
             if !self.awaited.contains(&held["id"]) {
                 self.awaited.push(held["id"].clone());
-                output::line(format_args!("\n{}", hold::sheet(held)))?;
+                output::line(format_args!("\n{}", hold::details(held)))?;
             }
             let link = self.client.url(&["holds", &plain(&held["id"])])?;
             output::line(format_args!("Waiting for {}: {link}", hold::needs(held)))?;
@@ -78,7 +79,7 @@ impl Session<'_> {
         if self.keyboard.is_terminal {
             output::note("Ctrl-C leaves. The thread goes on without you.");
         }
-        let feed = patiently(async || HoldFeed::open(self.client, Some(&id)).await).await?;
+        let feed = with_retries(async || HoldFeed::open(self.client, Some(&id)).await).await?;
         let has_changed = async |_| {
             let now = self.client.get(&["threads", &id]).await?;
             Ok((now["holds"] != thread["holds"]).then_some(()))

@@ -5,26 +5,23 @@
 mod answer;
 mod holds;
 mod keyboard;
+mod session;
 mod stream;
 mod transcript;
 
-use std::time::Duration;
-
 use clap::Args;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::keyboard::Keyboard;
-use self::stream::Ending;
+use self::session::Session;
+use self::stream::RunEnd;
 use self::transcript::Transcript;
-use crate::client::{Backoff, Client, Connection};
+use crate::client::{Client, Connection};
 use crate::exit::{Failure, Result, Status};
 use crate::input::unique_name;
 use crate::output::{self, text};
 use crate::signals::StopSignals;
-
-/// How long a server may be away in the middle of a turn, as it is during a restart.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub(crate) struct Chat {
@@ -38,24 +35,6 @@ pub(crate) struct Chat {
     no_wait: bool,
     #[command(flatten)]
     connection: Connection,
-}
-
-struct Session<'a> {
-    client: &'a Client,
-    agent: String,
-    /// The thread's id, or the name that we chose for a new one.
-    thread: String,
-    /// The number of the turn that the person was last shown, or 0.
-    turn: u64,
-    /// Whether the server has the thread.
-    has_begun: bool,
-    /// Whether the person has sent or decided anything, so that a failure is this chat's own.
-    has_acted: bool,
-    waits: bool,
-    keyboard: Keyboard,
-    transcript: Transcript,
-    /// The holds for other people that have been shown.
-    awaited: Vec<Value>,
 }
 
 pub(super) async fn run(chat: Chat) -> Result {
@@ -79,7 +58,7 @@ pub(super) async fn run(chat: Chat) -> Result {
         agent,
     };
     let ended = tokio::select! {
-        ended = session.converse() => ended,
+        ended = session.prompt_loop() => ended,
         () = signals.next() => Ok(Status::Interrupted),
     };
     if session.has_begun {
@@ -108,7 +87,7 @@ async fn choose_agent(client: &Client, wanted: Option<&str>) -> Result<String> {
 }
 
 impl Session<'_> {
-    async fn converse(&mut self) -> Result {
+    async fn prompt_loop(&mut self) -> Result {
         if self.keyboard.is_terminal {
             output::note(format_args!("Chatting with {}. /quit or Ctrl-D leaves.", text::line(&self.agent)));
         }
@@ -134,53 +113,17 @@ impl Session<'_> {
     /// Follows the thread until it wants another message. Gives `Pending` if the person leaves a hold open.
     async fn take_turn(&mut self, mut message: Option<Value>) -> Result {
         loop {
-            let Ending { has_holds, failure } = self.follow(message.take()).await?;
+            let RunEnd { has_holds, failure } = self.follow(message.take()).await?;
             if let Some(failure) = failure {
-                self.tolerate(failure)?;
+                self.report_or_fail(failure)?;
             }
             if !has_holds {
                 return Ok(Status::Done);
             }
             self.has_acted = true;
-            if self.settle_hold().await? == Status::Pending {
+            if self.resolve_hold().await? == Status::Pending {
                 return Ok(Status::Pending);
             }
-        }
-    }
-
-    /// A person can try again. A script's later lines were written for things having gone well.
-    fn tolerate(&self, failure: Failure) -> Result<()> {
-        if !self.keyboard.is_terminal {
-            return Err(failure);
-        }
-        failure.report();
-        Ok(())
-    }
-
-    async fn read(&self, path: &[&str]) -> Result<Value> {
-        patiently(async || self.client.get(path).await).await
-    }
-
-    /// A prompt may stand for hours, during which its turn can end and another begin.
-    async fn cancel(&self) -> Result<()> {
-        let body = json!({ "turn": self.turn });
-        match patiently(async || self.client.post(&["threads", &self.thread, "cancel"], &body).await).await {
-            Ok(_) => output::line("The turn was cancelled."),
-            Err(failure) if failure.code.as_deref() == Some("turn_ended") => {
-                output::line("That turn had already ended, so nothing was stopped.")
-            }
-            Err(failure) => Err(failure),
-        }
-    }
-}
-
-/// For requests that are harmless to repeat.
-async fn patiently<T>(request: impl AsyncFn() -> Result<T>) -> Result<T> {
-    let mut backoff = Backoff::within(PATIENCE);
-    loop {
-        match request().await {
-            Err(failure) => backoff.after(failure).await?,
-            done => return done,
         }
     }
 }

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Session};
+use super::session::{RETRY_TIMEOUT, Session};
 use crate::client::{Backoff, Events};
 use crate::exit::{Failure, Result, Status};
 use crate::input::unique_name;
@@ -12,7 +12,7 @@ use crate::output::{self, text};
 const RETRY: &str = "type /retry to try again";
 
 #[derive(Default)]
-pub(super) struct Ending {
+pub(super) struct RunEnd {
     pub(super) has_holds: bool,
     pub(super) failure: Option<Failure>,
 }
@@ -25,7 +25,7 @@ struct Attempts {
 }
 
 impl Session<'_> {
-    pub(super) async fn follow(&mut self, message: Option<Value>) -> Result<Ending> {
+    pub(super) async fn follow(&mut self, message: Option<Value>) -> Result<RunEnd> {
         // To AG-UI an unknown thread is a new one, which would go on without the history.
         if self.has_begun && message.is_some() {
             self.read(&["threads", &self.thread]).await?;
@@ -37,7 +37,11 @@ impl Session<'_> {
             match streamed {
                 Ok(ending) => break ending,
                 Err(failure) => {
-                    attempts.backoff.get_or_insert_with(|| Backoff::within(PATIENCE)).after(failure).await?
+                    attempts
+                        .backoff
+                        .get_or_insert_with(|| Backoff::new(Some(RETRY_TIMEOUT)))
+                        .after(failure)
+                        .await?
                 }
             }
         };
@@ -45,15 +49,15 @@ impl Session<'_> {
             // A stream tells only of failures that happen while it is open.
             let thread = self.read(&["threads", &self.thread]).await?;
             self.thread = text::plain(&thread["id"]);
-            match setback(&thread).filter(|_| ending.failure.is_none()) {
-                Some(earlier) if !self.has_acted => earlier.report(),
+            match thread_failure(&thread).filter(|_| ending.failure.is_none()) {
+                Some(earlier) if !self.has_acted => output::report(&earlier),
                 missed => ending.failure = ending.failure.or(missed),
             }
         }
         Ok(ending)
     }
 
-    async fn stream(&mut self, attempts: &mut Attempts) -> Result<Ending> {
+    async fn stream(&mut self, attempts: &mut Attempts) -> Result<RunEnd> {
         let route = if attempts.message.is_some() { "run" } else { "connect" };
         let input = json!({ "threadId": self.thread, "runId": unique_name(), "messages": attempts.message.as_slice() });
         let request = self.client.agui(Method::POST, &["agent", &self.agent, route])?.json(&input);
@@ -72,17 +76,17 @@ impl Session<'_> {
                 }
                 _ => {
                     attempts.backoff = None;
-                    self.transcript.take(&event)?;
+                    self.transcript.apply(&event)?;
                 }
             }
         }
         if has_started && failure.is_none() {
-            return Err(self.client.cut_off("the stream ended early"));
+            return Err(self.client.disconnected("the stream ended early"));
         }
-        Ok(Ending { has_holds: false, failure })
+        Ok(RunEnd { has_holds: false, failure })
     }
 
-    fn finish(&mut self, event: &Value, failure: Option<Failure>) -> Result<Ending> {
+    fn finish(&mut self, event: &Value, failure: Option<Failure>) -> Result<RunEnd> {
         self.transcript.pause()?;
         self.turn = event["metadata"]["holdpoint"]["turn"].as_u64().unwrap_or_default();
         if let ending @ Value::String(_) = &event["metadata"]["holdpoint"]["ending"] {
@@ -91,7 +95,7 @@ impl Session<'_> {
         if event["outcome"]["type"] == "cancelled" {
             output::line("The turn was cancelled.")?;
         }
-        Ok(Ending { has_holds: event["outcome"]["type"] == "interrupt", failure })
+        Ok(RunEnd { has_holds: event["outcome"]["type"] == "interrupt", failure })
     }
 }
 
@@ -105,7 +109,7 @@ fn run_failure(event: &Value) -> Failure {
 }
 
 /// Why a thread at rest has no answer.
-fn setback(thread: &Value) -> Option<Failure> {
+fn thread_failure(thread: &Value) -> Option<Failure> {
     let root = &thread["steps"][0];
     match thread["status"].as_str()? {
         "failed" => Some(Failure::failed("a request to the model failed").fix(RETRY)),

@@ -1,4 +1,4 @@
-//! Prints a conversation from AG-UI events. Whatever is heard twice, live and in a snapshot, is printed once.
+//! Prints a conversation from AG-UI events. Whatever is received twice, live and in a snapshot, is printed once.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,7 +17,7 @@ pub(super) struct Transcript {
     calls_printed: HashSet<String>,
     results_printed: HashSet<String>,
     /// The message whose text the cursor stands in.
-    speaking: Option<String>,
+    open_message: Option<String>,
     is_mid_line: bool,
     /// Sent again, it has a model request that failed tried again.
     pub(super) last_prompt: Option<Value>,
@@ -27,7 +27,7 @@ pub(super) struct Transcript {
 struct Message {
     speaker: Option<String>,
     /// In bytes. A stream that is joined again begins an unfinished message from its start.
-    heard: usize,
+    received: usize,
     printed: usize,
 }
 
@@ -43,11 +43,11 @@ impl Transcript {
         self.last_prompt.insert(message).clone()
     }
 
-    pub(super) fn take(&mut self, event: &Value) -> Result<()> {
+    pub(super) fn apply(&mut self, event: &Value) -> Result<()> {
         let field = |name| event[name].as_str().unwrap_or_default();
         match field("type") {
             "TEXT_MESSAGE_START" => self.begin(field("messageId"), event["name"].as_str()),
-            "TEXT_MESSAGE_CONTENT" => self.hear(field("messageId"), field("delta"))?,
+            "TEXT_MESSAGE_CONTENT" => self.append(field("messageId"), field("delta"))?,
             "TOOL_CALL_START" => {
                 drop(self.tools.insert(field("toolCallId").into(), field("toolCallName").into()))
             }
@@ -55,7 +55,7 @@ impl Transcript {
             "TOOL_CALL_ARGS" => self.call(field("toolCallId"), field("delta"))?,
             "TOOL_CALL_RESULT" => self.result(field("toolCallId"), field("content"))?,
             "MESSAGES_SNAPSHOT" => {
-                elements(&event["messages"]).iter().try_for_each(|each| self.restate(each))?
+                elements(&event["messages"]).iter().try_for_each(|each| self.apply_message(each))?
             }
             _ => {}
         }
@@ -64,11 +64,11 @@ impl Transcript {
 
     /// Leaves the cursor at the start of a line.
     pub(super) fn pause(&mut self) -> Result<()> {
-        self.speaking = None;
+        self.open_message = None;
         if std::mem::take(&mut self.is_mid_line) { output::write("\n") } else { Ok(()) }
     }
 
-    fn restate(&mut self, message: &Value) -> Result<()> {
+    fn apply_message(&mut self, message: &Value) -> Result<()> {
         let id = message["id"].as_str().unwrap_or_default();
         let content = match &message["content"] {
             Value::Array(parts) => {
@@ -85,7 +85,7 @@ impl Transcript {
             Some("tool") => return self.result(message["toolCallId"].as_str().unwrap_or_default(), &content),
             _ => return Ok(()),
         }
-        self.hear(id, &content)?;
+        self.append(id, &content)?;
         for call in elements(&message["toolCalls"]) {
             let [id, tool, arguments] =
                 [&call["id"], &call["function"]["name"], &call["function"]["arguments"]]
@@ -98,21 +98,21 @@ impl Transcript {
 
     fn begin(&mut self, id: &str, speaker: Option<&str>) {
         let message = self.messages.entry(id.into()).or_default();
-        (message.speaker, message.heard) = (speaker.map(String::from), 0);
+        (message.speaker, message.received) = (speaker.map(String::from), 0);
     }
 
-    fn hear(&mut self, id: &str, piece: &str) -> Result<()> {
+    fn append(&mut self, id: &str, piece: &str) -> Result<()> {
         let message = self.messages.entry(id.into()).or_default();
-        let new = &piece[piece.floor_char_boundary(message.printed.saturating_sub(message.heard))..];
-        message.heard += piece.len();
-        message.printed = message.printed.max(message.heard);
+        let new = &piece[piece.floor_char_boundary(message.printed.saturating_sub(message.received))..];
+        message.received += piece.len();
+        message.printed = message.printed.max(message.received);
         if new.is_empty() {
             return Ok(());
         }
-        if self.speaking.as_deref() != Some(id) {
+        if self.open_message.as_deref() != Some(id) {
             let heading = thread::heading(message.speaker.as_deref().unwrap_or(&self.agent));
             self.print(&heading)?;
-            self.speaking = Some(id.into());
+            self.open_message = Some(id.into());
         }
         for line in new.split_inclusive('\n') {
             let margin = if self.is_mid_line { "" } else { MARGIN };

@@ -26,7 +26,7 @@ pub(super) enum Action {
     /// Send nothing, and give the call this result, or record that it failed
     Substitute {
         #[command(flatten)]
-        given: Given,
+        given: ValueArgs,
         /// Record that the call failed, with this text for the error
         #[arg(long)]
         error: bool,
@@ -39,7 +39,7 @@ pub(super) enum Action {
         feedback: String,
     },
     /// Answer a question
-    Answer(Given),
+    Answer(ValueArgs),
     /// Send a call whose outcome is unknown again, although it may have run
     Retry {
         /// The hold
@@ -74,7 +74,7 @@ pub(super) struct Approve {
 }
 
 #[derive(Args)]
-pub(super) struct Given {
+pub(super) struct ValueArgs {
     /// The hold
     id: String,
     /// JSON, or else plain text
@@ -157,7 +157,7 @@ impl Approve {
     }
 }
 
-impl Given {
+impl ValueArgs {
     fn text(&self) -> Result<String> {
         let Some(file) = &self.file else { return Ok(self.value.clone().unwrap_or_default()) };
         Ok(input::read(file)?.trim_end_matches(['\r', '\n']).into())

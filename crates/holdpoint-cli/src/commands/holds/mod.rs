@@ -106,12 +106,12 @@ async fn list(client: &Client, format: Format, list: List) -> Result {
 
 fn row(held: &Value) -> [String; 6] {
     let [created, deadline] = ["created_at", "expires_at"].map(|field| relative_time(&held[field]));
-    [plain(&held["id"]), plain(&held["kind"]), hold::standing(held), created, deadline, hold::subject(held)]
+    [plain(&held["id"]), plain(&held["kind"]), hold::status(held), created, deadline, hold::subject(held)]
 }
 
 async fn show(client: &Client, format: Format, id: &str) -> Result {
     let held = client.get(&["holds", id]).await?;
-    format.show(&held, hold::sheet(&held))?;
+    format.show(&held, hold::details(&held))?;
     if hold::is_open(&held) && !format.json {
         output::note(if held["can_decide"] == true {
             let actions = output::text::joined(&held["actions"], "|");

@@ -13,7 +13,7 @@ struct Watch<'a> {
     client: &'a Client,
     format: Format,
     thread: Option<&'a str>,
-    /// Each hold as it was last printed, for as long as more may be heard of it.
+    /// Each hold as it was last printed, for as long as it may still change.
     printed: BTreeMap<String, Value>,
 }
 
@@ -21,11 +21,11 @@ pub(super) async fn run(client: &Client, format: Format, thread: Option<&str>) -
     let thread = client.thread_id(thread).await?;
     let mut watch = Watch { client, format, thread: thread.as_deref(), printed: BTreeMap::new() };
     let feed = HoldFeed::open(client, watch.thread).await?;
-    feed.until(async |change| watch.take(change).await.map(|()| None)).await
+    feed.until(async |change| watch.apply(change).await.map(|()| None)).await
 }
 
 impl Watch<'_> {
-    async fn take(&mut self, change: Change) -> Result<()> {
+    async fn apply(&mut self, change: Change) -> Result<()> {
         let held = match change {
             Change::Unknown => return self.catch_up().await,
             Change::Hold(held) => held,
@@ -67,7 +67,7 @@ impl Watch<'_> {
         let closed = held.get("closed_at").filter(|time| !time.is_null());
         let time = text::time(closed.or(latest_vote).unwrap_or(&held["created_at"]));
         let subject = if held["kind"].is_null() { String::new() } else { hold::subject(held) };
-        let row = [time, plain(&held["id"]), plain(&held["kind"]), hold::standing(held), subject];
+        let row = [time, plain(&held["id"]), plain(&held["kind"]), hold::status(held), subject];
         output::line(Table::lone_row(row, [20, 0, 15, 24, 0]))
     }
 }

@@ -105,12 +105,12 @@ enum Verb {
 }
 
 pub(super) async fn run(Threads { verb, format, connection }: Threads) -> Result {
-    carry_out(&connection.open()?, format, verb).await.map_err(|failure| {
+    run_verb(&connection.open()?, format, verb).await.map_err(|failure| {
         failure.fix_for(Status::NotFound, "see `holdpoint threads list` and `holdpoint threads checkpoints`")
     })
 }
 
-async fn carry_out(client: &Client, format: Format, verb: Verb) -> Result {
+async fn run_verb(client: &Client, format: Format, verb: Verb) -> Result {
     match verb {
         Verb::List { status, paging } => {
             let threads = client.list(&["threads"], &[("status", status.as_deref())], paging).await?;
@@ -131,7 +131,7 @@ async fn carry_out(client: &Client, format: Format, verb: Verb) -> Result {
         }
         Verb::Fork { thread: Named { id }, at } => {
             let fork = client.post(&["threads", &id, "fork"], &json!({ "checkpoint": at })).await?;
-            format.show(&fork, thread::sheet(&fork))
+            format.show(&fork, thread::details(&fork))
         }
         Verb::Export { thread: Named { id }, output } => {
             transfer::export(client, format, &id, output.as_deref()).await
@@ -145,7 +145,7 @@ async fn carry_out(client: &Client, format: Format, verb: Verb) -> Result {
             if cancelled["steps"][0]["status"] != "cancelled" {
                 output::note("No turn was under way, so nothing was stopped.");
             }
-            format.show(&cancelled, thread::sheet(&cancelled))
+            format.show(&cancelled, thread::details(&cancelled))
         }
         Verb::Delete { thread: Named { id }, yes } => {
             if !yes && io::stdin().is_terminal() {

@@ -59,9 +59,9 @@ pub(super) async fn import(client: &Client, format: Format, path: &Path) -> Resu
     let request = client.request(Method::POST, &["threads", "import"], &[])?;
     let imported =
         client.json(request.header(CONTENT_TYPE, "application/json").body(input::read(path)?)).await?;
-    let mut sheet = thread::sheet(&imported);
-    sheet.fact("Import", plain(&imported["import"]));
-    format.show(&imported, sheet)
+    let mut details = thread::details(&imported);
+    details.field("Import", plain(&imported["import"]));
+    format.show(&imported, details)
 }
 
 fn reserve(path: &Path) -> Result<NewFile<'_>> {
