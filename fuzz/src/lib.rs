@@ -7,8 +7,9 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use holdpoint::internal::{read_mcp_events, read_model_reply};
 use holdpoint_core::{Digest, Export, FORMAT, decode, is_too_deep};
+use holdpoint_runtime::model::fuzzing::read_model_reply;
+use holdpoint_runtime::tools::mcp::fuzzing::read_mcp_events;
 use holdpoint_server::fuzzing::{read_agui_input, read_responses_request};
 use serde_json::{Map, Value, json};
 use tokio::runtime::{Builder, Runtime};

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use holdpoint::internal::Upkeep;
-use holdpoint::{Config, ConfigError};
+use holdpoint_runtime::config::{Config, ConfigError, ConfigInputs};
+use holdpoint_runtime::services::maintenance::StoreAdmin;
 
 pub(crate) const DEFAULT_FILE: &str = "holdpoint.toml";
 
@@ -38,11 +38,11 @@ pub(crate) struct StoreSettings {
 
 impl StoreSettings {
     /// With `--store` no file is read, so the variables that it names need not be set.
-    pub(crate) fn locate(&self) -> Result<Upkeep, Box<dyn Error>> {
+    pub(crate) fn locate(&self) -> Result<StoreAdmin, Box<dyn Error>> {
         Ok(match &self.store {
-            Some(store) => Upkeep::at(store)?,
+            Some(store) => StoreAdmin::at(store)?,
             None => {
-                Upkeep::of(&Settings { location: self.clone(), listen: None, provider_url: None }.load()?)
+                StoreAdmin::of(&Settings { location: self.clone(), listen: None, provider_url: None }.load()?)
             }
         })
     }
@@ -58,19 +58,8 @@ impl Settings {
     }
 
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
-        let mut builder = Config::builder();
-        if let Some(file) = self.file() {
-            builder = builder.file(file);
-        }
-        if let Some(address) = &self.listen {
-            builder = builder.listen(address);
-        }
-        if let Some(store) = &self.location.store {
-            builder = builder.store(store);
-        }
-        if let Some(url) = &self.provider_url {
-            builder = builder.provider_url(url);
-        }
-        builder.load()
+        let (file, store) = (self.file().map(Path::to_owned), self.location.store.clone());
+        ConfigInputs { file, store, listen: self.listen.clone(), provider_url: self.provider_url.clone() }
+            .load()
     }
 }

@@ -3,8 +3,9 @@
 use axum::extract::FromRequestParts;
 use axum::http::Extensions;
 use axum::http::request::Parts;
-use holdpoint::internal::{Caller, Purpose, Scope};
 use holdpoint_core::{Channel, Timestamp};
+use holdpoint_runtime::base::caller::{Caller, Purpose};
+use holdpoint_runtime::engine::Scope;
 
 use crate::auth::no_credential;
 use crate::{ApiError, App};

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use holdpoint::internal::{Misread, read_decision};
 use holdpoint_core::{Decision, Subject, is_too_deep};
+use holdpoint_runtime::views::{InvalidDecision, read_decision};
 use serde_json::{Value, json};
 
 use crate::ApiError;
@@ -13,9 +13,9 @@ use crate::extract::check_integers;
 pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError> {
     let path = |key: &str| format!("{at}.{key}").trim_start_matches('.').to_owned();
     read_decision(body).map_err(|misread| match misread {
-        Misread::NotAnObject => ApiError::invalid(&at, misread),
-        Misread::Missing(key) => ApiError::missing(path(key)),
-        Misread::Field(key, problem) => ApiError::invalid(path(&key), problem),
+        InvalidDecision::NotAnObject => ApiError::invalid(&at, misread),
+        InvalidDecision::Missing(key) => ApiError::missing(path(key)),
+        InvalidDecision::Field(key, problem) => ApiError::invalid(path(&key), problem),
     })
 }
 

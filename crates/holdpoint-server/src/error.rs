@@ -6,8 +6,8 @@ use std::fmt::Display;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use holdpoint::internal::Fault;
 use holdpoint_core::Refusal;
+use holdpoint_runtime::base::error::Fault;
 use serde::Serialize;
 use serde_json::json;
 

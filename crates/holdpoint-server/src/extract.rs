@@ -8,8 +8,8 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use holdpoint::internal::BodyLimit;
 use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer, weight};
+use holdpoint_runtime::base::limits::BodyLimit;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -57,7 +57,8 @@ impl FromRequest<App> for RawBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let (bytes, allowance) = receive(request, app, BodyLimit::of_request(app.max_body_bytes())).await?;
+        let (bytes, allowance) =
+            receive(request, app, BodyLimit::of_request(app.config().boot.max_body_bytes)).await?;
         Ok(Self(bytes, allowance))
     }
 }

@@ -30,7 +30,7 @@ pub(crate) async fn admit(State(gate): State<Arc<Gate>>, request: Request, next:
         return next.run(Request::from_parts(parts, body)).await;
     }
     let (has_body, has_query) = (!body.is_end_stream(), parts.uri.query().is_some());
-    let credential = Arc::new(Credential::of(&parts, gate.app.auth()));
+    let credential = Arc::new(Credential::of(&parts, &gate.app.config().auth));
     let mut response = match identify(&gate, &credential, &mut parts).await {
         Ok(()) => {
             // A stream under /v1 ends with its run, which should not hang on the lifetime of a token.

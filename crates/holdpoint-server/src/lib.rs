@@ -29,15 +29,12 @@ mod responses;
 mod sse;
 mod upload;
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use holdpoint::Holdpoint;
-use holdpoint::internal::{self, Runtime};
+use holdpoint_runtime::node::Runtime;
 use serde_json::{Value, json};
 
 use self::error::ApiError;
@@ -50,14 +47,18 @@ pub mod fuzzing {
     pub use crate::responses::fuzzing::read_responses_request;
 }
 
-type App = Arc<Runtime>;
+type App = Runtime;
 
 /// Every route, behind the keys and the OIDC provider of the configuration's `[auth]` table.
 ///
 /// While there are none, each caller is an administrator, and what comes through a proxy is refused. Serve it with
 /// [`Router::into_make_service_with_connect_info`], and it turns other machines away too.
-pub fn router(holdpoint: Holdpoint) -> Router {
-    let app = internal::runtime(holdpoint);
+pub fn router(holdpoint: impl Into<Runtime>) -> Router {
+    routes(holdpoint.into())
+}
+
+/// It is not generic, so the routes are compiled here and not in each caller.
+fn routes(app: Runtime) -> Router {
     let gate = auth::Gate::new(app.clone());
     Router::new()
         .merge(auth::routes(gate.clone()))

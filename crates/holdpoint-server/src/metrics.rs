@@ -23,7 +23,7 @@ pub(crate) async fn show(State(app): State<App>, parts: Parts) -> Result<Respons
                 "the metrics cover every tenant, so they need the token of `server.metrics_token_env`";
             return Err(ApiError::new(StatusCode::FORBIDDEN, problem).code("forbidden"));
         }
-        if app.metrics_token().is_some() {
+        if app.config().boot.metrics_token.is_some() {
             return Err(no_credential());
         }
     }
@@ -33,6 +33,6 @@ pub(crate) async fn show(State(app): State<App>, parts: Parts) -> Result<Respons
 /// Whether it asks for the metrics with their token, which can be told without the store.
 pub(crate) fn is_scrape(parts: &Parts, app: &App) -> bool {
     parts.uri.path() == PATH
-        && matches!(Credential::of(parts, app.auth()),
-            Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == app.metrics_token())
+        && matches!(Credential::of(parts, &app.config().auth),
+            Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == app.config().boot.metrics_token)
 }

@@ -3,8 +3,8 @@
 use axum::body::{Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::StatusCode;
-use holdpoint::internal::{BodyLimit, Charge, Lane, Overrun};
 use holdpoint_core::weight;
+use holdpoint_runtime::base::limits::{BodyLimit, Charge, Lane, Overrun};
 use http_body_util::BodyExt;
 
 use crate::{ApiError, App};

@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::parts::Agent;
 use crate::testing::{Message, Reply, Request, ScriptedModel};
-use crate::{Agent, Builder, Config, Tool, ToolError};
+use crate::tool::{Tool, ToolError};
 
-/// No configured provider can have this name.
-pub(crate) const PROVIDER: &str = "(scripted)";
-const NAME: &str = "demo";
+/// Of the agent, and of its tool set.
+pub(crate) const NAME: &str = "demo";
 const TOOL: &str = "write_note";
 
 #[derive(Deserialize, JsonSchema)]
@@ -20,22 +20,19 @@ struct Note {
     text: String,
 }
 
-/// Whether the configuration has nothing to run, and leaves the demo's name free.
-pub(crate) fn suits(config: &Config) -> bool {
-    config.providers.is_empty() && config.agents.is_empty() && !config.servers.contains_key(NAME)
+pub(crate) fn model() -> ScriptedModel {
+    ScriptedModel::unrecorded(reply)
 }
 
-/// Adds the agent `demo`, whose notes go into `folder`.
-pub(crate) fn add(builder: Builder, folder: &Path) -> Builder {
+pub(crate) fn tool(folder: &Path) -> Tool {
     let path = folder.join("notes.txt");
-    let description = "Adds a line to notes.txt in the data folder.";
-    let agent = Agent::new(NAME)
+    Tool::new(TOOL, "Adds a line to notes.txt in the data folder.", move |note, _| write(note, path.clone()))
+}
+
+pub(crate) fn agent() -> Agent {
+    Agent::new(NAME)
         .description("A scripted model that asks to write your message to a file.")
-        .tools([format!("{NAME}/{TOOL}")]);
-    builder
-        .provider(PROVIDER, ScriptedModel::unrecorded(reply))
-        .tool(NAME, Tool::new(TOOL, description, move |note, _| write(note, path.clone())))
-        .agent(NAME, agent)
+        .tools([format!("{NAME}/{TOOL}")])
 }
 
 fn reply(request: &Request) -> Reply {

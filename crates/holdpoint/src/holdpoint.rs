@@ -1,8 +1,10 @@
-//! The library's entry point. Its methods are in `api/`, by topic.
+//! The library's entry point. The files beside it have its other methods, by topic.
 
-use crate::Config;
-use crate::identity::names;
-use crate::runtime::Scope;
+use holdpoint_core::{Author, Channel};
+use holdpoint_runtime::base::names;
+use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::node::Runtime;
+use holdpoint_runtime::services::check::CheckReport;
 
 /// An open store, with the agents and workflows that run on it. Clones share it.
 ///
@@ -10,10 +12,15 @@ use crate::runtime::Scope;
 /// Any number share a PostgreSQL store, and take over each other's work.
 #[derive(Clone, Debug)]
 pub struct Holdpoint {
-    pub(crate) runtime: Scope,
+    runtime: Runtime,
+    pub(crate) scope: Scope,
 }
 
 impl Holdpoint {
+    pub(crate) fn new(runtime: Runtime, tenant: String, author: Author) -> Self {
+        Self { scope: runtime.embedder_scope(tenant, author), runtime }
+    }
+
     /// The same Holdpoint, acting for a person whom the application has signed in.
     ///
     /// Threads, decisions and votes are then theirs, and rules see them as `caller`. It still reaches every
@@ -30,14 +37,19 @@ impl Holdpoint {
         groups: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
         let groups: Vec<_> = groups.into_iter().map(Into::into).collect();
-        let author = names::author(&principal.into(), &groups, self.runtime.author().via);
-        Self { runtime: self.runtime.unchecked_scope(self.runtime.tenant().into(), author, true) }
+        let author = names::author(&principal.into(), &groups, Channel::Library);
+        Self::new(self.runtime.clone(), self.scope.tenant().into(), author)
     }
 
     /// The same Holdpoint, confined to another tenant's threads and MCP connections. The first is `default`.
     #[must_use]
     pub fn in_tenant(&self, tenant: impl Into<String>) -> Self {
-        Self { runtime: self.runtime.unchecked_scope(tenant.into(), self.runtime.author().clone(), true) }
+        Self::new(self.runtime.clone(), tenant.into(), self.scope.author().clone())
+    }
+
+    /// Like [`Config::check`](crate::Config::check), but on the connections that the agents use, which stay open.
+    pub async fn check(&self) -> CheckReport {
+        self.runtime.check().await
     }
 
     /// Starts no more turns and sends no more calls, and returns once nothing is under way.
@@ -59,8 +71,11 @@ impl Holdpoint {
     pub async fn close_now(&self) {
         self.runtime.close().await;
     }
+}
 
-    pub(crate) fn config(&self) -> &Config {
-        self.runtime.config()
+/// This is how `holdpoint_server::router` takes it.
+impl From<Holdpoint> for Runtime {
+    fn from(holdpoint: Holdpoint) -> Self {
+        holdpoint.runtime
     }
 }

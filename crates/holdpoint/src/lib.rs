@@ -36,48 +36,45 @@
 //!
 //! Two features are on by default: `postgres` for the PostgreSQL store, and `telemetry` for OpenTelemetry traces.
 
-mod api;
-mod audit;
-mod catalog;
-mod clock;
+mod builder;
 mod config;
 mod demo;
-mod error;
+mod events;
 mod holdpoint;
-mod identity;
-#[doc(hidden)]
-pub mod internal;
-mod limits;
-mod model;
-mod notify;
-mod outbound;
-mod runtime;
-mod store;
-mod telemetry;
-mod text;
-mod tools;
-mod upkeep;
+mod holds;
+mod outcome;
+mod parts;
+mod run;
+mod settings;
+pub mod testing;
+mod threads;
+mod tool;
+pub mod workflow;
 
-pub use self::api::builder::Builder;
-pub use self::api::checkpoint::Checkpoint;
-pub use self::api::decision::Decision;
-pub use self::api::events::{Event, Events};
-pub use self::api::hold::{Hold, HoldKind, HoldStatus};
-pub use self::api::id::{HoldId, ThreadId};
-pub use self::api::inbox::HoldFilter;
-pub use self::api::outcome::Outcome;
-pub use self::api::parts::{Agent, McpServer, Model, Provider, Rule};
-pub use self::api::run::Run;
-pub use self::api::sessions::ThreadFilter;
-pub use self::api::snapshot::{
-    Snapshot, StepState, ThreadStatus, ThreadSummary, TranscriptCall, TranscriptEntry,
+#[doc(inline)]
+pub use holdpoint_runtime::base::error::Error;
+pub use holdpoint_runtime::base::error::ErrorKind;
+#[doc(inline)]
+pub use holdpoint_runtime::config::ConfigError;
+#[doc(inline)]
+pub use holdpoint_runtime::services::check::CheckReport;
+#[doc(inline)]
+pub use holdpoint_runtime::views::Checkpoint;
+pub use holdpoint_runtime::views::{
+    Decision, Hold, HoldId, HoldKind, HoldStatus, Snapshot, StepState, ThreadId, ThreadStatus, ThreadSummary,
+    TranscriptCall, TranscriptEntry,
 };
-pub use self::api::tool::{CallContext, Function, OnUnknown, Tool, ToolError};
-pub use self::api::{testing, workflow};
-pub use self::config::{CheckReport, Config, ConfigBuilder, ConfigError};
-use self::error::Fault;
-pub use self::error::{Error, ErrorKind};
+
+pub use self::builder::Builder;
+pub use self::config::{Config, ConfigBuilder};
+pub use self::events::{Event, Events};
 pub use self::holdpoint::Holdpoint;
+pub use self::holds::HoldFilter;
+pub use self::outcome::Outcome;
+pub use self::parts::{Agent, McpServer, Model, Provider, Rule};
+pub use self::run::Run;
+pub use self::threads::ThreadFilter;
+pub use self::tool::{CallContext, Function, OnUnknown, Tool, ToolError};
 
 /// Compiles and runs the manual's snippets. Packaging moves the manual, and tells of that through `readme`.
 #[cfg(doctest)]

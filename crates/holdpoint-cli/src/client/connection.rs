@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use holdpoint::internal::{client_for, is_loopback, root_cause};
+use holdpoint_runtime::base::outbound::{client_for, is_loopback, root_cause};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 

@@ -2,7 +2,7 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use holdpoint::internal::root_cause;
+use holdpoint_runtime::base::outbound::root_cause;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use holdpoint::internal::root_cause;
+use holdpoint_runtime::base::outbound::root_cause;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
@@ -94,7 +94,7 @@ impl Client {
     /// Filters take a thread's own id, where routes also take the one that its client chose.
     pub(crate) async fn thread_id(&self, name: Option<&str>) -> Result<Option<String>> {
         match name {
-            Some(alias) if alias.parse::<holdpoint::ThreadId>().is_err() => {
+            Some(alias) if alias.parse::<holdpoint_runtime::views::ThreadId>().is_err() => {
                 Ok(self.get(&["threads", alias]).await?["id"].as_str().map(String::from))
             }
             id => Ok(id.map(String::from)),

@@ -4,8 +4,9 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Args;
-use holdpoint::Config;
-use holdpoint::internal::{DEFAULT_TENANT, TrialCall, explain_call};
+use holdpoint_runtime::base::caller::DEFAULT_TENANT;
+use holdpoint_runtime::config::Config;
+use holdpoint_runtime::services::check::{TrialCall, check, explain_call};
 
 use crate::exit::Outcome;
 use crate::settings::{DEFAULT_FILE, Settings};
@@ -51,7 +52,7 @@ impl Check {
     /// What to print, and whether the check has failed.
     async fn report(&self, config: &Config) -> Result<(String, bool), String> {
         let Some(tool) = self.call.clone() else {
-            let report = config.check().await;
+            let report = check(config).await;
             return Ok((report.to_string(), report.has_errors() || (self.strict && report.has_warnings())));
         };
         let Self { arguments, agent, caller, groups, tenant, .. } = self;

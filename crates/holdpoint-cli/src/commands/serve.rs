@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use holdpoint::{Holdpoint, internal};
+use holdpoint::Holdpoint;
+use holdpoint_runtime::config::NodeSettings;
+use holdpoint_runtime::node::Runtime;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
@@ -21,28 +23,26 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 pub(super) async fn run(settings: &Settings) -> Outcome {
     survive_hangups()?;
     let config = settings.load()?;
-    let limits = internal::limits(&config);
+    let limits = config.boot.limits;
     listener::raise_file_limit(limits);
     // Opening the store sends the calls that are due, so whatever can fail comes before it.
-    let listener = bind(config.listen())?;
+    let listener = bind(config.boot.listen)?;
     let address = listener.local_addr()?;
     let mut signals = StopSignals::catch()?;
-    let (notice, grace) = (internal::notice_period(&config), config.grace_period());
-    let request_period = internal::request_period(&config);
-    let holdpoint = tokio::select! {
-        opened = Holdpoint::open(config) => opened?,
+    let NodeSettings { notice_period: notice, grace_period: grace, request_period, .. } = config.boot.node;
+    let runtime = tokio::select! {
+        opened = Holdpoint::open(config.into()) => Runtime::from(opened?),
         () = signals.next() => return Ok(ExitCode::SUCCESS),
     };
 
     // Nobody need be reading.
-    let _ = io::stdout().write_all(banner(address, &holdpoint).as_bytes());
+    let _ = io::stdout().write_all(banner(address, &runtime).as_bytes());
     let check = tokio::spawn({
-        let holdpoint = holdpoint.clone();
-        async move { holdpoint.check().await.log() }
+        let runtime = runtime.clone();
+        async move { runtime.check().await.log() }
     });
 
-    let runtime = internal::runtime(holdpoint.clone());
-    let router = holdpoint_server::router(holdpoint.clone());
+    let router = holdpoint_server::router(runtime.clone());
     let calls_ended = {
         let runtime = runtime.clone();
         async move { runtime.stopping().await }
@@ -63,7 +63,7 @@ pub(super) async fn run(settings: &Settings) -> Outcome {
             server.clone().await;
         };
         // In this order, so that no call is started once the log shows that it is stopping.
-        tokio::join!(biased; holdpoint.drain(), requests)
+        tokio::join!(biased; runtime.drain(), requests)
     };
     let out_of_time = timeout(notice + grace, runtime.stopping().then(|()| sleep(request_period)));
     tokio::select! {
@@ -71,7 +71,7 @@ pub(super) async fn run(settings: &Settings) -> Outcome {
         _ = out_of_time => tracing::warn!("some calls or requests did not finish in time"),
         () = signals.next() => {}
     }
-    holdpoint.close_now().await;
+    runtime.close().await;
     // A client that only saw its connection break would send its request again.
     let _ = timeout(LAST_REPLIES, server).await;
     Ok(ExitCode::SUCCESS)
@@ -88,9 +88,9 @@ fn bind(address: SocketAddr) -> Result<TcpListener, String> {
 }
 
 /// Scripts read the address from the first line.
-fn banner(address: SocketAddr, holdpoint: &Holdpoint) -> String {
+fn banner(address: SocketAddr, runtime: &Runtime) -> String {
     let url = format!("http://{address}");
-    let rest = if internal::is_demo(holdpoint) {
+    let rest = if runtime.catalog().is_demo() {
         include_str!("serve_demo.txt").replace("{url}", &url)
     } else {
         format!("Give OpenAI clients the base URL {url}/v1\n")

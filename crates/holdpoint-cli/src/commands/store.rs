@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Subcommand;
-use holdpoint::internal::{Census, Upkeep, reveal};
+use holdpoint_runtime::base::text::reveal;
+use holdpoint_runtime::services::maintenance::{StoreAdmin, VerifySummary};
 
 use crate::exit::Outcome;
 use crate::settings::StoreSettings;
@@ -41,7 +42,7 @@ pub(crate) enum Store {
 pub(super) async fn run(command: Store) -> Outcome {
     let (store, summary) = match command {
         Store::Copy { to, from } => {
-            let (source, target, mut progress) = (from.locate()?, Upkeep::at(&to)?, Progress::new());
+            let (source, target, mut progress) = (from.locate()?, StoreAdmin::at(&to)?, Progress::new());
             let show = |table: &str, done, all| {
                 progress.show(done == all, || format!("{table}: {done} of {all} rows"))
             };
@@ -53,7 +54,7 @@ pub(super) async fn run(command: Store) -> Outcome {
             (target, summary)
         }
         Store::Backup { to, from } => {
-            let (source, backup) = (from.locate()?, Upkeep::at(&to)?);
+            let (source, backup) = (from.locate()?, StoreAdmin::at(&to)?);
             source.back_up(&to).await?;
             print(&format!("Backed {source} up to {backup}."));
             let summary = verify(&backup).await?;
@@ -74,7 +75,7 @@ pub(super) async fn run(command: Store) -> Outcome {
             return Ok(report(&store, store.declare_rewound(operator()).await?));
         }
     };
-    let Census { threads, running_threads, busy_threads, open_holds, problems } = summary;
+    let VerifySummary { threads, running_threads, busy_threads, open_holds, problems } = summary;
     print(&format!(
         "{store}: threads {threads}, running {running_threads}, open holds {open_holds}, problems {problems}"
     ));
@@ -84,7 +85,7 @@ pub(super) async fn run(command: Store) -> Outcome {
     Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn report(store: &Upkeep, result: &str) -> ExitCode {
+fn report(store: &StoreAdmin, result: &str) -> ExitCode {
     print(&format!("{store} {result}"));
     ExitCode::SUCCESS
 }
@@ -95,7 +96,7 @@ fn operator() -> String {
     format!("operator:{}", account.as_deref().unwrap_or("unknown"))
 }
 
-async fn verify(store: &Upkeep) -> Result<Census, Box<dyn Error>> {
+async fn verify(store: &StoreAdmin) -> Result<VerifySummary, Box<dyn Error>> {
     let mut progress = Progress::new();
     let summary = store.verify(|summary, problems| {
         for problem in problems {

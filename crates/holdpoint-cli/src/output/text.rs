@@ -1,6 +1,6 @@
 //! Other people's text, in forms that can neither steer a terminal nor pass for ours.
 
-use holdpoint::internal::{escape_invisible, reveal};
+use holdpoint_runtime::base::text::{escape_invisible, reveal};
 use jiff::Timestamp;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! A way in for the fuzzer.
 
-use holdpoint::internal::Interaction;
 use holdpoint_core::{Author, Command, Setup, Thread};
+use holdpoint_runtime::config::Interaction;
 use serde_json::Value;
 
 use super::input::Input;

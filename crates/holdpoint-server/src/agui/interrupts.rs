@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use holdpoint::internal::show_hold;
 use holdpoint_core::{Arguments, Author, Call, Continuity, Decision, Definitions, Hold, Subject, Thread};
+use holdpoint_runtime::views::show_hold;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -23,8 +23,10 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use holdpoint::internal::{Fault, Follower, Interaction, Offering, Plan, Scope};
 use holdpoint_core::{CLIENT_LABEL, Command, HoldId, HoldStatus, Host, Refusal, Role, Setup, Thread, Tool};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::config::{Interaction, Offering};
+use holdpoint_runtime::engine::{Follower, Plan, Scope};
 use serde_json::{Map, Value, json};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -36,7 +38,7 @@ use crate::extract::{Body, Params};
 use crate::{ApiError, App, sse, wrong_method};
 
 pub(crate) fn routes(app: &App) -> Router<App> {
-    let origins = app.cors_origins().iter().filter_map(|origin| origin.parse().ok());
+    let origins = app.config().boot.cors_origins.iter().filter_map(|origin| origin.parse().ok());
     let cors = CorsLayer::new()
         .allow_origin(AllowOrigin::list(origins))
         .allow_methods([Method::GET, Method::POST])

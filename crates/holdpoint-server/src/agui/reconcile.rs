@@ -6,11 +6,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use holdpoint::internal::Interaction;
 use holdpoint_core::{
     Answer, Author, CallState, Command, Content, Entry, Message, Part, Position, Prompt, Reply, Setup,
     Submission, Supersede, Thread, ToolOutput,
 };
+use holdpoint_runtime::config::Interaction;
 
 use super::input::{self, Input, Role};
 use super::{interrupts, numbers};

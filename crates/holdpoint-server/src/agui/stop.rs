@@ -1,8 +1,8 @@
 //! Stop, which ends the turn that its client was shown and no later one.
 
 use axum::Json;
-use holdpoint::internal::Fault;
 use holdpoint_core::{Refusal, Thread};
+use holdpoint_runtime::base::error::Fault;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};

@@ -1,12 +1,18 @@
 //! Lists and exports the audit trail.
 
+use std::convert::identity;
+
 use axum::Json;
 use axum::body::Body;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use holdpoint::internal::{AuditEntry, AuditQuery, Fault, Scope};
 use holdpoint_core::{HoldId, ThreadId, Timestamp};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::services::audit;
+use holdpoint_runtime::services::audit::AuditEntry;
+use holdpoint_runtime::store::AuditQuery;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -92,7 +98,9 @@ async fn list(
     Filters(filters): Filters<AuditFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<AuditEntry, i64>>, ApiError> {
-    Ok(Json(paging.cut(app.audit(filters.into_query(paging.probe())).await?, |entry| entry.id)))
+    Ok(Json(
+        paging.cut(audit::list(&app, filters.into_query(paging.probe()), identity).await?, |entry| entry.id),
+    ))
 }
 
 async fn export(
@@ -117,7 +125,7 @@ async fn export(
 
 /// One batch, and the query for the next if there may be one.
 async fn read_lines(app: &Scope, query: AuditQuery) -> Result<(String, Option<AuditQuery>), Fault> {
-    let entries = app.audit(query.clone()).await?;
+    let entries = audit::list(&app, query.clone(), identity).await?;
     let last = entries.last().filter(|_| entries.len() == query.limit as usize);
     let lines =
         entries.iter().map(|entry| serde_json::to_string(entry).expect("its keys are strings") + "\n");

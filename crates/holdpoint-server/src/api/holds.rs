@@ -2,9 +2,9 @@
 
 use axum::Json;
 use axum::http::{Method, StatusCode};
-use holdpoint::internal::{HoldOrder, HoldQuery};
-use holdpoint::{Decision, Hold, HoldKind, Snapshot};
 use holdpoint_core::{Command, HoldId, HoldStatus, ThreadId};
+use holdpoint_runtime::store::{HoldOrder, HoldQuery};
+use holdpoint_runtime::views::{Decision, Hold, HoldKind, Snapshot};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -99,7 +99,7 @@ async fn decide(
         Command::Decide { hold: id, decision: decision::read(&body, "")?, by: app.author().clone() };
     let decided = async { app.view_hold(&app.execute(id.thread(), command).await?, id).await };
     let hold = decided.await.map_err(or_not_found("hold", &text))?;
-    let is_short_of_quorum = hold.status() == holdpoint::HoldStatus::Open;
+    let is_short_of_quorum = hold.status() == holdpoint_runtime::views::HoldStatus::Open;
     Ok((if is_short_of_quorum { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(hold)))
 }
 

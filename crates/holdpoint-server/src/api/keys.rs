@@ -4,7 +4,9 @@ use axum::Json;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
-use holdpoint::internal::{ApiKey, KeyRequest, Role};
+use holdpoint_runtime::base::caller::Role;
+use holdpoint_runtime::services::identity::keys;
+use holdpoint_runtime::services::identity::keys::{ApiKey, KeyRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -68,19 +70,19 @@ async fn list(
     Filters(filters): Filters<KeyFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<ApiKey>>, ApiError> {
-    let mut keys = app.keys().await?;
+    let mut keys = keys::list(&app).await?;
     keys.retain(|key| filters.after.0.as_ref().is_none_or(|after| key.id < *after));
     keys.sort_by(|a, b| b.id.cmp(&a.id));
     Ok(Json(paging.cut(keys, |key| key.id.clone())))
 }
 
 async fn create(Admin(app): Admin, Body(body): Body) -> Result<impl IntoResponse, ApiError> {
-    let (key, secret) = app.create_key(read(&body, "")?).await?;
+    let (key, secret) = keys::create(&app, read(&body, "")?).await?;
     Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(NewKey { key, secret })))
 }
 
 async fn revoke(Admin(app): Admin, Params(id): Params) -> Result<Json<Deleted>, ApiError> {
-    if app.revoke_key(&id).await? { Ok(Deleted::of(id)) } else { Err(ApiError::not_found("key", &id)) }
+    if keys::revoke(&app, &id).await? { Ok(Deleted::of(id)) } else { Err(ApiError::not_found("key", &id)) }
 }
 
 async fn me(parts: Parts) -> Result<Json<Me>, ApiError> {

@@ -6,9 +6,10 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use holdpoint::Snapshot;
-use holdpoint::internal::{BodyLimit, Imported, Scope};
 use holdpoint_core::{ThreadId, weight, weight_in_strings};
+use holdpoint_runtime::base::limits::BodyLimit;
+use holdpoint_runtime::engine::{Imported, Scope};
+use holdpoint_runtime::views::Snapshot;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -52,7 +53,7 @@ struct Export {
     /// Always `holdpoint.thread`.
     format: String,
     version: u32,
-    thread_id: holdpoint::ThreadId,
+    thread_id: holdpoint_runtime::views::ThreadId,
     /// Only for people to read.
     open_holds: Vec<Map<String, Value>>,
     records: Vec<Map<String, Value>>,
@@ -94,7 +95,7 @@ async fn check_importable(app: &Scope, id: ThreadId, to: Option<&str>) -> Result
         return Ok(());
     }
     let added = MOVE_BYTES + json!([app.author(), to]).to_string().len() + thread.open_holds().count();
-    let (export, limit) = (app.export(id).await?, BodyLimit::of_import(app.max_body_bytes()));
+    let (export, limit) = (app.export(id).await?, BodyLimit::of_import(app.config().boot.max_body_bytes));
     let size = export.len() + added;
     let weight = weight(export.as_bytes()) + weight_in_strings(export.as_bytes()) + added + MOVE_WEIGHT;
     let (verb, found, most) = match (size > limit.size, weight > limit.weight) {
@@ -114,7 +115,8 @@ async fn import(
     State(runtime): State<App>,
     request: Request,
 ) -> Result<(StatusCode, Json<ImportedThread>), ApiError> {
-    let (body, allowance) = receive(request, &runtime, BodyLimit::of_import(app.max_body_bytes())).await?;
+    let (body, allowance) =
+        receive(request, &runtime, BodyLimit::of_import(app.config().boot.max_body_bytes)).await?;
     allowance.add_weight(weight_in_strings(&body))?;
     let (thread, import) = app.import(&body).await?;
     let status = if import == Imported::Created { StatusCode::CREATED } else { StatusCode::OK };

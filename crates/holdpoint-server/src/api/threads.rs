@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
-use holdpoint::internal::ThreadQuery;
-use holdpoint::{Checkpoint, Snapshot, ThreadSummary};
 use holdpoint_core::{Position, Status, ThreadId};
+use holdpoint_runtime::store::ThreadQuery;
+use holdpoint_runtime::views::{Checkpoint, Snapshot, ThreadSummary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

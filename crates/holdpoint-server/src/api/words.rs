@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use holdpoint::HoldKind;
-use holdpoint::internal::HoldOrder;
 use holdpoint_core::{HoldId, HoldStatus, Position, Status, ThreadId, Timestamp};
+use holdpoint_runtime::store::HoldOrder;
+use holdpoint_runtime::views::HoldKind;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};

@@ -1,6 +1,6 @@
 //! Who a token's claims say that someone is.
 
-use holdpoint::internal::{OidcSettings, Person};
+use holdpoint_runtime::config::{OidcSettings, Person};
 use serde_json::Value;
 
 const EMAIL: &str = "email";

@@ -5,8 +5,8 @@ use std::time::Duration;
 use axum::http::header::{self, HeaderName};
 use axum::http::request::Parts;
 use cookie::{Cookie, SameSite};
-use holdpoint::internal::AuthSettings;
 use holdpoint_core::Digest;
+use holdpoint_runtime::config::AuthSettings;
 
 use super::origin;
 

@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use holdpoint::internal::{client_for, with_causes};
 use holdpoint_core::is_too_heavy;
+use holdpoint_runtime::base::outbound::{client_for, with_causes};
 use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use parking_lot::Mutex;

@@ -14,7 +14,9 @@ use std::sync::Arc;
 
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use holdpoint::internal::{AuthSettings, Caller, Keyring, OidcClient};
+use holdpoint_runtime::base::caller::Caller;
+use holdpoint_runtime::config::{AuthSettings, OidcClient};
+use holdpoint_runtime::services::identity::Keyring;
 
 use self::cookies::Jar;
 use self::provider::{Provider, Rejection};
@@ -40,11 +42,11 @@ pub(crate) enum Credential {
 
 impl Gate {
     pub(crate) fn new(app: App) -> Arc<Self> {
-        if app.auth().allows_anonymous {
+        if app.config().auth.allows_anonymous {
             tracing::warn!("until a key is made, whoever can reach this server is its administrator");
         }
-        let provider = app.auth().oidc.clone().map(Provider::new);
-        Arc::new(Self { keyring: Keyring::new(app.clone()), provider, app })
+        let provider = app.config().auth.oidc.clone().map(Provider::new);
+        Arc::new(Self { keyring: app.keyring(), provider, app })
     }
 
     /// Whose credential this is. Where nobody has to sign in, it is not looked at.
@@ -64,7 +66,7 @@ impl Gate {
 
     /// Slows down guesses at a short declared key. No other secret can be guessed, so none can be locked out.
     pub(crate) fn limit_guesses(&self, parts: &Parts, secret: &str) -> Result<(), ApiError> {
-        if !self.app.auth().could_be_short_key(secret)
+        if !self.app.config().auth.could_be_short_key(secret)
             || self.app.limits().admits_guess(origin::peer(parts), self.keyring.declares(secret))
         {
             return Ok(());

@@ -11,14 +11,14 @@ use axum::http::header::{self, AsHeaderName, HeaderValue};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Version};
-use holdpoint::internal::AuthSettings;
+use holdpoint_runtime::config::AuthSettings;
 
 use crate::guard::is_under;
 use crate::{ApiError, App};
 
 /// Keeps web pages, proxies and other machines away from a server on which every caller is an administrator.
 pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
-    let (host, settings) = (host(parts), app.auth());
+    let (host, settings) = (host(parts), &app.config().auth);
     // An application that mounts the router may listen wherever it likes.
     if peer(parts).is_some_and(|peer| !peer.is_loopback()) && !settings.allows_anonymous {
         return Err(forbidden("without keys, only callers on the server's own machine are served"));
@@ -62,7 +62,7 @@ pub(super) fn refuse_cross_site(parts: &Parts, settings: &AuthSettings) -> Resul
 /// The request's `Origin`, if it is for /agui and pages from there may use that.
 pub(crate) fn listed_for_cors<'a>(parts: &'a Parts, app: &App) -> Option<&'a HeaderValue> {
     let origin = parts.headers.get(header::ORIGIN).filter(|_| is_under(parts, "/agui"))?;
-    app.cors_origins().iter().any(|listed| origin == listed).then_some(origin)
+    app.config().boot.cors_origins.iter().any(|listed| origin == listed).then_some(origin)
 }
 
 /// Where the browser reaches us, with no `/` at the end. A `Host` is believed only if it is loopback.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use holdpoint::internal::{Attempt, OidcClient, OidcSettings, Person};
+use holdpoint_runtime::config::{OidcClient, OidcSettings, Person};
+use holdpoint_runtime::services::identity::Attempt;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation};
 use secrecy::ExposeSecret;

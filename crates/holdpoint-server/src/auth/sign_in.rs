@@ -12,7 +12,8 @@ use axum::middleware::map_response;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use data_encoding::BASE64URL_NOPAD;
-use holdpoint::internal::{Attempt, OidcClient, Person};
+use holdpoint_runtime::config::{OidcClient, Person};
+use holdpoint_runtime::services::identity::Attempt;
 use url::{Position, Url, form_urlencoded};
 
 use super::Gate;
@@ -40,7 +41,7 @@ pub(crate) fn routes(gate: Arc<Gate>) -> Router<App> {
 }
 
 async fn with_key(State(gate): State<Arc<Gate>>, parts: Parts, body: Body) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, gate.app.auth())?;
+    refuse_cross_site(&parts, &gate.app.config().auth)?;
     let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|_| {
         let problem = format!("the form was cut off, or is larger than {MAX_FORM_BYTES} bytes");
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
@@ -63,7 +64,7 @@ async fn begin(State(gate): State<Arc<Gate>>, parts: Parts) -> Response {
     match url.await {
         Ok(url) => {
             let kept = format!("{}.{}", attempt.seed, BASE64URL_NOPAD.encode(next.as_bytes()));
-            let cookie = Jar::new(&parts, gate.app.auth()).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
+            let cookie = Jar::new(&parts, &gate.app.config().auth).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
             ([cookie], Redirect::to(url.as_str())).into_response()
         }
         Err(rejection) => failed(rejection, &next),
@@ -71,7 +72,7 @@ async fn begin(State(gate): State<Arc<Gate>>, parts: Parts) -> Response {
 }
 
 async fn finish(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response, ApiError> {
-    let jar = Jar::new(&parts, gate.app.auth());
+    let jar = Jar::new(&parts, &gate.app.config().auth);
     let kept = jar.get(ATTEMPT).unwrap_or_default();
     let (seed, next) = kept.split_once('.').unwrap_or_default();
     let attempt = Attempt { seed: seed.into() };
@@ -91,8 +92,8 @@ async fn finish(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response,
 }
 
 async fn sign_out(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, gate.app.auth())?;
-    let jar = Jar::new(&parts, gate.app.auth());
+    refuse_cross_site(&parts, &gate.app.config().auth)?;
+    let jar = Jar::new(&parts, &gate.app.config().auth);
     end_session(&gate, &jar).await?;
     Ok((StatusCode::NO_CONTENT, [jar.remove(SESSION)]).into_response())
 }
@@ -126,16 +127,17 @@ fn flow<'a>(
     client: &'a OidcClient,
     attempt: &'a Attempt,
 ) -> Result<Flow<'a>, Rejection> {
-    let base = base_url(parts, gate.app.auth());
+    let base = base_url(parts, &gate.app.config().auth);
     let base = base.ok_or_else(|| Rejection::Unavailable("`server.public_url` is not set".into()))?;
     Ok(Flow { client, attempt, redirect_uri: format!("{base}{CALLBACK}") })
 }
 
 /// Gives the browser its new session in place of any that it had.
 async fn enter(gate: &Gate, parts: &Parts, secret: &str, next: &str) -> Result<Response, ApiError> {
-    let jar = Jar::new(parts, gate.app.auth());
+    let jar = Jar::new(parts, &gate.app.config().auth);
     end_session(gate, &jar).await?;
-    Ok(([jar.set(SESSION, secret, gate.app.auth().session_lifetime)], Redirect::to(next)).into_response())
+    Ok(([jar.set(SESSION, secret, gate.app.config().auth.session_lifetime)], Redirect::to(next))
+        .into_response())
 }
 
 async fn end_session(gate: &Gate, jar: &Jar<'_>) -> Result<(), ApiError> {

@@ -1,8 +1,10 @@
 //! The audit trail, with a link that exports what its filters match.
 
 use axum::response::Response;
-use holdpoint::internal::{AuditEntry, AuditQuery};
 use holdpoint_core::Timestamp;
+use holdpoint_runtime::services::audit;
+use holdpoint_runtime::services::audit::AuditEntry;
+use holdpoint_runtime::store::AuditQuery;
 use jiff::civil::Date;
 use minijinja::{Value, context};
 use serde_json::json;
@@ -25,23 +27,23 @@ async fn find(visit: &Visit, auditor: Result<Auditor, ApiError>, query: &Query) 
     let Auditor(app) = auditor?;
     let since = query.get("from", DAY, |text| start_of(text.parse().ok()?))?;
     let until = query.get("to", DAY, |text| start_of(text.parse::<Date>().ok()?.tomorrow().ok()?))?;
-    let mut entries = app
-        .audit_as(
-            AuditQuery {
-                thread: query.get("thread_id", "a thread's id", |text| text.parse().ok())?,
-                hold: query.get("hold_id", "a hold's id", parse_hold_id)?,
-                principal: word(query, "principal"),
-                action: word(query, "action"),
-                tool: word(query, "tool"),
-                rule: word(query, "rule"),
-                since,
-                until,
-                after: query.get("after", "an entry's id", |text| text.parse().ok())?,
-                limit: PAGE_SIZE + 1,
-            },
-            |entry| (entry.id, row(&entry)),
-        )
-        .await?;
+    let mut entries = audit::list(
+        &app,
+        AuditQuery {
+            thread: query.get("thread_id", "a thread's id", |text| text.parse().ok())?,
+            hold: query.get("hold_id", "a hold's id", parse_hold_id)?,
+            principal: word(query, "principal"),
+            action: word(query, "action"),
+            tool: word(query, "tool"),
+            rule: word(query, "rule"),
+            since,
+            until,
+            after: query.get("after", "an entry's id", |text| text.parse().ok())?,
+            limit: PAGE_SIZE + 1,
+        },
+        |entry| (entry.id, row(&entry)),
+    )
+    .await?;
     let pages = visit.paginate(&mut entries, |(id, _)| id.to_string());
     let words =
         ["thread_id", "hold_id", "principal", "action", "tool", "rule"].map(|key| (key, word(query, key)));

@@ -1,9 +1,12 @@
 //! All that a person needs in order to decide one hold. The hold's page, a batch and the chat share it.
 
-use holdpoint::internal::{Fault, Scope, show_decision, show_hold};
 use holdpoint_core::{
     Call, CallState, Decision, Definitions, Hold, HoldId, HoldStatus, Outcome, Refusal, Subject, Thread, Vote,
 };
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::views;
+use holdpoint_runtime::views::show_hold;
 use minijinja::{Value, context};
 use serde_json::{Value as Json, json};
 
@@ -13,8 +16,7 @@ use super::{form, values};
 /// A hold is shown whole or not at all, and one that is not shown cannot be approved.
 pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId, room: &mut Room) -> Result<Value, Fault> {
     let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
-    let mut definitions = Definitions::new();
-    app.complete(&mut definitions, thread.id(), vec![call.part.cast]).await?;
+    let definitions = app.definitions(thread, vec![call.part.cast]).await?;
     let is_open = hold.status() == HoldStatus::Open;
     let continuity = app.continuity();
     let view = show_hold(thread, hold, call, &definitions, &continuity, Some(app.author()));
@@ -58,7 +60,7 @@ fn content(hold: &Hold, call: &Call, definitions: &Definitions, room: &mut Room)
         Subject::Question { payload, schema, .. } => about_question(call, payload, schema.json(), room)?,
         Subject::PlanReview => context! {},
     };
-    let spell = |decision: &Decision| values::source(&json!(show_decision(decision)));
+    let spell = |decision: &Decision| values::source(&json!(views::Decision::from(decision)));
     Some(context! {
         standing => answered,
         voided => hold.voided.iter().map(voided_vote).collect::<Value>(),
@@ -70,7 +72,7 @@ fn content(hold: &Hold, call: &Call, definitions: &Definitions, room: &mut Room)
 }
 
 fn voided_vote(vote: &Vote) -> Value {
-    context! { by => vote.by.principal, decision => values::abridged(json!(show_decision(&vote.decision))) }
+    context! { by => vote.by.principal, decision => values::abridged(json!(views::Decision::from(&vote.decision))) }
 }
 
 /// A decision, with its edit as a diff against `asked` and its value as an outline.
@@ -83,7 +85,7 @@ pub(super) fn answer(decision: &Decision, asked: &Json, room: &mut Room) -> Opti
         Some(edited) => Some(values::changes(asked, &edited.clone().into(), room)?),
         None => None,
     };
-    Some(context! { decision => show_decision(decision), changes, value })
+    Some(context! { decision => views::Decision::from(decision), changes, value })
 }
 
 pub(super) fn result(outcome: &Outcome) -> Value {

@@ -1,8 +1,8 @@
 //! The page for trying an agent. Its script is an AG-UI client.
 
 use axum::response::Response;
-use holdpoint::internal::Scope;
 use holdpoint_core::Role;
+use holdpoint_runtime::engine::Scope;
 use minijinja::{Value, context};
 
 use super::visit::{Found, Visit, word};

@@ -1,6 +1,6 @@
 //! Draws a form from a JSON Schema. It only chooses controls: the core checks whatever is sent.
 
-use holdpoint::internal::is_invisible;
+use holdpoint_runtime::base::text::is_invisible;
 use serde::Serialize;
 use serde_json::Value;
 

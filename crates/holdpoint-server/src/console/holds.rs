@@ -2,8 +2,9 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use holdpoint::internal::{HoldOrder, HoldQuery, Scope};
 use holdpoint_core::{CallId, Content, Entry, FramePath, HoldId, HoldStatus, Message, Part, Subject, Thread};
+use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::store::{HoldOrder, HoldQuery};
 use minijinja::{Value, context};
 use serde_json::Value as Json;
 
@@ -99,7 +100,8 @@ async fn find(app: &Scope, text: &str) -> Found {
         latest_first.filter_map(|(frame, entry)| said(&thread, frame, entry, hold.call, &mut room)).collect();
     conversation.reverse();
     let label = if let Subject::Approval { rule, .. } = &hold.subject { rule.as_ref() } else { None };
-    let rule = app.policy().rules.iter().find(|rule| rule.name.is_some() && rule.name.as_ref() == label);
+    let rule =
+        app.config().policy.rules.iter().find(|rule| rule.name.is_some() && rule.name.as_ref() == label);
     Ok(context! {
         card => card::of(app, &thread, id, &mut Room::HOLDS.clone()).await?,
         conversation,

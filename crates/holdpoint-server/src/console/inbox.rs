@@ -1,9 +1,9 @@
 //! The list of holds.
 
 use axum::response::Response;
-use holdpoint::Hold;
-use holdpoint::internal::{HoldOrder, HoldQuery, ThreadQuery};
 use holdpoint_core::{HoldStatus, Thread};
+use holdpoint_runtime::store::{HoldOrder, HoldQuery, ThreadQuery};
+use holdpoint_runtime::views::Hold;
 use minijinja::{Value, context};
 
 use super::visit::{Found, PAGE_SIZE, Visit, word};

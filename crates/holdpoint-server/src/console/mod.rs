@@ -1,4 +1,4 @@
-//! The console: pages that show what a [`Scope`](holdpoint::internal::Scope) can see.
+//! The console: pages that show what a [`Scope`](holdpoint_runtime::engine::Scope) can see.
 //!
 //! No route here changes anything. Its scripts decide through `/api/v1` and chat through `/agui`, and
 //! they fetch markup from these routes, so that arguments are read, compared and escaped in one place.

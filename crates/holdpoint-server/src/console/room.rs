@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use holdpoint::internal::is_invisible;
+use holdpoint_runtime::base::text::is_invisible;
 use serde::Serialize;
 use serde_json::ser::{CharEscape, Formatter, Serializer};
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
-use holdpoint::internal::reveal;
+use holdpoint_runtime::base::text::reveal;
 use minijinja::{AutoEscape, Environment, Value, escape_formatter};
 
 use super::assets::embed;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use holdpoint::internal::is_invisible;
+use holdpoint_runtime::base::text::is_invisible;
 use minijinja::{HtmlEscape, Value};
 
 /// Markup for text in which every character counts. A highlight tells a real invisible character from

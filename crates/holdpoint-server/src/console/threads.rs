@@ -1,8 +1,10 @@
 //! The list of threads, and a thread's page.
 
 use axum::response::Response;
-use holdpoint::internal::{Fault, Scope, ThreadQuery};
-use holdpoint_core::{Content, Definitions, Message, Part, Status, Thread};
+use holdpoint_core::{Content, Message, Part, Status, Thread};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::store::ThreadQuery;
 use minijinja::{Value, context};
 use serde_json::json;
 
@@ -54,8 +56,8 @@ async fn find_all(visit: &Visit, query: &Query) -> Found {
 async fn find(app: &Scope, text: &str, turns: usize) -> Found {
     let id = app.find(text).await?.ok_or_else(|| ApiError::not_found("thread", text))?;
     let (records, thread) = app.read_with_log(id).await?;
-    let mut definitions = Definitions::new();
-    app.complete(&mut definitions, id, thread.root().part.iter().map(|part| part.cast).collect()).await?;
+    let definitions =
+        app.definitions(&thread, thread.root().part.iter().map(|part| part.cast).collect()).await?;
     let mut remembered = Vec::new();
     let continuity = app.continuity();
     for grant in thread.standing_grants(&continuity) {

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use holdpoint::internal::show_decision;
 use holdpoint_core::{
     Author, Call, CallId, CancelReason, Decision, Duty, Ending, Event, FrameKind, FramePath, FrameStart,
     HoldId, Record, Runner, Subject, Task, Thread, Usage,
 };
+use holdpoint_runtime::views;
 use minijinja::{Value, context};
 
 use super::room::Room;
@@ -327,7 +327,7 @@ impl Story<'_> {
         self.add_about(
             id,
             kind,
-            context! { action => show_decision(decision).action(), answer, ..author(by) },
+            context! { action => views::Decision::from(decision).action(), answer, ..author(by) },
         )
     }
 

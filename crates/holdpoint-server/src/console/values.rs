@@ -1,6 +1,6 @@
 //! JSON as a reviewer reads it: whole, with its types, and compared with an edit.
 
-use holdpoint::internal::escape_invisible;
+use holdpoint_runtime::base::text::escape_invisible;
 use serde::Serialize;
 use serde_json::Value;
 

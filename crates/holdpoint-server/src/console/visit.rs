@@ -5,8 +5,9 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
-use holdpoint::internal::{Role, Scope};
 use holdpoint_core::GapNotice;
+use holdpoint_runtime::base::caller::Role;
+use holdpoint_runtime::engine::Scope;
 use minijinja::{Value, context};
 use url::form_urlencoded::{self, Serializer};
 

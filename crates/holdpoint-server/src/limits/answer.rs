@@ -1,8 +1,8 @@
 //! Tells a request that answers an open hold from one that would start new work.
 
 use axum::http::request::Parts;
-use holdpoint::internal::Scope;
 use holdpoint_core::{HoldId, HoldStatus};
+use holdpoint_runtime::engine::Scope;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;

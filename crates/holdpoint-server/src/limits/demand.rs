@@ -2,7 +2,7 @@
 
 use axum::http::Method;
 use axum::http::request::Parts;
-use holdpoint::internal::Lane;
+use holdpoint_runtime::base::limits::Lane;
 
 use crate::guard::{is_for_protocol, is_under};
 

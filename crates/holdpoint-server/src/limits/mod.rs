@@ -14,7 +14,8 @@ use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use holdpoint::internal::{Caller, Lane, Limits, Place, Purpose, Reservation};
+use holdpoint_runtime::base::caller::{Caller, Purpose};
+use holdpoint_runtime::base::limits::{Lane, Limits, Place, Reservation};
 
 use self::answer::Answers;
 pub(crate) use self::deadline::time_body;

@@ -1,8 +1,9 @@
 //! `/v1/conversations`. A conversation is a thread that clients address as a whole.
 
 use axum::Json;
-use holdpoint::internal::{Fault, Scope};
 use holdpoint_core::{Command, Edit, Message, Thread, ThreadId, ThreadKind};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
 use serde_json::{Value, json};
 
 use super::create::explain_refusal;
@@ -11,8 +12,7 @@ use super::listing::{self, Listed};
 use super::ogx::Dialect;
 use super::recall::Recalled;
 use super::request::check_metadata;
-use super::weight;
-use super::{history, ids, items};
+use super::{history, ids, items, weight};
 use crate::ApiError;
 use crate::access::Runner;
 use crate::error::or_not_found;

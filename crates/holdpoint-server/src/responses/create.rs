@@ -2,8 +2,9 @@
 
 use axum::http::{HeaderMap, StatusCode, Version};
 use axum::response::Response;
-use holdpoint::internal::{Fault, Scope, Watch};
 use holdpoint_core::{Anchor, Answer, Digest, HoldId, Refusal, RunId, Submission};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::{Scope, Watch};
 use serde_json::json;
 
 use super::input::{Item, read_items};
@@ -27,7 +28,7 @@ pub(super) async fn create(
     client: Client,
     Body(body): Body,
 ) -> Result<Response, ApiError> {
-    if app.auth().allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
+    if app.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
         refuse_mcp_urls(&body["tools"])?;
     }
     let (streams, in_background) = (body["stream"] == true, body["background"] == true);

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use holdpoint::internal::Scope;
 use holdpoint_core::Blueprint;
+use holdpoint_runtime::engine::Scope;
 use serde_json::Value;
 
 use crate::ApiError;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use axum::Json;
-use holdpoint::internal::show_decision;
 use holdpoint_core::{
     Call, CallId, CallState, Content, Decision, EntryKey, Hold, Message, Part, Position, Thread,
 };
+use holdpoint_runtime::views;
 use serde_json::{Value, json};
 
 use super::ids;
@@ -105,7 +105,7 @@ fn add_hold(hold: &Hold, call: &Call, add: &mut impl FnMut(Position, Item)) {
     } else if !hold.is_unknown_outcome() {
         add(hold.opened_at, Item::request_info(hold, call));
         if let Some((at, decision)) = decided {
-            let parts = [Part::Text(json!(show_decision(decision)).to_string())];
+            let parts = [Part::Text(json!(views::Decision::from(decision)).to_string())];
             add(
                 at,
                 Item::function_output(hold.id.with_prefix(ids::FUNCTION_OUTPUT), hold.id.to_string(), &parts),

@@ -1,7 +1,7 @@
 //! A response's `output` as it grows, with the stream events that tell of each change.
 
-use holdpoint::internal::Progress;
 use holdpoint_core::ReplyId;
+use holdpoint_runtime::tools::Progress;
 use serde_json::{Value, json};
 
 use super::items::{Item, McpCall, Status};

@@ -5,10 +5,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use holdpoint::internal::{Fault, Scope};
 use holdpoint_core::{
     Anchor, Batch, Content, Message, Position, Prompt, Reply, Thread, ThreadId, ToolCall, ToolOutput,
 };
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
 
 use super::ids::Mention;
 use super::input::Item;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use holdpoint::internal::{Fault, Scope};
 use holdpoint_core::{Agent, OutputFormat, Setup};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

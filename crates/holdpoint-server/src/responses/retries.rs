@@ -8,10 +8,12 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use holdpoint::internal::{Caller, Fault, RequestedServer, Scope, Watch};
 use holdpoint_core::{
     Command, Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp,
 };
+use holdpoint_runtime::base::caller::Caller;
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::{RequestedServer, Scope, Watch};
 use serde_json::Value;
 
 use super::ogx::DATA_HEADERS;

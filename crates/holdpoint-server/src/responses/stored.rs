@@ -2,8 +2,9 @@
 
 use axum::Json;
 use axum::response::Response;
-use holdpoint::internal::{Fault, Scope};
 use holdpoint_core::RunId;
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::Scope;
 use serde_json::{Value, json};
 
 use super::ogx::Dialect;

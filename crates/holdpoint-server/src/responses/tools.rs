@@ -7,8 +7,8 @@ use std::sync::Arc;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use futures_util::future::try_join_all;
-use holdpoint::internal::{RequestedServer, Scope, add_requested};
 use holdpoint_core::{CLIENT_LABEL, Host, Schema, Tool, ToolSpec, is_redacted};
+use holdpoint_runtime::engine::{RequestedServer, Scope, add_requested};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -127,7 +127,7 @@ impl Tools {
             for tool in &mut tools {
                 tool.require_approval = server.approval.applies_to(&tool.spec);
             }
-            add_requested(own, tools, runtime.policy());
+            add_requested(own, tools, &runtime.config().policy);
         }
         own.extend(self.functions.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
         Ok(())

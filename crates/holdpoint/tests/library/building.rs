@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use holdpoint::internal::is_demo;
 use holdpoint::testing::ScriptedModel;
 use holdpoint::workflow::{Edge, Graph, Magentic, Node, Sequential};
 use holdpoint::{
@@ -179,14 +178,13 @@ async fn the_demo_appears_only_where_there_is_nothing_else() {
     let demo = world.builder().open().await.unwrap();
     let hold = only_hold(&demo.run("demo", "Buy milk").await.unwrap());
     demo.decide(hold.id(), Decision::approve()).await.unwrap();
-    assert_eq!((is_demo(&demo), world.lines("notes.txt")), (true, vec!["Buy milk".into()]));
+    assert_eq!(world.lines("notes.txt"), ["Buy milk"]);
     demo.close().await;
 
     let with_graph = world.builder().workflow("echo", Graph::new().node("only", Node::step()));
     let with_provider = Holdpoint::builder().config(config(&world, ""));
     for builder in [with_graph, with_provider] {
         let holdpoint = builder.open().await.unwrap();
-        assert!(!is_demo(&holdpoint));
         assert_eq!(holdpoint.run("demo", "Hello.").await.unwrap_err().kind(), ErrorKind::NotFound);
     }
 }

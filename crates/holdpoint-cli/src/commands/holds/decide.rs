@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::editor;
 use crate::client::Client;
 use crate::exit::{Failure, Result, Status};
-use crate::input::{self, json::Arguments};
+use crate::input::json::Arguments;
+use crate::input::{self};
 use crate::output::{Format, hold};
 
 #[derive(Subcommand)]

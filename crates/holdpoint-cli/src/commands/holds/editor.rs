@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::exit::{Failure, Result};
 use crate::files::scratch_file;
-use crate::input::{self, json::Arguments};
+use crate::input::json::Arguments;
+use crate::input::{self};
 use crate::output::text;
 
 pub(super) fn edit(arguments: &Value) -> Result<Arguments> {

@@ -1,7 +1,7 @@
 //! The last events of a run, which say what the thread waits for.
 
-use holdpoint::internal::Fault;
 use holdpoint_core::{CallId, CallState, Ending, FramePath, Output, Refusal, Thread, Usage};
+use holdpoint_runtime::base::error::Fault;
 use serde_json::{Value, json};
 
 use super::{Stream, WORKFLOW_FAILED, failure_code};

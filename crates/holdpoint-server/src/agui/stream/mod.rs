@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 
 use axum::response::Response;
 use futures_util::stream;
-use holdpoint::internal::{Fault, Follower, Interaction};
 use holdpoint_core::{Author, CallId, FailureKind, ModelFailure, Usage};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::engine::Follower;
 use serde_json::{Value, json};
 
 use super::events::Events;

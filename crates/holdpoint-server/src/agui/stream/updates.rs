@@ -1,9 +1,10 @@
 //! Turns a thread's updates into events.
 
-use holdpoint::internal::{Delta, Fault, Update};
 use holdpoint_core::{
     CallId, Duty, Ending, Event, FailureKind, FrameKind, FramePath, Outcome, Output, Proposal, Usage,
 };
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::{Delta, Update};
 use serde_json::json;
 
 use super::{Stream, WORKFLOW_FAILED, failure_code};

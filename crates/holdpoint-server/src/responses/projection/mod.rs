@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use holdpoint::internal::{Delta, Fault, Follower, Update, Watch};
 use holdpoint_core::{
     Author, Call, CallId, CallState, Digest, Ending, Event, FrameKind, Host, Outcome, Record, RunId, Subject,
     Thread, Timestamp, Usage,
 };
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::engine::{Delta, Follower, Update, Watch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 

@@ -5,7 +5,7 @@
 
 use axum::response::Response;
 use futures_util::stream;
-use holdpoint::internal::Fault;
+use holdpoint_runtime::base::error::Fault;
 use serde_json::{Value, json};
 
 use super::Projection;

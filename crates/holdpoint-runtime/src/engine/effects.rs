@@ -1,0 +1,204 @@
+//! Performs each kind of effect. Whatever happens, each ends in bounded time with one report.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use holdpoint_core::{
+    Availability, Call, CallId, CallReport, Command, DEFAULT_TOOL_TIMEOUT, Definitions, FailureKind,
+    FramePath, ModelFailure, Position, Record, ReplyId, Thread, ToolSpec,
+};
+use tokio::time::Instant;
+
+use super::catalog::{LISTING_LIFETIME, RequestedServer};
+use super::feed::Feed;
+use super::lease::Lease;
+use super::shared::Engine;
+use super::telemetry::timers::{ModelTimer, ToolTimer};
+use crate::base::clock::SystemEntropy;
+use crate::base::limits::max_thread_weight;
+use crate::tools::{Invocation, Listing, Room, ToolHost, Unreachable};
+
+/// How old the listing may be that an approval is checked against. Approvals in a burst share one.
+const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
+
+/// How long a released call waits for its server to come back, if a person has answered for it and if not.
+const PATIENCE_AFTER_A_HOLD: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_RECONNECT: Duration = Duration::from_millis(100);
+const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+
+/// How long after a call's timeout its result is still listened for.
+const LATE_RESULT_WINDOW: Duration = Duration::from_secs(600);
+
+pub(super) enum Started {
+    Done(Box<Report>),
+    Task(BoxFuture<'static, Report>),
+}
+
+pub(super) struct Report {
+    pub(super) command: Command,
+    /// What to send, if the command leads to a dispatch.
+    pub(super) prepared: Option<PreparedCall>,
+    /// The rest of a call that has timed out.
+    pub(super) late: Option<BoxFuture<'static, Report>>,
+    /// Whether it tells what became of a call that this node sent. No other report outlives a lease.
+    pub(super) is_result: bool,
+    /// What a result became in each commit that failed, and where. If the log has one, it must not be told twice.
+    pub(super) offered: BTreeMap<Position, Arc<Record>>,
+}
+
+/// A call with the very server and tool that the core was shown.
+pub(super) struct PreparedCall {
+    host: Arc<dyn ToolHost>,
+    spec: Arc<ToolSpec>,
+    timeout: Duration,
+}
+
+impl From<Command> for Report {
+    fn from(command: Command) -> Self {
+        Self { command, prepared: None, late: None, is_result: false, offered: BTreeMap::new() }
+    }
+}
+
+pub(super) fn ask_model(
+    engine: &Engine,
+    feed: &Feed,
+    thread: &Thread,
+    definitions: &Definitions,
+    frame: &FramePath,
+    revision: Position,
+) -> Started {
+    let id = ReplyId::mint(thread.id(), &mut SystemEntropy);
+    if let Some(failure) = thread.overgrowth(max_thread_weight(engine.config.boot.max_body_bytes)) {
+        let ended = Command::ModelEnded { frame: frame.clone(), revision, id, result: Err(failure) };
+        return Started::Done(Box::new(ended.into()));
+    }
+    let mut request = thread.model_request(frame, definitions).expect("the core listed this request as due");
+    engine.config.policy.conceal(&mut request);
+    let model = engine.catalog.model(&request.agent.provider);
+    let timer = ModelTimer::start(&engine.telemetry, thread, frame, id, &request.agent);
+    let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());
+    Started::Task(Box::pin(async move {
+        let failure = |message: String| Err(ModelFailure::new(FailureKind::Unavailable, message));
+        let result = match model {
+            Some(model) => {
+                let reply = AssertUnwindSafe(model.reply(&request, &draft)).catch_unwind().await;
+                reply.unwrap_or_else(|_| failure("the model panicked".into()))
+            }
+            None => failure(format!("the provider {:?} is no longer configured", request.agent.provider)),
+        };
+        timer.finish(id, &result);
+        Command::ModelEnded { frame, revision, id, result }.into()
+    }))
+}
+
+/// It is done at once if the server's listing is at hand.
+pub(super) fn prepare(
+    engine: &Engine,
+    thread: &Thread,
+    definitions: &Definitions,
+    id: CallId,
+    servers: &[RequestedServer],
+) -> Started {
+    let call = thread.call(id).expect("the core listed this call as due");
+    let tool = call.tool(definitions).expect("a released call has a tool");
+    let dispatch = move |availability| Command::Dispatch { call: id, availability };
+    let (place, host) = match engine.catalog.locate(&thread.header().tenant, tool, call.provenance, servers) {
+        Ok(found) => found,
+        Err(availability) => return Started::Done(Box::new(dispatch(availability).into())),
+    };
+    let max_age = if call.is_gated() { APPROVED_LISTING_LIFETIME } else { LISTING_LIFETIME };
+    let timeout = engine
+        .config
+        .policy
+        .options(tool)
+        .and_then(|options| options.timeout)
+        .unwrap_or(DEFAULT_TOOL_TIMEOUT);
+    let patience = timeout.min(if call.has_asked { PATIENCE_AFTER_A_HOLD } else { PATIENCE });
+    let name = tool.spec.name.clone();
+    let mut task = Box::pin(async move {
+        let found = list_patiently(&*host, max_age, patience).await.map_err(|error| {
+            let cause = format!("its server could not be reached: {error}");
+            match error {
+                Unreachable::Down(_) => Availability::Missing(cause),
+                Unreachable::Unauthorised(_) => Availability::Unauthorised(cause),
+            }
+        });
+        let spec = found.and_then(|listing| {
+            let spec = listing.tools.iter().find(|spec| spec.name == name).cloned();
+            spec.ok_or_else(|| Availability::Missing("its server no longer offers the tool".into()))
+        });
+        match spec {
+            Ok(spec) => Report {
+                prepared: Some(PreparedCall { host, spec: spec.clone(), timeout }),
+                ..dispatch(Availability::Ready { host: place, spec }).into()
+            },
+            Err(availability) => dispatch(availability).into(),
+        }
+    });
+    task.as_mut().now_or_never().map_or(Started::Task(task), |report| Started::Done(Box::new(report)))
+}
+
+/// Rides out a server's restart, which would otherwise cost a person their approval.
+async fn list_patiently(
+    host: &dyn ToolHost,
+    max_age: Duration,
+    patience: Duration,
+) -> Result<Arc<Listing>, Unreachable> {
+    let (deadline, mut delay) = (Instant::now() + patience, FIRST_RECONNECT);
+    loop {
+        match host.list(max_age).await {
+            Err(Unreachable::Down(_)) if Instant::now() < deadline => {
+                tokio::time::sleep_until(deadline.min(Instant::now() + delay)).await;
+                delay = LONGEST_RECONNECT.min(delay * 2);
+            }
+            result => return result,
+        }
+    }
+}
+
+/// If it was not prepared here, somebody else committed the dispatch, and what they did next is unknown.
+pub(super) fn send(
+    feed: &Feed,
+    thread: &Thread,
+    call: CallId,
+    attempt: u32,
+    prepared: Option<(PreparedCall, Arc<Room>)>,
+    lease: &Lease,
+    start_timer: impl FnOnce(&Call) -> ToolTimer,
+) -> Started {
+    let ended = move |report| Command::CallEnded { call, attempt, report };
+    let (Some((PreparedCall { host, spec, timeout }, room)), Some(state)) = (prepared, thread.call(call))
+    else {
+        let cause = "Holdpoint stopped before it had recorded the result";
+        return Started::Done(Box::new(ended(CallReport::Lost(cause.into())).into()));
+    };
+    let (arguments, input) = (state.arguments().clone(), state.input.clone());
+    let (progress, deadline) = (feed.progress_of(call), Instant::now().checked_add(timeout));
+    let invocation = Invocation { id: call, tool: spec, arguments, input, progress, deadline, room };
+    let mut result = Box::pin(async move {
+        let report = AssertUnwindSafe(host.call(invocation)).catch_unwind().await;
+        report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))
+    });
+    let (has_lease, timer) = (lease.check(), start_timer(state));
+    let heard = move |report| Report { is_result: true, ..ended(report).into() };
+    Started::Task(Box::pin(async move {
+        if !has_lease.await {
+            return Command::Wake.into();
+        }
+        let in_time = tokio::time::timeout(timeout, &mut result).await.ok();
+        timer.finish(in_time.as_ref());
+        if let Some(report) = in_time {
+            return heard(report);
+        }
+        let timed_out = CallReport::Lost(format!("no result came within {timeout:?}"));
+        let report = heard(timed_out.clone());
+        let late =
+            async move { heard(tokio::time::timeout(LATE_RESULT_WINDOW, result).await.unwrap_or(timed_out)) };
+        Report { late: Some(Box::pin(late)), ..report }
+    }))
+}

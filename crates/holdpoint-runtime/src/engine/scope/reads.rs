@@ -1,0 +1,139 @@
+//! What a caller can look at.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use holdpoint_core::{
+    Checkpoint, Definitions, Digest, Header, HoldId, Position, Record, Refusal, Thread, ThreadId,
+};
+
+use super::Scope;
+use crate::base::error::Fault;
+use crate::engine::hold_changes::HoldChanges;
+use crate::store::{HoldQuery, ThreadQuery, replay};
+use crate::views;
+use crate::views::{Hold, Snapshot, ThreadSummary, show_hold};
+
+impl Scope {
+    /// The thread that a client means by `alias`, which may also be a thread's own id.
+    pub async fn find(&self, alias: &str) -> Result<Option<ThreadId>, Fault> {
+        if let Ok(id) = alias.parse() {
+            match self.read(id).await {
+                Err(Fault::UnknownThread(_)) => {}
+                found => return found.map(|_| Some(id)),
+            }
+        }
+        Ok(self.engine.store.named(self.tenant(), Header::name_of(alias)).await?)
+    }
+
+    /// A thread as the store has it.
+    pub async fn read(&self, thread: ThreadId) -> Result<Thread, Fault> {
+        Ok(self.read_with_log(thread).await?.1)
+    }
+
+    /// A thread with the records that it folds from.
+    pub async fn read_with_log(&self, id: ThreadId) -> Result<(Vec<Arc<Record>>, Thread), Fault> {
+        let found = self.engine.read_log(id).await?;
+        if self.reach.covers_thread(found.1.header()) { Ok(found) } else { Err(Fault::UnknownThread(id)) }
+    }
+
+    /// A thread that an index listed, unless it is gone or unreadable, which must not hide the others.
+    async fn read_listed(&self, id: ThreadId) -> Result<Option<Thread>, Fault> {
+        match self.read(id).await {
+            Ok(thread) => Ok(Some(thread)),
+            Err(Fault::UnknownThread(_)) => Ok(None),
+            Err(fault) if fault.is_unreadable() => {
+                tracing::error!("{fault}");
+                Ok(None)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// A thread as it stood at one of its checkpoints.
+    pub async fn read_at(&self, id: ThreadId, checkpoint: Position) -> Result<Thread, Fault> {
+        let (log, _) = self.read_with_log(id).await?;
+        Checkpoint::find(&checkpoints(id, &log)?, checkpoint)?;
+        replay(id, &log[..checkpoint as usize])
+    }
+
+    /// The ids of the threads that match, newest first.
+    pub async fn threads(&self, query: ThreadQuery) -> Result<Vec<ThreadId>, Fault> {
+        Ok(self.engine.store.threads(&self.reach, query).await?)
+    }
+
+    /// The ids of the holds that match.
+    pub async fn holds(&self, query: HoldQuery) -> Result<Vec<HoldId>, Fault> {
+        Ok(self.engine.store.holds(&self.reach, query).await?)
+    }
+
+    /// Listens from now on.
+    pub fn hold_changes(&self) -> HoldChanges {
+        HoldChanges { changes: self.engine.hold_changes.subscribe(), reach: self.reach.clone() }
+    }
+
+    /// Some of the definitions that a thread has pinned.
+    pub async fn definitions(&self, thread: &Thread, casts: Vec<Digest>) -> Result<Definitions, Fault> {
+        self.engine.load_definitions(thread.id(), casts).await
+    }
+
+    /// A thread's state, with whatever definitions it takes to show it.
+    pub async fn snapshot(&self, thread: &Thread) -> Result<Snapshot, Fault> {
+        let (holds, continuity) = (self.view_open_holds(thread).await?, self.continuity());
+        let remembered: Vec<_> =
+            thread.standing_grants(&continuity).map(|grant| self.view_hold(thread, grant.hold)).collect();
+        Ok(Snapshot::new(thread, holds, try_join_all(remembered).await?))
+    }
+
+    /// The threads that an index listed, less those that are gone or damaged.
+    pub async fn summarise(&self, ids: &[ThreadId]) -> Result<Vec<ThreadSummary>, Fault> {
+        let mut summaries = Vec::new();
+        for &id in ids {
+            summaries.extend(self.read_listed(id).await?.as_ref().map(ThreadSummary::of));
+        }
+        Ok(summaries)
+    }
+
+    /// A thread's checkpoints, oldest first.
+    pub async fn view_checkpoints(&self, id: ThreadId) -> Result<Vec<views::Checkpoint>, Fault> {
+        Ok(checkpoints(id, &self.read_with_log(id).await?.0)?.into_iter().map(Into::into).collect())
+    }
+
+    /// One of a thread's holds, with whatever definitions it takes to show it.
+    pub async fn view_hold(&self, thread: &Thread, id: HoldId) -> Result<Hold, Fault> {
+        let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
+        let definitions = self.definitions(thread, vec![call.part.cast]).await?;
+        Ok(show_hold(thread, hold, call, &definitions, &self.continuity(), Some(self.author())))
+    }
+
+    /// A thread's open holds, in the order of their calls.
+    pub async fn view_open_holds(&self, thread: &Thread) -> Result<Vec<Hold>, Fault> {
+        let views: Vec<_> = thread.open_holds().map(|hold| self.view_hold(thread, hold.id)).collect();
+        try_join_all(views).await
+    }
+
+    /// The holds that an index listed, less those whose threads are gone or damaged.
+    pub async fn view_holds(&self, ids: &[HoldId]) -> Result<Vec<Hold>, Fault> {
+        self.view_holds_as(ids, |_, hold| hold).await
+    }
+
+    /// Like [`Self::view_holds`], but keeps only what `keep` makes of each, since a hold may be huge.
+    pub async fn view_holds_as<T>(
+        &self,
+        ids: &[HoldId],
+        keep: impl Fn(&Thread, Hold) -> T,
+    ) -> Result<Vec<T>, Fault> {
+        let mut holds = Vec::new();
+        for ids in ids.chunk_by(|a, b| a.thread() == b.thread()) {
+            let Some(thread) = self.read_listed(ids[0].thread()).await? else { continue };
+            for &id in ids {
+                holds.push(keep(&thread, self.view_hold(&thread, id).await?));
+            }
+        }
+        Ok(holds)
+    }
+}
+
+pub(super) fn checkpoints(thread: ThreadId, log: &[Arc<Record>]) -> Result<Vec<Checkpoint>, Fault> {
+    Checkpoint::all(log).map_err(|error| Fault::Damaged { thread, problem: error.to_string() })
+}

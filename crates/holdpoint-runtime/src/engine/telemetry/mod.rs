@@ -1,0 +1,57 @@
+//! What an operator sees of the runtime: log lines, metrics and traces. None of it holds a thread's content.
+
+#[cfg(feature = "telemetry")]
+mod export;
+mod metrics;
+mod names;
+pub(crate) mod records;
+mod span;
+pub(super) mod timers;
+mod turns;
+
+use std::sync::Arc;
+
+#[cfg(feature = "telemetry")]
+use self::export::Exporter;
+use self::metrics::Metrics;
+use self::names::Names;
+use crate::config::Config;
+
+pub(crate) struct Telemetry {
+    pub(crate) metrics: Metrics,
+    names: Names,
+    /// No span is even described without one.
+    exporter: Option<Exporter>,
+}
+
+impl Telemetry {
+    pub(crate) fn new(config: &Config) -> Arc<Self> {
+        Arc::new(Self {
+            metrics: Metrics::new(),
+            names: Names::new(config),
+            exporter: Exporter::from_environment(),
+        })
+    }
+
+    /// Gives the spans that are still queued a moment to leave.
+    pub(crate) async fn close(&self) {
+        if let Some(exporter) = &self.exporter {
+            exporter.close().await;
+        }
+    }
+}
+
+/// A build without the feature never has one.
+#[cfg(not(feature = "telemetry"))]
+enum Exporter {}
+
+#[cfg(not(feature = "telemetry"))]
+impl Exporter {
+    fn from_environment() -> Option<Self> {
+        None
+    }
+
+    fn send(&self, _: span::Span) {}
+
+    async fn close(&self) {}
+}

@@ -1,0 +1,239 @@
+//! A provider that speaks one dialect, and learns its quirks.
+
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+
+use async_trait::async_trait;
+use holdpoint_core::{Digest, FailureKind, ModelFailure, ModelOutput, ModelRequest, Pinned, Toolbox};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use lru::LruCache;
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+use serde::Serialize;
+use serde_json::Value;
+use url::Url;
+
+use super::attachments::Media;
+use super::hosted::HostedTool;
+use super::outgoing::Outgoing;
+use super::presets::KeyHeader;
+use super::quirks::{Quirk, Quirks, Scope};
+use super::tool_lists::{Definition, ToolLists};
+use super::transport::{Decoder, Query, Transport};
+use super::{Draft, Model, ProviderSettings, quirks};
+
+/// Clients choose the names of models, so what is kept for each needs a bound.
+const REMEMBERED_MODELS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
+
+/// The wire format of one API.
+pub(super) trait Dialect: Send + Sync + 'static {
+    type Decoder: Decoder;
+
+    /// Marks the replies that it made, so it must never change.
+    const NAME: &str;
+    const ENDPOINT: &str;
+    const MEDIA: Media;
+    const LISTING: &str = "models";
+    const KEY_HEADER: KeyHeader = KeyHeader::Bearer;
+    const HEADERS: &[(&str, &str)] = &[];
+
+    fn tool(definition: Definition<'_>) -> Value;
+
+    fn decoder(toolbox: &Pinned<Toolbox>) -> Self::Decoder;
+
+    fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a;
+}
+
+pub(super) struct Provider<D> {
+    transport: Transport,
+    tool_lists: ToolLists,
+    hosted_tools: Vec<HostedTool>,
+    /// The quirks that the configuration gives it.
+    configured: Quirks,
+    /// The quirks of each model that has refused a request.
+    learned: Mutex<LruCache<String, Quirks>>,
+    dialect: PhantomData<D>,
+}
+
+impl<D: Dialect> Provider<D> {
+    pub(super) fn new(name: &str, settings: ProviderSettings, client: reqwest::Client) -> Self {
+        let headers = headers::<D>(&settings);
+        let of_preset = settings.preset.into_iter().flat_map(|preset| preset.quirks.iter().copied());
+        let mentions = settings.mention_only.iter().map(|attachment| attachment.mention());
+        Self {
+            hosted_tools: settings.hosted_tools.clone(),
+            configured: Quirks::default().with(of_preset.chain(mentions)),
+            transport: Transport::new(name, settings, client, headers),
+            tool_lists: ToolLists::new(D::tool),
+            learned: Mutex::new(LruCache::new(REMEMBERED_MODELS)),
+            dialect: PhantomData,
+        }
+    }
+
+    fn quirks_of(&self, model: &str) -> Quirks {
+        let learned = self.learned.lock().get(model).copied();
+        learned.unwrap_or_else(|| Quirks::of_model(model).and(self.configured))
+    }
+}
+
+fn headers<D: Dialect>(settings: &ProviderSettings) -> HeaderMap {
+    let fixed = |&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
+    let mut headers: HeaderMap = D::HEADERS.iter().map(fixed).collect();
+    let (name, scheme) = match settings.preset.and_then(|preset| preset.key_header).unwrap_or(D::KEY_HEADER) {
+        KeyHeader::Bearer => (AUTHORIZATION, "Bearer "),
+        KeyHeader::Named(name) => (HeaderName::from_static(name), ""),
+    };
+    // The configuration has already refused a key that cannot be a header.
+    if let Some(key) = &settings.api_key
+        && let Ok(mut value) = HeaderValue::try_from(format!("{scheme}{}", key.expose_secret()))
+    {
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    headers
+}
+
+#[async_trait]
+impl<D: Dialect> Model for Provider<D> {
+    async fn reply(&self, request: &ModelRequest, draft: &dyn Draft) -> Result<ModelOutput, ModelFailure> {
+        let model = &request.agent.model;
+        let outgoing = Outgoing {
+            request,
+            provider: self.transport.name(),
+            maker: format!("{}/{model}", D::NAME),
+            tools: self.tool_lists.get(&request.toolbox),
+            quirks: self.quirks_of(model),
+        };
+        let mut query = Asking { provider: self, outgoing, amendments: Vec::new() };
+        query.check()?;
+        let mut output =
+            self.transport.ask(&mut query, draft).await.map_err(|failure| query.name_image(failure))?;
+
+        // Only now is it known that the amendments helped.
+        let amended = |scope| query.amendments.iter().filter(move |each| each.1 == scope).map(|each| each.0);
+        if amended(Scope::Model).next().is_some() {
+            let quirks = self.quirks_of(model).with(amended(Scope::Model));
+            self.learned.lock().put(model.clone(), quirks);
+        }
+        output.native = Some(query.outgoing.seal(output.native.take(), amended(Scope::History).collect()));
+        Ok(output)
+    }
+
+    async fn models(&self) -> Vec<String> {
+        let mut body = self.transport.get(D::LISTING).await;
+        if body.is_none() && self.transport.lacks_v1() {
+            body = self.transport.get(&format!("v1/{}", D::LISTING)).await;
+        }
+        let listing: Value = serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
+        let models = listing.get("data").unwrap_or(&listing).as_array().into_iter().flatten();
+        models.filter_map(|model| model["id"].as_str()).map(str::to_owned).collect()
+    }
+
+    fn hosted_tools(&self) -> &[HostedTool] {
+        &self.hosted_tools
+    }
+}
+
+/// How many files one error names.
+const MAX_NAMED_FILES: usize = 20;
+
+struct Asking<'a, D> {
+    provider: &'a Provider<D>,
+    outgoing: Outgoing<'a>,
+    amendments: Vec<(Quirk, Scope)>,
+}
+
+impl<D: Dialect> Asking<'_, D> {
+    /// Refuses a request that could only be sent without something that the client gave or asked for.
+    fn check(&self) -> Result<(), ModelFailure> {
+        let Outgoing { request, provider, .. } = self.outgoing;
+        // The turn may have begun under another configuration, or in another store.
+        for tool in &request.agent.settings.hosted_tools {
+            HostedTool::admit(
+                tool["type"].as_str().unwrap_or_default(),
+                &self.provider.hosted_tools,
+                provider,
+            )
+            .map_err(|problem| ModelFailure::new(FailureKind::Rejected, problem))?;
+        }
+        let mut files = self.outgoing.unsendable_files(D::MEDIA);
+        if files.is_empty() {
+            return Ok(());
+        }
+        files.truncate(MAX_NAMED_FILES);
+        let names: Vec<_> = files.iter().map(|(name, _)| format!("the file \"{name:.200}\"")).collect();
+        let message = format!(
+            "the provider `{provider}` cannot take {}; send it as UTF-8 text, use another provider, or send a new \
+             message to go on without it",
+            names.join(" or ")
+        );
+        let refused = files.iter().map(|(_, url)| Digest::of_bytes(url.as_bytes())).collect();
+        Err(ModelFailure {
+            kind: FailureKind::Rejected,
+            message,
+            code: Some("unsupported_file".into()),
+            refused,
+        })
+    }
+
+    /// A provider's code says that an image is refused, but not which. So it is named only if it can be no other.
+    fn name_image(&self, mut failure: ModelFailure) -> ModelFailure {
+        if failure.kind != FailureKind::Rejected
+            || !failure.code.as_ref().is_some_and(|code| code.contains("image"))
+        {
+            return failure;
+        }
+        let advice = match Vec::from_iter(self.outgoing.images_in_doubt(D::MEDIA))[..] {
+            [] => return failure,
+            [url] => {
+                failure.refused.push(Digest::of_bytes(url.as_bytes()));
+                let name = match url.split('?').next().filter(|_| !url.starts_with("data:")) {
+                    // A link's query may hold a secret.
+                    Some(link) => format!("the image at {link:.200}"),
+                    None => "the newest image that was sent as data".into(),
+                };
+                format!("{name} is refused; send a new message to go on without it")
+            }
+            _ => "it may mean any of several images, so none will be left out; take the right one out of the history".into(),
+        };
+        failure.message = format!("{} ({advice})", failure.message);
+        failure
+    }
+}
+
+impl<D: Dialect> Query for Asking<'_, D> {
+    type Decoder = D::Decoder;
+
+    fn url(&self) -> Url {
+        let transport = &self.provider.transport;
+        if self.outgoing.quirks.has(Quirk::UnderV1) && transport.lacks_v1() {
+            return transport.url(&format!("v1/{}", D::ENDPOINT));
+        }
+        transport.url(D::ENDPOINT)
+    }
+
+    fn body(&self) -> Vec<u8> {
+        let tools = self.outgoing.tools.as_deref();
+        let mut json = Vec::with_capacity(1024 + tools.map_or(0, |tools| tools.get().len()));
+        serde_json::to_writer(&mut json, &D::body(&self.outgoing)).expect("a request has only string keys");
+        json
+    }
+
+    fn decoder(&self) -> D::Decoder {
+        D::decoder(&self.outgoing.request.toolbox)
+    }
+
+    fn amend(&mut self, objection: &str) -> bool {
+        let (refused, quirks) = ((self.url(), self.body()), self.outgoing.quirks);
+        for (quirk, scope) in quirks::suspects(objection) {
+            self.outgoing.quirks = quirks.with([quirk]);
+            if (self.url(), self.body()) != refused {
+                self.amendments.push((quirk, scope));
+                return true;
+            }
+        }
+        self.outgoing.quirks = quirks;
+        false
+    }
+}

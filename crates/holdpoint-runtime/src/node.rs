@@ -1,0 +1,134 @@
+//! One process of a deployment: starts the engine and the services, and stops them.
+
+use std::sync::Arc;
+
+use holdpoint_core::{Author, Channel, Continuity, Timestamp};
+
+use crate::base::caller::{Caller, Purpose};
+use crate::base::error::Fault;
+use crate::base::limits::Limits;
+use crate::config::Config;
+use crate::engine::{Catalog, Engine, Scope, Stage, actor, cluster};
+use crate::services::check::CheckReport;
+use crate::services::identity::Keyring;
+use crate::services::sweeps::{deadlines, retention, rewinds};
+use crate::services::{check, metrics, notifications};
+
+/// A running Holdpoint. Clones share it. It leads to threads only through a [`Scope`].
+#[derive(Clone, Debug)]
+pub struct Runtime(Arc<Engine>);
+
+impl Runtime {
+    /// Opens the store, and sets its unfinished threads going again.
+    pub async fn start(config: Config, catalog: Catalog) -> Result<Self, Fault> {
+        let store = config.boot.store.open(config.boot.node.sharing).await?;
+        let engine = Arc::new(Engine::new(config, catalog, store));
+        notifications::start(&engine)?;
+        match engine.store.cluster() {
+            Some(shared) => cluster::join(&engine, shared),
+            None => engine.store.running().await?.into_iter().for_each(|id| actor::wake_cut_off(&engine, id)),
+        }
+        tokio::spawn(deadlines::enforce_forever(Arc::downgrade(&engine)));
+        retention::start(&engine);
+        rewinds::start(&engine).await;
+        Ok(Self(engine))
+    }
+
+    /// Refuses a caller whose roles do not cover the purpose.
+    pub fn scope(&self, caller: &Caller, via: Channel, purpose: Purpose) -> Result<Scope, Fault> {
+        Scope::new(&self.0, caller, via, purpose)
+    }
+
+    /// For the program that embeds Holdpoint, which vouches for the author and reaches all of a tenant's threads.
+    pub fn embedder_scope(&self, tenant: String, author: Author) -> Scope {
+        Scope::unchecked(&self.0, tenant, author, true)
+    }
+
+    /// The configuration.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// The agents, models and tools on offer.
+    pub fn catalog(&self) -> &Catalog {
+        &self.0.catalog
+    }
+
+    /// How much is under way, and how much may be.
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Whether the store has gone back in time, or may have.
+    pub fn continuity(&self) -> Continuity {
+        self.0.continuity()
+    }
+
+    /// A new one, with nothing cached.
+    pub fn keyring(&self) -> Keyring {
+        Keyring::new(self.0.clone())
+    }
+
+    /// Like [`check::check`], but on the connections that the agents use, which stay open.
+    pub async fn check(&self) -> CheckReport {
+        check::check_in(self.config(), &self.catalog().pool, self.catalog().tool_sets().collect()).await
+    }
+
+    /// The metrics of all tenants together, as OpenMetrics text.
+    pub async fn metrics(&self) -> String {
+        metrics::render(&self.0).await
+    }
+
+    /// Counts a request that the limit of this name turned away.
+    pub fn note_refusal(&self, limit: &'static str) {
+        self.0.telemetry.metrics.refusals.get_or_create(&[("limit", limit.into())]).inc();
+    }
+
+    /// Notes that a first attempt which arrived at this time got an answer that its client will retry.
+    pub fn note_refused_attempt(&self, caller: &Caller, arrived: Timestamp) {
+        self.0.refused_attempts.note(&caller.tenant, &caller.principal, arrived);
+    }
+
+    /// Fails while the store does not take writes, and once the process has begun to stop.
+    pub async fn check_ready(&self) -> Result<(), Fault> {
+        if self.0.stop.has_reached(Stage::Leaving) {
+            return Err(Fault::Closed);
+        }
+        Ok(self.0.store.check().await?)
+    }
+
+    /// Says from now on that it is not ready, and otherwise works as before.
+    pub fn give_notice(&self) {
+        self.0.stop.advance(Stage::Leaving);
+    }
+
+    /// See [`Scope::stopping`].
+    pub async fn stopping(&self) {
+        self.0.stop.ending().await;
+    }
+
+    /// Sends no more calls, and returns once each that is in flight has its result or its timeout recorded.
+    pub async fn finish_calls(&self) {
+        self.0.stop.advance(Stage::Draining);
+        self.0.stop.calls.closed().await;
+        self.0.stop.advance(Stage::Ending);
+    }
+
+    /// Like [`Self::finish_calls`], but it also waits for models' replies and for late results.
+    pub async fn drain(&self) {
+        self.finish_calls().await;
+        self.0.stop.actors.closed().await;
+    }
+
+    /// Stops all work, ends the MCP servers that it started, and lets go of the store.
+    pub async fn close(&self) {
+        let Engine { stop, mailboxes, catalog, store, telemetry, .. } = &*self.0;
+        // Actors first, or they would take the closing of their servers for an outage.
+        stop.advance(Stage::Ending);
+        mailboxes.close();
+        stop.actors.closed().await;
+        catalog.close().await;
+        store.close().await;
+        telemetry.close().await;
+    }
+}

@@ -1,0 +1,9 @@
+//! What is built on the engine and the store, besides running threads.
+
+pub mod audit;
+pub mod check;
+pub mod identity;
+pub mod maintenance;
+pub(crate) mod metrics;
+pub(crate) mod notifications;
+pub(crate) mod sweeps;

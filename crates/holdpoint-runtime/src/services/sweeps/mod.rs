@@ -1,0 +1,5 @@
+//! The tasks that look through the store for threads that are due.
+
+pub(crate) mod deadlines;
+pub(crate) mod retention;
+pub(crate) mod rewinds;

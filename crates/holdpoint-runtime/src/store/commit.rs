@@ -1,0 +1,134 @@
+//! The write that a store takes, derived from a thread's records.
+
+use std::sync::Arc;
+
+use holdpoint_core::{
+    Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId, Timestamp,
+};
+
+use super::attempts;
+use super::attempts::Precondition;
+use super::cluster::Epoch;
+use super::rows::{AuditRow, HoldRow, Notice};
+
+/// Records to append, with all that the indexes need to know of them.
+#[derive(Debug)]
+pub(crate) struct Commit {
+    pub(super) thread: ThreadId,
+    pub(super) tenant: String,
+    /// Present in a thread's first commit.
+    pub(super) birth: Option<Birth>,
+    /// The length that the log must have.
+    pub(crate) expected: Position,
+    /// The time that its last record must have. Another node may have erased it and imported another as long.
+    pub(crate) follows: Option<Timestamp>,
+    /// The lease that its writer acts under, which must not have passed to anyone else.
+    pub(crate) epoch: Option<Epoch>,
+    /// That of the store's [`Standing`](super::Standing) when the records were worked out.
+    pub(crate) revision: i64,
+    /// The length that the log then has.
+    pub(super) position: Position,
+    pub(super) body: String,
+    pub(super) time: Timestamp,
+    pub(super) status: Status,
+    pub(super) unstored: bool,
+    /// The thread's earliest deadline.
+    pub(super) wake_at: Option<Timestamp>,
+    /// The holds that it opens, closes or otherwise changes.
+    pub(crate) holds: Vec<HoldRow>,
+    pub(super) audit: Vec<AuditRow>,
+    /// They are due at once.
+    pub(crate) notices: Vec<Notice>,
+    /// Each with the position of a record that names it.
+    pub(super) definitions: Vec<(Digest, Arc<str>, Position)>,
+    /// Names by which a later request finds this thread.
+    pub(crate) names: Vec<Digest>,
+    /// The names of its requests' attempts, which no other thread can have.
+    pub(super) attempts: Vec<String>,
+    pub(crate) preconditions: Vec<Precondition>,
+}
+
+#[derive(Debug)]
+pub(super) struct Birth {
+    pub(super) owner: String,
+    /// The thread whose log has the records before these, which must still exist.
+    pub(super) base: Option<ThreadId>,
+}
+
+impl Commit {
+    pub(super) fn all_names(&self) -> impl Iterator<Item = String> {
+        self.names.iter().map(Digest::to_string).chain(self.attempts.iter().cloned())
+    }
+
+    /// `records` are the last that were folded into `thread`. A fork's first may bring its prefix along.
+    pub(crate) fn new(thread: &Thread, records: &[Arc<Record>], definitions: &Definitions) -> Self {
+        let header = thread.header();
+        let expected = thread.position() - records.len() as Position;
+        let birth = (expected <= thread.start()).then(|| Birth {
+            owner: header.owner.clone(),
+            base: header.parent.filter(|_| expected > 0).map(|parent| parent.thread),
+        });
+        // The holds and names in a prefix are its parent's.
+        let own = &records[thread.start().saturating_sub(expected) as usize..];
+        let holds = thread.holds_changed_since(expected).filter(|hold| hold.id.thread() == header.id);
+        Self {
+            thread: header.id,
+            tenant: header.tenant.clone(),
+            birth,
+            expected,
+            follows: None,
+            epoch: None,
+            revision: 0,
+            position: thread.position(),
+            body: holdpoint_core::encode(records),
+            time: records.last().map_or(thread.created(), |record| record.at),
+            status: thread.status(),
+            unstored: thread.is_unstored(),
+            wake_at: thread.wake_at(),
+            holds: holds
+                .filter_map(|hold| Some(HoldRow::of(thread, hold, thread.call(hold.call)?)))
+                .collect(),
+            audit: audit(thread, own),
+            notices: Vec::new(),
+            definitions: pins(records, expected, definitions),
+            names: names(own).collect(),
+            attempts: attempts::names(thread, own).collect(),
+            preconditions: Vec::new(),
+        }
+    }
+}
+
+/// The definitions that records name, each with the position of its record. `start` is the first one's.
+fn pins(
+    records: &[Arc<Record>],
+    start: Position,
+    definitions: &Definitions,
+) -> Vec<(Digest, Arc<str>, Position)> {
+    let casts =
+        records.iter().zip(start..).filter_map(|(record, position)| Some((record.event.cast()?, position)));
+    let pins = casts.flat_map(|(cast, position)| {
+        definitions[&cast].stored().map(move |(digest, body)| (digest, body, position))
+    });
+    pins.collect()
+}
+
+/// What precedes an import is only a claim, and belongs to the trail of the store that it came from.
+pub(super) fn audit(thread: &Thread, records: &[Arc<Record>]) -> Vec<AuditRow> {
+    let local =
+        records.iter().rposition(|record| matches!(record.event, Event::Imported { .. })).unwrap_or(0);
+    let positions = thread.position() - records.len() as Position..;
+    records
+        .iter()
+        .zip(positions)
+        .skip(local)
+        .filter_map(|(record, at)| AuditRow::of(thread, record, at))
+        .collect()
+}
+
+pub(super) fn names(records: &[Arc<Record>]) -> impl Iterator<Item = Digest> {
+    records.iter().filter_map(|record| match &record.event {
+        Event::ThreadCreated(header) => header.alias.as_deref().map(Header::name_of),
+        Event::RunStarted(run) => run.key.map(|key| key.name),
+        _ => None,
+    })
+}

@@ -1,0 +1,136 @@
+//! What a store records about having gone back in time, and the changes that are made to that.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use holdpoint_core::{Author, Continuity, Gap, GapNotice, Generation, Status, ThreadId, Timestamp};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::StoreError;
+use super::rows::AuditRow;
+
+/// Each store looks for evidence of lost commits in its own way, and records it as a [`Change`].
+#[async_trait]
+pub(crate) trait Continuous {
+    /// As it was at the last look.
+    fn standing(&self) -> Arc<Standing>;
+
+    /// Looks again, since another process may have changed it.
+    async fn refresh_standing(&self) -> Result<(), StoreError>;
+
+    /// Commits a change, and looks again.
+    async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError>;
+
+    /// For a process that has opened the store beside its servers: whether there is one.
+    async fn is_served(&self) -> Result<bool, StoreError>;
+
+    /// The next few threads of all tenants that have a status other than idle or running, in order.
+    async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError>;
+}
+
+/// The query of [`Continuous::resting`]. It repeats the conditions of the partial indexes, so that they are used.
+pub(super) const RESTING: &str = "SELECT id FROM threads
+    WHERE status = $1 AND status != 'idle' AND status != 'running' AND id > $2 ORDER BY id LIMIT 64";
+
+/// The row of the table `continuity`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Standing {
+    /// A commit must name the revision that it was worked out under. It has a column of its own.
+    #[serde(skip)]
+    pub(crate) revision: i64,
+    pub(crate) continuity: Continuity,
+    /// The last rewind that has been applied to every thread with an open turn.
+    swept: Generation,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Change {
+    /// Commits may have been lost just now.
+    Doubt(&'static str),
+    /// Commits were lost where this generation began, or else just now.
+    Rewind(&'static str, Option<Generation>),
+    /// The operator says that commits were lost: where the store is in doubt if `settles_doubt`, or else just now.
+    Declare { by: Author, settles_doubt: bool },
+    /// The operator, or else every live node, says that none were.
+    Confirm(Option<Author>),
+    /// See [`Standing::swept`].
+    Swept(Generation),
+}
+
+impl Standing {
+    pub(super) fn read(revision: i64, json: &str) -> Result<Self, serde_json::Error> {
+        Ok(Self { revision, ..serde_json::from_str(json)? })
+    }
+
+    pub(super) fn json(&self) -> String {
+        serde_json::to_string(self).expect("it has only string keys")
+    }
+
+    /// A rewind that some threads' logs do not have yet.
+    pub(crate) fn unswept(&self) -> Option<Generation> {
+        self.continuity.rewind.as_ref().map(|gap| gap.generation).filter(|rewind| *rewind > self.swept)
+    }
+
+    /// Gives the entry that the change adds to every tenant's audit trail.
+    pub(super) fn apply(&mut self, change: &Change, now: Timestamp) -> Option<AuditRow> {
+        // By the time, so that a restore does not bring an old revision back with another meaning.
+        self.revision = now.0.max(self.revision + 1);
+        let continuity = &mut self.continuity;
+        let entry = |action, by, gap: &Gap| {
+            Some(AuditRow::without_thread(now, action, by, Some(json!({ "cause": gap.cause }))))
+        };
+        let (generation, cause, by) = match change {
+            Change::Doubt(cause) => {
+                let gap = Gap { generation: continuity.next_generation(now), cause: (*cause).into() };
+                return entry("store_in_doubt", None, continuity.doubt.insert(gap));
+            }
+            Change::Confirm(by) => return entry("store_confirmed", by.as_ref(), &continuity.doubt.take()?),
+            Change::Swept(generation) => {
+                self.swept = self.swept.max(*generation);
+                return None;
+            }
+            Change::Rewind(cause, at) => (*at, *cause, None),
+            Change::Declare { by, settles_doubt } => {
+                let doubted =
+                    continuity.doubt.as_ref().filter(|_| *settles_doubt).map(|doubt| doubt.generation);
+                (doubted, "an operator said so", Some(by))
+            }
+        };
+        let generation = generation.unwrap_or_else(|| continuity.next_generation(now));
+        continuity.doubt.take_if(|doubt| doubt.generation <= generation);
+        entry("store_rewound", by, continuity.rewind.insert(Gap { generation, cause: cause.into() }))
+    }
+}
+
+/// The standing that a process acts on.
+#[derive(Default)]
+pub(super) struct KnownStanding(Mutex<Arc<Standing>>);
+
+impl KnownStanding {
+    pub(super) fn get(&self) -> Arc<Standing> {
+        self.0.lock().clone()
+    }
+
+    /// Logs what is news.
+    pub(super) fn set(&self, new: Standing) {
+        let new = Arc::new(new);
+        let old = std::mem::replace(&mut *self.0.lock(), new.clone());
+        let (before, after) = (&old.continuity, &new.continuity);
+        match (&before.doubt, &after.doubt) {
+            (_, Some(gap)) if before.doubt != after.doubt => {
+                tracing::warn!("{}", GapNotice::StoreInDoubt(&gap.cause));
+            }
+            (Some(_), None) => tracing::info!("the store is no longer in doubt"),
+            _ => {}
+        }
+        if let Some(gap) = after.rewind.as_ref().filter(|_| new.unswept() > old.unswept()) {
+            tracing::warn!(
+                "The store has gone back in time: {}. Each call that was open or due gets an unknown outcome.",
+                gap.cause
+            );
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Compares the index tables with the logs that they are derived from.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use holdpoint_core::{Digest, Gap, Position, Record, Thread, ThreadId, Timestamp};
+
+use super::commit::{audit, names};
+use super::continuity::Standing;
+use super::{Store, StoreError, attempts};
+
+/// Both stores have the same tables, so one query serves for either.
+#[async_trait]
+pub(crate) trait Inspect {
+    /// `sql` has one parameter, `$1`, and gives one column of text.
+    async fn select(&self, sql: &'static str, key: String) -> Result<Vec<String>, StoreError>;
+}
+
+/// What the index tables say of thread `$1`, a line for each fact, all read at one instant.
+const FACTS: &str = "
+    SELECT 'length ' || position FROM threads WHERE id = $1
+    UNION ALL SELECT 'tenant ' || tenant FROM threads WHERE id = $1
+    UNION ALL SELECT 'owner ' || owner FROM threads WHERE id = $1
+    UNION ALL SELECT 'status ' || status FROM threads WHERE id = $1
+    UNION ALL SELECT 'updated at ' || updated_at FROM threads WHERE id = $1
+    UNION ALL SELECT 'wakes at ' || wake_at FROM threads WHERE id = $1 AND wake_at IS NOT NULL
+    UNION ALL SELECT 'unstored' FROM threads WHERE id = $1 AND unstored
+    UNION ALL SELECT id || ' ' || kind || ' ' || status || coalesce(' until ' || deadline, '') || ' in ' || tenant
+        FROM holds WHERE thread = $1
+    UNION ALL SELECT 'name ' || name || ' in ' || tenant FROM names WHERE thread = $1";
+
+/// Each row's thread, for the rows of threads that do not exist.
+const STRAYS: &str = "
+    SELECT DISTINCT 'the table ' || source || ' has rows of ' || thread || ', which does not exist' FROM (
+        SELECT 'records' AS source, thread FROM records UNION ALL SELECT 'holds', thread FROM holds
+        UNION ALL SELECT 'names', thread FROM names UNION ALL SELECT 'pins', thread FROM pins
+    ) AS indexed WHERE thread > $1 AND NOT EXISTS (SELECT 1 FROM threads WHERE id = thread) LIMIT 1000";
+
+/// The next few thread ids as they are stored, in order.
+pub(crate) async fn threads_after(store: &dyn Store, last: String) -> Result<Vec<String>, StoreError> {
+    store.select("SELECT id FROM threads WHERE id > $1 ORDER BY id LIMIT 256", last).await
+}
+
+pub(crate) async fn strays(store: &dyn Store) -> Result<Vec<String>, StoreError> {
+    store.select(STRAYS, String::new()).await
+}
+
+/// The doubt that the store has recorded. One of format 1 has no place for any.
+pub(crate) async fn doubt(store: &dyn Store) -> Option<Gap> {
+    let state =
+        store.select("SELECT state FROM continuity WHERE state > $1", String::new()).await.ok()?.pop()?;
+    Standing::read(0, &state).ok()?.continuity.doubt
+}
+
+/// What the tables say of a thread. If it is the same before and after the log is read, it belongs to that log.
+pub(crate) async fn facts(store: &dyn Store, thread: ThreadId) -> Result<BTreeSet<String>, StoreError> {
+    Ok(store.select(FACTS, thread.to_string()).await?.into_iter().collect())
+}
+
+/// Says where `facts`, the audit trail and the definitions disagree with the log.
+pub(crate) async fn differences(
+    store: &dyn Store,
+    facts: &BTreeSet<String>,
+    thread: &Thread,
+    log: &[Arc<Record>],
+) -> Result<Vec<String>, StoreError> {
+    let own = &log[thread.start() as usize..];
+    let derived = derive_facts(thread, own);
+    let mut problems: Vec<_> =
+        derived.difference(facts).map(|fact| format!("the index lacks {fact:?}")).collect();
+    problems.extend(
+        facts.difference(&derived).map(|fact| format!("the index has {fact:?}, which the log does not")),
+    );
+
+    // The trail may have more: it outlives an erasure, and an import makes what came before it only a claim.
+    let entries = audit(thread, own);
+    if !entries.is_empty() {
+        let sql = "SELECT action || ' at ' || position FROM audit WHERE thread = $1";
+        let trail = store.select(sql, thread.id().to_string()).await?;
+        let expected = entries.iter().map(|entry| format!("{} at {}", entry.action, entry.position));
+        problems.extend(
+            expected
+                .filter(|entry| !trail.contains(entry))
+                .map(|entry| format!("the audit trail lacks {entry:?}")),
+        );
+    }
+
+    let pins = store.select("SELECT digest FROM pins WHERE thread = $1", thread.id().to_string()).await?;
+    let casts: BTreeSet<_> = own.iter().filter_map(|record| Some(record.event.cast()?.to_string())).collect();
+    problems.extend(
+        casts
+            .iter()
+            .filter(|cast| !pins.contains(cast))
+            .map(|cast| format!("its definition {cast} is not pinned")),
+    );
+    for pin in pins {
+        let body = match pin.parse() {
+            Ok(digest) => store.definition(digest).await?,
+            Err(_) => None,
+        };
+        if body.is_none_or(|body| Digest::of_bytes(body.as_bytes()).to_string() != pin) {
+            problems.push(format!("its definition {pin} is missing or damaged"));
+        }
+    }
+    Ok(problems)
+}
+
+fn derive_facts(thread: &Thread, own: &[Arc<Record>]) -> BTreeSet<String> {
+    let (header, Timestamp(updated)) =
+        (thread.header(), own.last().map_or(thread.created(), |record| record.at));
+    let tenant = &header.tenant;
+    let mut facts = BTreeSet::from([
+        format!("length {}", thread.position()),
+        format!("tenant {tenant}"),
+        format!("owner {}", header.owner),
+        format!("status {}", thread.status().name()),
+        format!("updated at {updated}"),
+    ]);
+    facts.extend(thread.wake_at().map(|time| format!("wakes at {}", time.0)));
+    facts.extend(thread.is_unstored().then(|| "unstored".into()));
+    facts.extend(thread.holds_changed_since(Position::MIN).filter(|hold| hold.id.thread() == header.id).map(
+        |hold| {
+            let until = hold.terms.deadline.map(|time| format!(" until {}", time.0)).unwrap_or_default();
+            format!("{} {} {}{until} in {tenant}", hold.id, hold.subject.kind(), hold.status().name())
+        },
+    ));
+    let names = names(own).map(|name| name.to_string()).chain(attempts::names(thread, own));
+    facts.extend(names.map(|name| format!("name {name} in {tenant}")));
+    facts
+}

@@ -1,0 +1,226 @@
+//! The one thread that writes. Whatever has queued up during a sync shares the next one.
+
+use std::sync::mpsc;
+
+use holdpoint_core::FORMAT;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use tokio::sync::oneshot;
+
+use super::continuity::count_commit;
+use super::file::Database;
+use super::{erase, file};
+use crate::store::commit::Commit;
+use crate::store::rows::AuditRow;
+use crate::store::{Erasure, StoreError};
+
+/// Bounds how long the first of a group waits for the last.
+const MAX_GROUP: usize = 512;
+
+/// A change to a table that is no part of any log. It gives `false` for a conflict.
+type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<bool> + Send>;
+
+pub(super) enum Write {
+    Append(Box<Commit>),
+    Erase(Erasure),
+    Other(Change),
+    /// Writes only if the last write failed.
+    Check,
+    Close,
+}
+
+pub(super) type Job = (Write, oneshot::Sender<Result<(), StoreError>>);
+
+pub(super) fn run(mut database: Database, jobs: &mpsc::Receiver<Job>) {
+    let mut is_failing = false;
+    while let Ok(first) = jobs.recv() {
+        let group: Vec<_> = [first].into_iter().chain(jobs.try_iter().take(MAX_GROUP)).collect();
+        let results = write_group(&mut database, &group, is_failing).unwrap_or_else(|error| {
+            if !is_failing {
+                tracing::error!(%error, "the store cannot be written to");
+            }
+            vec![Err(error); group.len()]
+        });
+        is_failing = matches!(results[0], Err(StoreError::Failed(_)));
+        if group
+            .iter()
+            .zip(&results)
+            .any(|((write, _), result)| matches!(write, Write::Erase(_)) && result.is_ok())
+        {
+            erase::scrub(&database.connection);
+        }
+        if group.iter().any(|(write, _)| matches!(write, Write::Close)) {
+            // Before the reply, so that whoever closed the store can open it again at once.
+            drop(database);
+            return reply(group, results);
+        }
+        reply(group, results);
+    }
+}
+
+fn reply(group: Vec<Job>, results: Vec<Result<(), StoreError>>) {
+    for ((_, sender), result) in group.into_iter().zip(results) {
+        let _ = sender.send(result);
+    }
+}
+
+fn write_group(
+    database: &mut Database,
+    group: &[Job],
+    is_failing: bool,
+) -> Result<Vec<Result<(), StoreError>>, StoreError> {
+    let transaction = database.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let writes = group.iter().any(|(write, _)| !matches!(write, Write::Check | Write::Close));
+    let (commits, revision) = writes.then(|| count_commit(&transaction)).transpose()?.unzip();
+    let results = group.iter().map(|(write, _)| {
+        let is_accepted = match write {
+            Write::Append(commit) => revision == Some(commit.revision) && append(&transaction, commit)?,
+            Write::Erase(erasure) => erase::erase(&transaction, erasure)?,
+            Write::Other(change) => change(&transaction)?,
+            Write::Check if is_failing => file::touch(&transaction).map(|()| true)?,
+            Write::Check | Write::Close => true,
+        };
+        Ok(if is_accepted { Ok(()) } else { Err(StoreError::Conflict) })
+    });
+    let results = results.collect::<rusqlite::Result<_>>()?;
+    transaction.commit()?;
+    if let Some((mark, commits)) = database.mark.as_mut().zip(commits) {
+        mark.advance(commits).map_err(|error| StoreError::Failed(format!("its `.mark` file: {error}")))?;
+    }
+    Ok(results)
+}
+
+/// Finds any conflict before its first change, so that a refused commit leaves its group untouched.
+fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
+    let (thread, tenant) = (commit.thread.to_string(), &commit.tenant);
+    for name in &commit.names {
+        let mut select = db.prepare_cached("SELECT thread FROM names WHERE tenant = ? AND name = ?")?;
+        let claimant: Option<String> =
+            select.query_row(params![tenant, name.to_string()], |row| row.get(0)).optional()?;
+        if claimant.is_some_and(|claimant| claimant != thread) {
+            return Ok(false);
+        }
+    }
+    for expected in &commit.preconditions {
+        if super::attempts(db, tenant, &expected.attempts, expected.count + 1)?.len() != expected.count {
+            return Ok(false);
+        }
+    }
+    if !advance(db, &thread, commit)? {
+        return Ok(false);
+    }
+    db.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?)")?.execute(params![
+        thread,
+        commit.expected as i64,
+        FORMAT,
+        commit.body
+    ])?;
+    for hold in &commit.holds {
+        let (id, topic, deadline) = (hold.id.to_string(), &hold.topic, hold.deadline.map(|time| time.0));
+        db.prepare_cached(
+            "INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT (id) DO UPDATE SET status = excluded.status",
+        )?
+        .execute(params![
+            id,
+            tenant,
+            thread,
+            hold.status.name(),
+            hold.agent,
+            topic.kind,
+            topic.tool,
+            topic.rule,
+            deadline
+        ])?;
+    }
+    commit.audit.iter().try_for_each(|row| add_to_audit(db, Some(tenant), row))?;
+    for notice in &commit.notices {
+        let (hold, position) = (notice.hold.to_string(), notice.position as i64);
+        db.prepare_cached("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, 0, ?)")?.execute(params![
+            notice.webhook,
+            hold,
+            notice.is_closing,
+            position,
+            commit.time.0
+        ])?;
+    }
+    for (digest, body, position) in &commit.definitions {
+        let digest = digest.to_string();
+        db.prepare_cached("INSERT OR IGNORE INTO definitions VALUES (?, ?)")?.execute([&digest, &**body])?;
+        let mut insert = db.prepare_cached("INSERT OR IGNORE INTO pins VALUES (?, ?, ?)")?;
+        insert.execute(params![thread, digest, *position as i64])?;
+    }
+    for name in commit.all_names() {
+        let mut insert = db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?;
+        insert.execute([tenant, &name, &thread])?;
+    }
+    Ok(true)
+}
+
+/// Without a tenant, the row is in every tenant's trail.
+pub(super) fn add_to_audit(db: &Connection, tenant: Option<&str>, row: &AuditRow) -> rusqlite::Result<()> {
+    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
+            tenant,
+            row.thread.map(|thread| thread.to_string()),
+            row.position as i64,
+            row.time.0,
+            row.action,
+            row.is_vote,
+            row.principal,
+            row.via,
+            row.hold.map(|hold| hold.to_string()),
+            row.topic.kind,
+            row.topic.tool,
+            row.topic.rule,
+            row.key_id,
+            row.key_made_by,
+            row.detail,
+        ])?;
+    Ok(())
+}
+
+/// Moves the thread's row on, if it is where the commit expects it.
+fn advance(db: &Connection, thread: &str, commit: &Commit) -> rusqlite::Result<bool> {
+    let (position, status) = (commit.position as i64, commit.status.name());
+    let wake_at = commit.wake_at.map(|time| time.0);
+    let changed = match &commit.birth {
+        Some(birth) => {
+            let (base, start) = (birth.base.map(|base| base.to_string()), commit.expected as i64);
+            db.prepare_cached(
+                "INSERT OR IGNORE INTO threads SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10
+                 WHERE ?4 IS NULL OR EXISTS (SELECT 1 FROM threads WHERE id = ?4 AND position >= ?5)",
+            )?
+            .execute(params![
+                thread,
+                commit.tenant,
+                birth.owner,
+                base,
+                start,
+                position,
+                status,
+                commit.unstored,
+                commit.time.0,
+                wake_at
+            ])?
+        }
+        None => {
+            let (time, expected) = (commit.time.0, commit.expected as i64);
+            let values = params![thread, expected, position, status, commit.unstored, time, wake_at];
+            // To set a column rewrites the pages of its indexes, even if its value stays the same.
+            let mut update = db.prepare_cached(
+                "UPDATE threads SET position = ?3, updated_at = ?6
+                 WHERE id = ?1 AND position = ?2 AND status = ?4 AND unstored = ?5 AND wake_at IS ?7",
+            )?;
+            match update.execute(values)? {
+                0 => db
+                    .prepare_cached(
+                        "UPDATE threads SET position = ?3, status = ?4, unstored = ?5, updated_at = ?6, wake_at = ?7
+                         WHERE id = ?1 AND position = ?2",
+                    )?
+                    .execute(values)?,
+                changed => changed,
+            }
+        }
+    };
+    Ok(changed == 1)
+}

@@ -1,0 +1,159 @@
+//! Reads a server's tools, and sets aside those that cannot be offered to a model.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use holdpoint_core::{MAX_WEIGHT, Schema, ToolSpec, is_too_deep, json_size, weight_of};
+use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::connection::Connection;
+use super::fault::Fault;
+use crate::tools::Listing;
+
+const MAX_PAGES: usize = 100;
+const MAX_TOOLS: usize = 10_000;
+/// For all pages together.
+const MAX_LIST_BYTES: usize = 8 << 20;
+
+/// The weight of the lists that this process is reading. A list can be read again, so one more fails.
+static BEING_READ: Semaphore = Semaphore::const_new(2 * MAX_WEIGHT);
+/// A list up to this weight is read whatever else is.
+pub(super) const LIGHT_LIST: usize = 256 << 10;
+
+/// Reads the list. What is unchanged is shared with `previous`, so that no schema is compiled twice.
+pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Result<Arc<Listing>, Fault> {
+    let mut room = Vec::new();
+    let (tools, weight) = fetch(connection, &mut room).await?;
+    let specs: Vec<_> = tools.into_iter().map(parse).collect();
+    let known = previous.tools.iter().map(|tool| Some(&**tool));
+    if previous.left_out.is_empty() && specs.iter().map(Option::as_ref).eq(known) {
+        return Ok(previous.clone());
+    }
+    // Compiling a server's schemas can take long enough to hold up other work.
+    let previous = previous.clone();
+    tokio::task::spawn_blocking(move || (build(specs, weight, &previous), room))
+        .await
+        .map(|(listing, _room)| listing)
+        .map_err(|_| Fault::Refused("the tools' schemas could not be compiled".into()))
+}
+
+/// Every page of the list, and their weight. A cursor that comes round again ends it, as nothing new can follow.
+async fn fetch(
+    connection: &Connection,
+    room: &mut Vec<SemaphorePermit<'static>>,
+) -> Result<(Vec<Value>, usize), Fault> {
+    let over = |limit: String| Err(Fault::Refused(format!("the list of tools has more than {limit}")));
+    let (mut tools, mut size, mut weight) = (Vec::new(), 0, 0);
+    let mut followed = HashSet::new();
+    let mut cursor = None;
+    while followed.len() < MAX_PAGES {
+        let mut page = connection.list_page(cursor).await?;
+        size += json_size(&page);
+        if size > MAX_LIST_BYTES {
+            return over(format!("{} MiB", MAX_LIST_BYTES >> 20));
+        }
+        let added = weight_of(&page);
+        weight += added;
+        if weight > MAX_WEIGHT {
+            return over(format!("{} MiB when it is parsed", MAX_WEIGHT >> 20));
+        }
+        if weight > LIGHT_LIST {
+            let crowded = |_| Fault::Refused("too many large lists of tools are being read at once".into());
+            room.push(BEING_READ.try_acquire_many(added as u32).map_err(crowded)?);
+        }
+        tools.append(page.get_mut("tools").and_then(Value::as_array_mut).ok_or_else(Fault::malformed)?);
+        if tools.len() > MAX_TOOLS {
+            return over(format!("{MAX_TOOLS} entries"));
+        }
+        cursor = match &page["nextCursor"] {
+            Value::String(next) if followed.insert(next.clone()) => Some(next.clone()),
+            Value::String(_) | Value::Null => return Ok((tools, weight)),
+            _ => return Err(Fault::malformed()),
+        };
+    }
+    over(format!("{MAX_PAGES} pages"))
+}
+
+/// Sorts tools into usable and not.
+fn build(specs: Vec<Option<ToolSpec>>, weight: usize, previous: &Arc<Listing>) -> Arc<Listing> {
+    let known: HashMap<_, _> = previous.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
+    let nameless = specs.iter().zip(1..).filter(|(spec, _)| spec.is_none());
+    let left_out = nameless.map(|(_, number)| (format!("#{number}"), "it has no name".into())).collect();
+    let mut listing = Listing { tools: Vec::new(), left_out, weight };
+    for (spec, is_ambiguous) in merge_duplicates(specs.into_iter().flatten()) {
+        let unchanged = known.get(spec.name.as_str()).filter(|known| ****known == spec);
+        let tool = unchanged.map_or_else(|| Arc::new(spec), |known| Arc::clone(known));
+        let objection = match is_ambiguous {
+            true => Some("the server lists different tools under this name".into()),
+            false if unchanged.is_some() => None,
+            false => objection_to(&tool.schema),
+        };
+        match objection {
+            Some(reason) => listing.left_out.push((tool.name.clone(), reason)),
+            None => listing.tools.push(tool),
+        }
+    }
+    if listing.tools == previous.tools && listing.left_out == previous.left_out {
+        return previous.clone();
+    }
+    Arc::new(listing)
+}
+
+pub(super) fn parse(definition: Value) -> Option<ToolSpec> {
+    let Value::Object(mut fields) = definition else { return None };
+    let mut text = |key| fields.remove(key).and_then(|value| serde_json::from_value::<String>(value).ok());
+    Some(ToolSpec {
+        name: text("name").filter(|name| !name.is_empty())?,
+        description: text("description"),
+        schema: Schema::new(fields.remove("inputSchema").unwrap_or_default()),
+        annotations: fields.remove("annotations").filter(|hints| hints.is_object() && !is_too_deep(hints)),
+        strict: None,
+    })
+}
+
+/// Keeps the first tool of each name, and says whether a later one differed. If so, there is no
+/// telling which of them an approved call would run.
+fn merge_duplicates(specs: impl Iterator<Item = ToolSpec>) -> Vec<(ToolSpec, bool)> {
+    let mut merged = Vec::new();
+    let mut positions = HashMap::new();
+    for spec in specs {
+        match positions.entry(spec.name.clone()) {
+            Entry::Vacant(entry) => {
+                entry.insert(merged.len());
+                merged.push((spec, false));
+            }
+            Entry::Occupied(entry) => {
+                let (first, is_ambiguous) = &mut merged[*entry.get()];
+                *is_ambiguous |= *first != spec;
+            }
+        }
+    }
+    merged
+}
+
+/// Why a tool with this schema cannot be offered to a model, if that is so.
+pub fn objection_to(schema: &Schema) -> Option<String> {
+    if !schema.json().is_object() {
+        Some("it has no input schema".into())
+    } else if !admits_objects(schema.json()) {
+        Some("its input schema does not describe an object".into())
+    } else {
+        schema.find_defect().map(|defect| format!("its input schema is unusable: {defect}"))
+    }
+}
+
+/// False only where the schema plainly rules out every object.
+fn admits_objects(schema: &Value) -> bool {
+    let Value::Object(keywords) = schema else { return *schema != false };
+    keywords.iter().all(|(keyword, value)| match (keyword.as_str(), value) {
+        ("type", Value::String(name)) => name == "object",
+        ("type", Value::Array(names)) => names.iter().any(|name| name == "object"),
+        ("const", value) => value.is_object(),
+        ("enum", Value::Array(values)) => values.iter().any(Value::is_object),
+        ("anyOf" | "oneOf", Value::Array(branches)) => branches.iter().any(admits_objects),
+        ("allOf", Value::Array(branches)) => branches.iter().all(admits_objects),
+        _ => true,
+    })
+}

@@ -1,0 +1,33 @@
+//! The MCP client. No type of `rmcp` leaves this module.
+//!
+//! A `Pool` has one `Server` for each `Target`. A server keeps the current connection and tool
+//! list, and is the only place that sends a call a second time. The layers under it never resend:
+//! they report a `Fault`, which says whether the request can have run.
+
+mod connection;
+mod events;
+mod fault;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
+mod heavy;
+mod http;
+mod input;
+mod legacy_sse;
+mod lines;
+mod listing;
+mod oauth;
+mod output;
+mod pool;
+mod progress;
+mod secrets;
+mod server;
+mod stdio;
+mod target;
+#[cfg(test)]
+mod tests;
+mod watchdog;
+
+pub use self::listing::objection_to;
+pub(crate) use self::oauth::{AuthMethod, ClientCredentials};
+pub(crate) use self::pool::Pool;
+pub(crate) use self::target::Target;

@@ -1,0 +1,183 @@
+//! The servers in use, one for each tenant, target and set of credentials.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use holdpoint_core::Digest;
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::connection::Dialer;
+use super::http::{Clients, client_builder};
+use super::server::{Server, Timeouts};
+use super::target::Target;
+use crate::tools::ToolHost;
+
+/// Requests can name any number of URLs and tokens.
+const MAX_HTTP_SERVERS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+/// For their heavy lists together.
+const MAX_LIST_WEIGHT: usize = 48 << 20;
+/// How long an unused HTTP server is kept, and its token with it.
+const IDLE_LIMIT: Duration = Duration::from_secs(60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Shares connections and tool lists among callers that have the same tenant and credentials.
+pub(crate) struct Pool {
+    clients: Clients,
+    servers: Arc<Mutex<Servers>>,
+}
+
+struct Servers {
+    http: LruCache<Digest, HttpEntry>,
+    /// These come only from the operator, and may hold state, so they are never dropped.
+    children: HashMap<Digest, Arc<Server>>,
+    is_sweeping: bool,
+    is_closed: bool,
+}
+
+struct HttpEntry {
+    server: Arc<Server>,
+    used_at: Instant,
+}
+
+impl Pool {
+    /// Fails only if TLS cannot be set up.
+    pub(crate) fn new() -> Result<Self, reqwest::Error> {
+        let servers = Servers {
+            http: LruCache::new(MAX_HTTP_SERVERS),
+            children: HashMap::new(),
+            is_sweeping: false,
+            is_closed: false,
+        };
+        let clients =
+            Clients { direct: client_builder().no_proxy().build()?, proxied: client_builder().build()? };
+        Ok(Self { clients, servers: Arc::new(Mutex::new(servers)) })
+    }
+
+    /// The host for a target, which connects on first use. Must be called within a Tokio runtime.
+    pub(crate) fn host(&self, tenant: &str, target: &Target) -> Arc<dyn ToolHost> {
+        let key = target.key(tenant);
+        let new_server = || {
+            let servers = Arc::downgrade(&self.servers);
+            let make_room = move || servers.upgrade().iter().for_each(|servers| servers.lock().drop_heavy());
+            Server::new(Dialer::new(target.clone(), self.clients.clone()), Timeouts::default(), make_room)
+        };
+        let mut servers = self.servers.lock();
+        if servers.is_closed {
+            let server = new_server();
+            drop(server.close());
+            return server;
+        }
+        if let Target::Stdio { .. } = target {
+            return servers.children.entry(key).or_insert_with(new_server).clone();
+        }
+        if !std::mem::replace(&mut servers.is_sweeping, true) {
+            tokio::spawn(sweep(Arc::downgrade(&self.servers)));
+        }
+        let used_at = Instant::now();
+        let entry = servers.http.get_or_insert_mut(key, || HttpEntry { server: new_server(), used_at });
+        entry.used_at = used_at;
+        entry.server.clone()
+    }
+
+    /// Ends every child and session for good. Calls that are still running are reported as lost.
+    pub(crate) async fn close(&self) {
+        let closings = {
+            let mut servers = self.servers.lock();
+            servers.is_closed = true;
+            let http = servers.http.iter().map(|(_, entry)| &entry.server);
+            join_all(http.chain(servers.children.values()).map(|server| server.close()))
+        };
+        closings.await;
+    }
+}
+
+impl Servers {
+    /// Keeps the heavy lists that were used last. Whoever holds a dropped server can still use it.
+    fn drop_heavy(&mut self) {
+        let heavy = self.http.iter().filter_map(|(key, entry)| Some((*key, entry.server.heavy_list()?)));
+        let mut kept = 0;
+        for (key, weight) in heavy.collect::<Vec<_>>() {
+            kept += weight;
+            if kept > MAX_LIST_WEIGHT {
+                self.http.pop(&key);
+            }
+        }
+    }
+
+    /// A server that somebody holds is in use.
+    fn drop_idle(&mut self, now: Instant) {
+        let mut idle = Vec::new();
+        for (key, entry) in &mut self.http {
+            if Arc::strong_count(&entry.server) > 1 {
+                entry.used_at = now;
+            } else if now - entry.used_at >= IDLE_LIMIT {
+                idle.push(*key);
+            }
+        }
+        for key in idle {
+            self.http.pop(&key);
+        }
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool").finish_non_exhaustive()
+    }
+}
+
+/// Drops idle HTTP servers, for as long as there are any.
+async fn sweep(servers: Weak<Mutex<Servers>>) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let Some(servers) = servers.upgrade() else { return };
+        let mut servers = servers.lock();
+        servers.drop_idle(Instant::now());
+        if servers.http.is_empty() {
+            servers.is_sweeping = false;
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nothing connects, since no host is used.
+    fn target(number: usize) -> Target {
+        let url = format!("http://127.0.0.1/{number}").parse().unwrap();
+        Target::Http { url, headers: Default::default(), oauth: None }
+    }
+
+    #[tokio::test]
+    async fn a_full_pool_drops_the_server_that_was_used_longest_ago() {
+        let pool = Pool::new().unwrap();
+        let hosts: Vec<_> = (0..=MAX_HTTP_SERVERS.get())
+            .map(|number| Arc::downgrade(&pool.host("tenant", &target(number))))
+            .collect();
+
+        assert!(hosts[0].upgrade().is_none());
+        assert!(hosts[1..].iter().all(|host| host.upgrade().is_some()));
+    }
+
+    #[tokio::test]
+    async fn an_idle_server_is_dropped_unless_it_is_held() {
+        let pool = Pool::new().unwrap();
+        let start = Instant::now();
+        let (idle, held) =
+            (Arc::downgrade(&pool.host("tenant", &target(0))), pool.host("tenant", &target(1)));
+
+        pool.servers.lock().drop_idle(start + IDLE_LIMIT / 2);
+        assert!(idle.upgrade().is_some());
+        pool.servers.lock().drop_idle(Instant::now() + IDLE_LIMIT * 2);
+        assert!(idle.upgrade().is_none());
+        assert!(Arc::ptr_eq(&held, &pool.host("tenant", &target(1))));
+    }
+}

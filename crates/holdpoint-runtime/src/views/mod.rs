@@ -1,0 +1,23 @@
+//! Threads and holds as an application and the wire see them. The `holdpoint` crate exports these types.
+
+mod checkpoint;
+mod decision;
+mod hold;
+mod id;
+mod path;
+mod snapshot;
+mod step;
+mod summary;
+mod time;
+mod transcript;
+
+pub use self::checkpoint::Checkpoint;
+pub use self::decision::{Decision, InvalidDecision, read_decision};
+pub use self::hold::{Hold, HoldKind, HoldStatus, show_hold};
+pub use self::id::{HoldId, ThreadId};
+pub use self::path::frame_names;
+pub use self::snapshot::Snapshot;
+pub use self::step::StepState;
+pub use self::summary::{ThreadStatus, ThreadSummary};
+pub(crate) use self::time::Time;
+pub use self::transcript::{TranscriptCall, TranscriptEntry};
