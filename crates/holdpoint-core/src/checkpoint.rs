@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::{
-    Author, Call, CallId, Event, ForkPoint, FramePath, Generation, Header, Inconsistent, Message, Outcome,
-    Part, Position, Record, Refusal, Runner, Subject, Thread, ThreadId, ThreadKind, Timestamp,
+use crate::base::{CallId, Position, ThreadId, Timestamp};
+use crate::model::Part;
+use crate::record::{
+    Author, Event, ForkPoint, FramePath, Generation, Header, Outcome, Record, Runner, Subject, ThreadKind,
 };
+use crate::refusal::Refusal;
+use crate::state::{Call, Entry, Inconsistent, Thread};
 
 /// How much of a message a description quotes.
 const EXCERPT_CHARS: usize = 60;
@@ -42,7 +45,7 @@ impl Checkpoint {
                 time: record.at,
                 kind,
                 description,
-                can_fork: !thread.is_moved() && !thread.unsettled_calls().any(Call::bars_fork),
+                can_fork: !thread.is_moved() && !thread.unsettled_calls().any(Call::blocks_fork),
             }));
         }
         Ok(checkpoints)
@@ -61,7 +64,7 @@ impl Thread {
         self.check_is_here()?;
         let (position, can_fork) = match at {
             Some(position) => (position, Checkpoint::find(checkpoints, position)?.can_fork),
-            None => (self.position(), !self.unsettled_calls().any(Call::bars_fork)),
+            None => (self.position(), !self.unsettled_calls().any(Call::blocks_fork)),
         };
         if can_fork {
             return Ok(ForkPoint { thread: self.id(), position, history_end: None });
@@ -93,11 +96,8 @@ impl Thread {
             generation,
         };
         // A prefix that stops short of an import is no more to be trusted for that.
-        let imported = (self.custody.imported_at > point.position).then_some(Event::Imported {
-            by,
-            is_copy: false,
-            generation,
-        });
+        let is_before_import = self.transfer.imported_at > point.position;
+        let imported = is_before_import.then_some(Event::Imported { by, is_copy: false, generation });
         let events = [Event::ThreadCreated(header)].into_iter().chain(imported);
         events.map(|event| Arc::new(Record { at, event })).collect()
     }
@@ -168,12 +168,8 @@ fn describe(thread: &Thread, event: &Event, next: Option<&Event>) -> Option<(&'s
 
 /// The user's message that a turn answers, if it has just come.
 fn excerpt(thread: &Thread) -> String {
-    match thread.root().entries().last().map(|entry| &entry.content) {
-        Some(crate::Content::Given(Message::User(prompt))) => {
-            format!(" on {}", quote(&Part::join(&prompt.parts)))
-        }
-        _ => String::new(),
-    }
+    let prompt = thread.root().entries().last().and_then(Entry::prompt);
+    prompt.map(|prompt| format!(" on {}", quote(&Part::join(&prompt.parts)))).unwrap_or_default()
 }
 
 fn quote(text: &str) -> String {

@@ -3,81 +3,65 @@
 //! It is three functions. [`Thread::handle`] turns a command into records or a refusal,
 //! [`Thread::apply`] folds a record into the state, and [`Thread::effects`] lists the work now due.
 //!
+//! A module uses only those in the rows below its own:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `machine`, `checkpoint`, `export` | Commands, forks and exports |
+//! | `state`, `policy` | What a log says, and what the operator's rules say |
+//! | `refusal` | Why a command changed nothing |
+//! | `record` | The log's format |
+//! | `model` | Messages, and a model's request and reply |
+//! | `definition` | Agents, workflows and tools |
+//! | `base` | Ids, digests, JSON, schemas, expressions and URLs |
+//!
 //! **Internal.** Nothing here is stable; depend on the `holdpoint` crate.
 
-mod agent;
-mod blueprint;
-mod budget;
-mod built_in;
+mod base;
 mod checkpoint;
-mod continuity;
 mod definition;
-mod digest;
 mod export;
-mod export_text;
-mod expression;
-mod file;
-mod id;
-mod input;
-mod json;
-mod lenient;
 mod machine;
-mod message;
 mod model;
 mod policy;
-mod public_url;
 mod record;
-mod schema;
-mod schema_cost;
-mod sign_in_key;
+mod refusal;
 mod state;
-mod toolbox;
-mod whole_urls;
-mod workflow;
 
-pub use agent::{Agent, Conduct, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
-pub use blueprint::{Blueprint, Candidate};
-pub use built_in::{AGENTS_LABEL, BUILT_IN_LABEL, BuiltIn, OWN_LABELS};
-pub use checkpoint::Checkpoint;
-pub use continuity::{Continuity, Gap, GapNotice, Generation};
-pub use definition::{Cast, Definitions, Member, Pinned, Role, Setup};
-pub use digest::Digest;
-pub use export::{BadExport, Export};
-pub use export_text::weight_in_strings;
-pub use expression::{Expression, PathUse};
-pub use file::DataUrl;
-pub use id::{CallId, Entropy, HoldId, MalformedId, Position, ReplyId, RunId, ThreadId, Timestamp};
-pub use input::{Input, InputMode, InputRequest, InputRound, ServerState};
-pub use json::{
-    MAX_DEPTH, MAX_WEIGHT, is_too_deep, is_too_heavy, json_size, rounds_an_integer, weight, weight_of,
-    weight_of_field,
+pub use self::base::{
+    CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, PathUse, Position,
+    ReplyId, RunId, Schema, ThreadId, Timestamp, is_redacted, is_too_deep, is_too_heavy, json_size,
+    path_secrets, public_url, rounds_an_integer, weight, weight_of, weight_of_field,
 };
-pub use machine::{
-    Anchor, Answer, Availability, CallReport, Command, Context, Edit, Handled, Receipt, Refusal, Submission,
+pub use self::checkpoint::Checkpoint;
+pub use self::definition::{
+    AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, Blueprint, BuiltIn, CLIENT_LABEL, Candidate, Cast, Conduct,
+    Definitions, Edge, FUNCTIONS_LABEL, Finding, Flaw, Graph, GroupChat, Handoff, Host, Magentic, Member,
+    ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup, Tool,
+    ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow,
+};
+pub use self::export::{BadExport, Export, weight_in_strings};
+pub use self::machine::{
+    Anchor, Answer, Availability, CallReport, Command, Context, Edit, Handled, Receipt, Submission,
     Supersede, TeamProgress, parse_arguments,
 };
-pub use message::{Arguments, Exchange, Message, Part, Prompt, Reply, ToolCall, ToolOutput};
-pub use model::{CutOff, FailureKind, ModelFailure, ModelOutput, ModelRequest, RawCall, Usage};
-pub use policy::{
+pub use self::model::{
+    Arguments, CutOff, DataUrl, Exchange, FailureKind, Message, ModelFailure, ModelOutput, ModelRequest,
+    Part, Prompt, RawCall, Reply, ToolCall, ToolOutput, Usage,
+};
+pub use self::policy::{
     Address, Case, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, ServerPolicy,
     ToolOptions, ToolPattern, Verdict,
 };
-pub use public_url::{is_redacted, path_secrets, public_url};
-pub use record::{
-    Approver, Author, Briefing, CancelReason, Channel, Decision, DecodeError, DraftPiece, Duty, Ending,
-    EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameStart, Header, Limit, Outcome, Output,
-    Proposal, Record, RequestAttempt, RequestKey, Requirement, RunStart, Runner, Subject, Task, Terms,
-    ThreadKind, ToolName, decode, encode,
+pub use self::record::{
+    Approver, Author, Briefing, CancelReason, Channel, Continuity, Decision, DecodeError, DraftPiece, Duty,
+    Ending, EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameStart, Gap, GapNotice, Generation,
+    Header, Input, InputMode, InputRequest, InputRound, Limit, Outcome, Output, Proposal, Record,
+    RequestAttempt, RequestKey, Requirement, RunStart, Runner, ServerState, SignInKey, Subject, Task, Terms,
+    ThreadKind, ToolName, decode, encode, redact_tools,
 };
-pub use schema::Schema;
-pub use sign_in_key::SignInKey;
-pub use state::{
+pub use self::refusal::Refusal;
+pub use self::state::{
     Batch, Call, CallState, Casting, Closure, Content, Effect, Entry, Fit, Frame, FrameState, Grant, Hold,
     HoldStatus, Inconsistent, Provenance, Run, Status, Thread, Vote,
-};
-pub use toolbox::{CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};
-pub use whole_urls::redact_tools;
-pub use workflow::{
-    Action, Edge, FUNCTIONS_LABEL, Finding, Flaw, Graph, GroupChat, Handoff, Magentic, Node, ProgressLedger,
-    Prompts, Workflow,
 };

@@ -1,14 +1,19 @@
 //! What follows from a state without any I/O, one record at a time.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::dispatch::{hold, hold_on_terms, settle};
-use super::hearing::{self, Obstacle};
-use super::{built_in, frames, gaps};
-use crate::{
-    Call, CallState, CancelReason, Conduct, Context, Decision, Event, FrameKind, Hold, HoldStatus, OnUnknown,
-    Outcome, Provenance, Subject, Thread, Tool, ToolExecution, parse_arguments,
-};
+use serde_json::json;
+
+use super::call_events::{cancel, hold_call, settle};
+use super::context::Context;
+use super::reply::parse_arguments;
+use super::rule_check::{Obstacle, check_arguments};
+use super::{built_in, frames, rule_check, store_rewind};
+use crate::base::Schema;
+use crate::definition::{Conduct, Tool, ToolExecution};
+use crate::policy::OnUnknown;
+use crate::record::{Decision, Event, FrameKind, InputMode, InputRequest, Outcome, Subject, Terms};
+use crate::state::{Call, CallState, Hold, HoldStatus, Provenance, Thread};
 
 /// How often a tool that is declared safe to repeat is tried in all.
 const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
@@ -16,7 +21,7 @@ const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
 /// The next record that is due, if any.
 pub(super) fn next(thread: &Thread, context: &mut Context<'_>) -> Option<Event> {
     thread.check_is_here().ok()?;
-    if let Some(event) = gaps::next(thread, context.continuity) {
+    if let Some(event) = store_rewind::next(thread, context.continuity) {
         return Some(event);
     }
     let calls = thread.unsettled_calls().find_map(|call| step_call(thread, call, context));
@@ -37,7 +42,7 @@ fn step_call(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<
         (CallState::Dispatched, _) => call.awaited_until.filter(|until| *until <= context.now).map(|_| {
             settle(call, Outcome::Unknown { cause: "it was still running when its turn was stopped".into() })
         }),
-        (_, Some(reason)) => Some(settle(call, cancellation(call, reason))),
+        (_, Some(reason)) => Some(cancel(call, reason)),
         _ if thread.suspension().is_some() => {
             let overdue = thread.open_hold(call).filter(|hold| hold.is_overdue(context.now));
             overdue.map(|hold| Event::HoldExpired { hold: hold.id })
@@ -46,7 +51,7 @@ fn step_call(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<
         (CallState::Held(hold), _) => follow_decision(thread, thread.hold(*hold)?.0, call, context),
         (CallState::InCore, _) => Some(built_in::run(thread, call, context)),
         (CallState::Asking, _) => Some(match call.input.as_ref()?.unanswered() {
-            Some(request) => hold(thread, call, request.question(call), context),
+            Some(request) => hold_call(thread, call, question(request, call), Terms::default(), context),
             None => Event::CallReleased { call: call.id() },
         }),
         (CallState::Lost(cause), _) => Some(after_loss(thread, call, cause, context)),
@@ -55,6 +60,27 @@ fn step_call(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<
         }
         _ => None,
     }
+}
+
+/// The words are the server's, so the payload says who is asking, and for what call.
+fn question(request: &InputRequest, call: &Call) -> Subject {
+    let mut payload = json!({
+        "call_id": call.id(),
+        "server": call.server(),
+        "tool": call.tool_name(),
+        "arguments": call.arguments(),
+    });
+    let schema = match &request.mode {
+        InputMode::Form(schema) => {
+            payload["mode"] = "form".into();
+            schema.clone()
+        }
+        InputMode::Url(url) => {
+            (payload["mode"], payload["url"]) = ("url".into(), url.as_str().into());
+            Arc::new(Schema::new(json!({ "type": "boolean", "const": true })))
+        }
+    };
+    Subject::Question { question: request.message.clone(), payload, schema }
 }
 
 fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<'_>) -> Option<Event> {
@@ -83,29 +109,16 @@ fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<
     Some(settle(call, outcome))
 }
 
-pub(super) fn cancellation(call: &Call, reason: CancelReason) -> Outcome {
-    let cause = match reason {
-        CancelReason::Stopped => "a person cancelled the turn",
-        CancelReason::Superseded => "the user sent a new message instead",
-        CancelReason::SafetyStop => "the provider's safety system stopped the turn",
-        CancelReason::Abandoned => "its workflow ended first",
-    };
-    if call.state == CallState::WithClient {
-        return Outcome::Unknown { cause: format!("the client had not sent its result when {cause}") };
-    }
-    Outcome::NotRun { cause: cause.into() }
-}
-
 fn classify(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<Event> {
     let tool = call.tool(context.definitions);
-    if let Some(binding) = tool.and_then(|tool| hearing::bind(thread, call, tool, context)) {
+    if let Some(binding) = tool.and_then(|tool| rule_check::bind(thread, call, tool, context)) {
         return Some(binding);
     }
     let tool = match validate(call, tool) {
         Ok(tool) => tool,
         Err(problem) => return Some(settle(call, Outcome::Invalid { problem })),
     };
-    match hearing::obstacle(thread, call, tool, context) {
+    match rule_check::obstacle(thread, call, tool, context) {
         Some(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
         _ if is_over_limit(thread, call, context) => Some(settle(call, Outcome::OverLimit)),
         None => release(thread, call, context),
@@ -116,7 +129,7 @@ fn classify(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<E
     }
 }
 
-/// A call uses up its place when it is made, unless it is known not to have run.
+/// A call counts towards the limit when it is made, unless it is known not to have run.
 fn is_over_limit(thread: &Thread, call: &Call, context: &Context<'_>) -> bool {
     let setup = &context.definitions[&call.part.cast];
     let limit = setup.agent(&setup.cast().lead).and_then(|lead| lead.conduct.max_tool_calls);
@@ -138,11 +151,6 @@ fn validate<'a>(call: &Call, tool: Option<&'a Tool>) -> Result<&'a Tool, String>
         check_arguments(call, tool)?;
     }
     Ok(tool)
-}
-
-pub(super) fn check_arguments(call: &Call, tool: &Tool) -> Result<(), String> {
-    let checked = tool.spec.schema.check(&Value::Object(call.arguments().clone()));
-    checked.map_err(|problem| format!("its arguments do not fit the tool's schema ({problem})"))
 }
 
 /// How often a person has denied or edited this very call since the user last spoke.
@@ -178,16 +186,14 @@ fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'
         }
     };
     if asks {
-        let terms = hearing::terms_after_loss(thread, call, context);
-        hold_on_terms(thread, call, Subject::UnknownOutcome { cause: cause.into() }, terms, context)
+        let terms = rule_check::terms_after_loss(thread, call, context);
+        hold_call(thread, call, Subject::UnknownOutcome { cause: cause.into() }, terms, context)
     } else {
         settle(call, Outcome::Unknown { cause: cause.into() })
     }
 }
 
 fn conduct(call: &Call, context: &Context<'_>) -> Conduct {
-    context.definitions[&call.part.cast]
-        .agent(&call.part.member)
-        .map(|agent| agent.conduct)
-        .unwrap_or_default()
+    let agent = context.definitions[&call.part.cast].agent(&call.part.member);
+    agent.map(|agent| agent.conduct).unwrap_or_default()
 }

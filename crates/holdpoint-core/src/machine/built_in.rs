@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::dispatch::{hold_on_terms, settle};
+use super::call_events::{hold_call, settle};
+use super::context::Context;
 use super::frames::member_task;
-use super::hearing;
-use crate::state::MAX_NESTING;
-use crate::{
-    BuiltIn, Call, Context, Duty, Ending, Event, Frame, FrameStart, Host, Outcome, Schema, Subject, Terms,
-    Thread, ToolOutput,
-};
+use super::rule_check;
+use crate::base::Schema;
+use crate::definition::{BuiltIn, Host};
+use crate::model::ToolOutput;
+use crate::record::{Duty, Ending, Event, FrameStart, Outcome, Subject, Terms};
+use crate::state::{Call, Frame, MAX_NESTING, Thread};
 
 pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Event {
     let invalid = |problem: &str| settle(call, Outcome::Invalid { problem: problem.into() });
@@ -20,7 +21,7 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
     else {
         return invalid("it names no built-in tool");
     };
-    if let Some(obstacle) = hearing::obstacle(thread, call, tool, context) {
+    if let Some(obstacle) = rule_check::obstacle(thread, call, tool, context) {
         return obstacle.resolve(thread, call, tool, None, context);
     }
     let argument = |name| call.arguments().get(name).cloned().unwrap_or_default();
@@ -38,16 +39,10 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
         }
         BuiltIn::Delegate(member) => {
             let task = member_task(&context.definitions[&call.part.cast], member, false, Some(text("task")));
-            let start = Arc::new(FrameStart {
-                name: member.clone(),
-                duty: Duty::Tool(call.id()),
-                task,
-                briefing: None,
-            });
-            return Event::FrameStarted {
-                frame: call.frame.child(thread.frames[&call.frame].children.end),
-                start,
-            };
+            let start =
+                FrameStart { name: member.clone(), duty: Duty::Tool(call.id()), task, briefing: None };
+            let frame = call.frame.child(thread.frames[&call.frame].children.end);
+            return Event::FrameStarted { frame, start: Arc::new(start) };
         }
         BuiltIn::AskUser => match argument("options") {
             Value::Array(options) if !options.is_empty() => {
@@ -61,7 +56,7 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
     // Only a node's own call can set a deadline, not a model's.
     let limit = argument("expires_after_ms").as_u64().filter(|_| *built_in == BuiltIn::Ask);
     let deadline = limit.map(|limit| context.now.after(Duration::from_millis(limit)));
-    hold_on_terms(thread, call, subject, Terms { deadline, ..Terms::default() }, context)
+    hold_call(thread, call, subject, Terms { deadline, ..Terms::default() }, context)
 }
 
 /// The result of a call whose frame has ended.

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::hearing;
-use crate::{
-    Arguments, Author, Call, Case, Context, Decision, Event, Hold, HoldId, HoldStatus, Refusal, RuleEffect,
-    Subject, Thread,
-};
+use super::context::Context;
+use super::rule_check;
+use crate::base::HoldId;
+use crate::model::Arguments;
+use crate::policy::{Case, RuleEffect};
+use crate::record::{Author, Decision, Event, Subject};
+use crate::refusal::Refusal;
+use crate::state::{Call, Hold, HoldStatus, Thread};
 
 /// Gives the events to record, which are none if the decision only repeats a recorded one.
 pub(super) fn check(
@@ -59,7 +62,7 @@ pub(super) fn check(
     check_content(thread, hold, call, &decision, context)?;
     let grant = match decision {
         Decision::Approve { remember: true, .. } => {
-            let scope = hearing::rememberable(thread, hold, call, decision.edit(), context)
+            let scope = rule_check::rememberable(thread, hold, call, decision.edit(), context)
                 .ok_or(Refusal::CannotRemember)?;
             Some(Event::GrantMade { hold: id, scope })
         }
@@ -132,7 +135,8 @@ fn check_edit(
     }
     let tool = call.tool(context.definitions).ok_or(Refusal::UnknownCall(call.id()))?;
     tool.spec.schema.check(&Value::Object(arguments.clone())).map_err(Refusal::InvalidEdit)?;
-    let verdict = context.policy.verdict(&Case { arguments, ..Case::of(thread, call, tool, context) });
+    let verdict =
+        context.policy.verdict(&Case { arguments, ..rule_check::rule_input(thread, call, tool, context) });
     match verdict.effect {
         RuleEffect::Deny => Err(Refusal::ForbiddenEdit(verdict.rule.unwrap_or_default())),
         RuleEffect::Allow | RuleEffect::Ask => Ok(()),

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::advance::check_arguments;
-use super::gaps;
-use super::hearing::{self, Obstacle};
-use crate::{
-    Call, CallId, CallState, Case, Context, Event, HoldId, Host, InputRound, Outcome, Part, Subject, Terms,
-    Thread, Tool, ToolOutput, ToolSpec, is_too_deep,
-};
+use super::call_events::{doubt, settle};
+use super::context::Context;
+use super::rule_check::{Obstacle, check_arguments};
+use super::{rule_check, store_rewind};
+use crate::base::{CallId, is_too_deep};
+use crate::definition::{Host, Tool, ToolSpec};
+use crate::model::{Part, ToolOutput};
+use crate::record::{Event, InputRound, Outcome};
+use crate::state::{Call, CallState, Hold, Thread};
 
 /// How often a server may ask for input in one call.
 const MAX_INPUT_ROUNDS: u32 = 10;
@@ -63,18 +65,18 @@ pub(super) fn gate(
 ) -> Option<Event> {
     let call =
         thread.call(id).filter(|call| call.state == CallState::Released && call.cancelled.is_none())?;
-    if thread.suspension().is_some() || gaps::next(thread, context.continuity).is_some() {
+    if thread.suspension().is_some() || store_rewind::next(thread, context.continuity).is_some() {
         return None;
     }
     let known = call.tool(context.definitions)?;
-    if let Some(binding) = hearing::bind(thread, call, known, context) {
+    if let Some(binding) = rule_check::bind(thread, call, known, context) {
         return Some(binding);
     }
-    let is_forbidden = || match hearing::obstacle(thread, call, known, context) {
+    let is_forbidden = || match rule_check::obstacle(thread, call, known, context) {
         Some(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
         _ => None,
     };
-    // Rules may rest on a tool's annotations, so they hear of it as its server describes it now.
+    // Rules may rest on a tool's annotations, so they see it as its server describes it now.
     let tool = match availability {
         Availability::NeedsCredentials => return is_forbidden().or(Some(Event::CallParked { call: id })),
         Availability::Unauthorised(cause) => return is_forbidden().or(Some(await_credentials(call, cause))),
@@ -86,16 +88,14 @@ pub(super) fn gate(
     if (!is_same || call.bound.is_some())
         && let Err(problem) = check_arguments(call, &tool)
     {
-        return Some(settle(
-            call,
-            Outcome::Invalid { problem: format!("the tool has changed, and {problem}") },
-        ));
+        let problem = format!("the tool has changed, and {problem}");
+        return Some(settle(call, Outcome::Invalid { problem }));
     }
     let outdated = || {
-        let verdict = || context.policy.verdict(&Case::of(thread, call, &tool, context));
+        let verdict = || context.policy.verdict(&rule_check::rule_input(thread, call, &tool, context));
         (!is_same && !call.approvers.is_empty()).then(|| Obstacle::Unapproved(verdict()))
     };
-    Some(match hearing::obstacle(thread, call, &tool, context).or_else(outdated) {
+    Some(match rule_check::obstacle(thread, call, &tool, context).or_else(outdated) {
         Some(obstacle) => {
             obstacle.resolve(thread, call, &tool, (!is_same).then(|| Arc::new(tool.clone())), context)
         }
@@ -116,7 +116,7 @@ pub(super) fn conclude(thread: &Thread, id: CallId, attempt: u32, report: CallRe
     };
     // Any attempt's success tells what happened. An error says nothing of the attempts after it.
     let is_success = matches!(&outcome, Outcome::Returned(output) if !output.is_error);
-    let is_asked_about = thread.open_hold(call).is_some_and(crate::Hold::is_unknown_outcome);
+    let is_asked_about = thread.open_hold(call).is_some_and(Hold::is_unknown_outcome);
     let is_being_repeated = call.losses > 0
         && matches!(call.state, CallState::Released | CallState::Parked | CallState::Dispatched);
     let ends_doubt = if is_success {
@@ -144,12 +144,6 @@ fn await_credentials(call: &Call, cause: String) -> Event {
     if call.has_asked { Event::CallParked { call: call.id() } } else { not_sent(call, cause) }
 }
 
-/// Why a call may have had effects although it has no result.
-fn doubt(call: &Call) -> Option<&'static str> {
-    let doubt = if call.losses > 0 { "its result was lost" } else { "its server stopped to ask for input" };
-    call.may_have_acted().then_some(doubt)
-}
-
 /// A repeat that cannot be sent leaves the first attempt as uncertain as it was.
 fn not_sent(call: &Call, cause: String) -> Event {
     match doubt(call) {
@@ -159,29 +153,6 @@ fn not_sent(call: &Call, cause: String) -> Event {
             cause: format!("{doubt}, and it could not be sent again: {cause}"),
         },
     }
-}
-
-/// Settles a call, and never says that it did not run if it may have.
-pub(super) fn settle(call: &Call, mut outcome: Outcome) -> Event {
-    let lost_commits = call.is_in_doubt.then_some("the store may have lost the record of its being sent");
-    if let Some(doubt) = doubt(call).or(lost_commits).filter(|_| outcome.denies_running()) {
-        outcome = Outcome::Unknown { cause: format!("{doubt}, and it was not sent again") };
-    }
-    Event::CallSettled { call: call.id(), outcome }
-}
-
-pub(super) fn hold(thread: &Thread, call: &Call, subject: Subject, context: &mut Context<'_>) -> Event {
-    hold_on_terms(thread, call, subject, Terms::default(), context)
-}
-
-pub(super) fn hold_on_terms(
-    thread: &Thread,
-    call: &Call,
-    subject: Subject,
-    terms: Terms,
-    context: &mut Context<'_>,
-) -> Event {
-    Event::HoldOpened { hold: HoldId::mint(thread.id(), context.entropy), call: call.id(), subject, terms }
 }
 
 /// Turns JSON that nests too deeply to be read back into its text.

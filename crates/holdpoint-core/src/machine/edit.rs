@@ -1,7 +1,12 @@
 //! Changes that a client makes between turns, to a history and to its runs.
 
-use super::submit::{Admitted, check_is_answered};
-use crate::{Author, CancelReason, EntryKey, Event, Message, Receipt, Refusal, RunId, Status, Thread};
+use super::context::{Admitted, Receipt};
+use super::submit::check_is_answered;
+use crate::base::RunId;
+use crate::model::Message;
+use crate::record::{Author, CancelReason, EntryKey, Event};
+use crate::refusal::Refusal;
+use crate::state::{Status, Thread};
 
 /// A change to the root's history.
 #[derive(Clone, Debug)]
@@ -32,7 +37,7 @@ pub(super) fn history(thread: &Thread, edit: Edit, by: Author) -> Admitted {
 
 pub(super) fn delete_run(thread: &Thread, id: RunId) -> Admitted {
     let run = thread.run(id).filter(|run| run.is_kept()).ok_or(Refusal::UnknownRun(id))?;
-    // The thread goes with its last run, and a call that is under way must be heard out first.
+    // The thread goes with its last run, and a call that is under way must have its result first.
     let is_last = thread.runs.values().all(|other| other.start.id == id || !other.is_kept());
     if run.end.is_none() || (is_last && thread.status() == Status::Running) {
         return Ok((Vec::new(), Receipt::Busy));

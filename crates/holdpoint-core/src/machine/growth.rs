@@ -1,6 +1,9 @@
 //! Keeps clients from growing a thread past its limit, since a thread is in memory whole.
 
-use crate::{Event, FailureKind, ModelFailure, Outcome, Refusal, Thread};
+use crate::model::{FailureKind, ModelFailure};
+use crate::record::{Event, Outcome};
+use crate::refusal::Refusal;
+use crate::state::Thread;
 
 /// A request that only watches or lends credentials still records its settings. It may have this much of them.
 const MAX_WATCHER_WEIGHT: usize = 1 << 20;

@@ -5,33 +5,33 @@
 
 mod advance;
 mod built_in;
+mod call_events;
+mod context;
 mod decide;
 mod dispatch;
 mod edit;
 mod frames;
-mod gaps;
 mod growth;
-mod hearing;
-mod refusal;
 mod reply;
+mod rule_check;
+mod store_rewind;
 mod submit;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use dispatch::{Availability, CallReport};
-pub use edit::Edit;
-pub use frames::TeamProgress;
-pub use refusal::Refusal;
-pub use reply::parse_arguments;
-pub use submit::{Anchor, Answer, Submission, Supersede};
-
-use crate::{
-    Author, CallId, CancelReason, Continuity, Decision, Definitions, DraftPiece, Ending, Entropy, Event,
-    ForkPoint, FramePath, HoldId, Message, ModelFailure, ModelOutput, Policy, Position, Record, ReplyId, Run,
-    RunId, Thread, Timestamp,
-};
+pub use self::context::{Context, Receipt};
+pub use self::dispatch::{Availability, CallReport};
+pub use self::edit::Edit;
+pub use self::frames::TeamProgress;
+pub use self::reply::parse_arguments;
+pub use self::submit::{Anchor, Answer, Submission, Supersede};
+use crate::base::{CallId, HoldId, Position, ReplyId, RunId};
+use crate::model::{Message, ModelFailure, ModelOutput};
+use crate::record::{Author, CancelReason, Decision, DraftPiece, Ending, Event, FramePath, Record};
+use crate::refusal::Refusal;
+use crate::state::{Run, Thread};
 
 /// Something that a client or a driver tells a thread.
 #[derive(Clone, Debug)]
@@ -77,28 +77,6 @@ pub enum Command {
     CallEnded { call: CallId, attempt: u32, report: CallReport },
 }
 
-/// What the core is told of the world.
-pub struct Context<'a> {
-    /// The time.
-    pub now: Timestamp,
-    /// Randomness, for ids.
-    pub entropy: &'a mut dyn Entropy,
-    /// The current rules.
-    pub policy: &'a Policy,
-    /// All of [`Thread::casts`], and the setup of any submission.
-    pub definitions: &'a Definitions,
-    /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`] first.
-    pub continuity: &'a Continuity,
-    /// The weight past which clients may add nothing to a thread.
-    pub max_thread_weight: usize,
-}
-
-impl std::fmt::Debug for Context<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("now", &self.now).finish_non_exhaustive()
-    }
-}
-
 /// A command that was not refused.
 #[derive(Debug)]
 pub struct Handled {
@@ -106,19 +84,6 @@ pub struct Handled {
     pub records: Vec<Arc<Record>>,
     /// What to tell the sender then.
     pub receipt: Receipt,
-}
-
-/// The answer to a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Receipt {
-    /// It is done, or was already.
-    Done,
-    /// The submission's run: a new one, or the one that it repeats.
-    Run(RunId),
-    /// The submission belongs on a fork from here, with [`Anchor::Latest`].
-    Fork(ForkPoint),
-    /// The submission cannot be placed until the thread is at rest.
-    Busy,
 }
 
 impl Thread {
@@ -135,31 +100,28 @@ impl Thread {
         );
         let (events, receipt) = match command {
             Command::Submit(submission) => submit::admit(self, &submission, context)?,
-            Command::Wake => (Vec::new(), Receipt::Done),
+            Command::Wake => done(None),
             Command::Decide { hold, decision, by } => {
                 let decided = decide::check(self, hold, &decision, &by, context)?;
-                (decided.into_iter().chain(self.resumptions()).collect(), Receipt::Done)
+                done(decided.into_iter().chain(self.resumptions()))
             }
             Command::Revoke { hold, by } => {
                 self.hold(hold).ok_or(Refusal::UnknownHold(hold))?;
-                done(
-                    self.grants()
-                        .iter()
-                        .any(|grant| grant.hold == hold)
-                        .then_some(Event::GrantRevoked { hold, by }),
-                )
+                let is_granted = self.grants().iter().any(|grant| grant.hold == hold);
+                done(is_granted.then_some(Event::GrantRevoked { hold, by }))
             }
             Command::Cancel { turn, by } => done(self.cancellation(turn, by)?),
             Command::Annotate { metadata } => done(Some(Event::Annotated { metadata })),
             Command::Seed { messages, metadata } => {
                 let added = (!messages.is_empty()).then_some(Event::MessagesAdded { messages });
-                ([Event::Annotated { metadata }].into_iter().chain(added).collect(), Receipt::Done)
+                done([Event::Annotated { metadata }].into_iter().chain(added))
             }
+            Command::Move { .. } if self.is_moved() => done(None),
             Command::Move { by, to } => {
                 // The other store would know nothing of the doubt.
-                self.check_is_not_suspended()?;
+                self.check_is_not_in_doubt(context.continuity)?;
                 self.check_nothing_is_in_flight()?;
-                done((!self.is_moved()).then_some(Event::Moved { by, to }))
+                done(Some(Event::Moved { by, to }))
             }
             Command::Import { by, is_repeat } => {
                 let (is_copy, generation) = (is_repeat || !self.is_moved(), context.continuity.generation);
@@ -198,23 +160,16 @@ impl Thread {
 
     /// Gives no event if there is nothing to stop, or the turn has been stopped already.
     fn cancellation(&self, turn: Option<u32>, by: Author) -> Result<Option<Event>, Refusal> {
-        let is_stoppable = self.root().is_in_turn() || self.root().ending() == Some(Ending::Cancelled);
+        let is_in_turn = self.root().is_in_turn();
+        let is_stoppable = is_in_turn || self.root().ending() == Some(Ending::Cancelled);
         match turn {
             Some(turn) if !(1..=self.turn()).contains(&turn) => Err(Refusal::UnknownTurn(turn)),
             Some(turn) if turn < self.turn() || !is_stoppable => Err(Refusal::TurnEnded(turn)),
-            _ => Ok(self
-                .root()
-                .is_in_turn()
-                .then_some(Event::TurnCancelled { by, reason: CancelReason::Stopped })),
+            _ => Ok(is_in_turn.then_some(Event::TurnCancelled { by, reason: CancelReason::Stopped })),
         }
-    }
-
-    /// The events that try the failed model requests again.
-    fn resumptions(&self) -> impl Iterator<Item = Event> {
-        self.failed_frames().map(|frame| Event::FrameResumed { frame: frame.clone() })
     }
 }
 
-fn done(event: Option<Event>) -> (Vec<Event>, Receipt) {
-    (event.into_iter().collect(), Receipt::Done)
+fn done(events: impl IntoIterator<Item = Event>) -> (Vec<Event>, Receipt) {
+    (events.into_iter().collect(), Receipt::Done)
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{
-    Arguments, CallId, Context, CutOff, Effect, Event, FramePath, MAX_DEPTH, ModelFailure, ModelOutput,
-    Position, Proposal, Reply, ReplyId, Thread, ToolCall, ToolName, is_too_deep, is_too_heavy,
-    rounds_an_integer,
-};
+use super::context::Context;
+use crate::base::{CallId, MAX_DEPTH, Position, ReplyId, is_too_deep, is_too_heavy, rounds_an_integer};
+use crate::model::{Arguments, CutOff, ModelFailure, ModelOutput, RawCall, Reply, ToolCall};
+use crate::record::{Event, FramePath, Proposal, ToolName};
+use crate::state::{Effect, Thread};
 
 /// Gives `None` for a reply that the thread no longer waits for, as after a cancel.
 pub(super) fn record(
@@ -39,13 +39,8 @@ pub(super) fn record(
             Err(_) => (Arguments::new(), Some(raw.arguments)),
         };
         let id = CallId::mint(thread.id(), context.entropy);
-        let call = ToolCall {
-            id,
-            provider_id: raw.provider_id,
-            name: raw.name,
-            arguments,
-            native: storable(raw.native),
-        };
+        let RawCall { provider_id, name, native, .. } = raw;
+        let call = ToolCall { id, provider_id, name, arguments, native: storable(native) };
         Proposal { call: Arc::new(call), tool, malformed }
     });
     let reply = Reply {

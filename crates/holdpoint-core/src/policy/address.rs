@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::public_url::tags;
+use crate::base::tags;
 
 /// A URL reduced to what picks the server.
 ///

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Case, Policy};
-use crate::{Arguments, CallId, Expression, ModelRequest, Pinned, Schema, Tool, ToolSpec};
+use super::input::Case;
+use super::rules::Policy;
+use crate::base::{CallId, Expression, Schema};
+use crate::definition::{Pinned, Tool, ToolSpec};
+use crate::model::{Arguments, ModelRequest};
 
 impl Policy {
     /// The values of a call's bound arguments.
@@ -33,8 +36,11 @@ impl Policy {
         if request.toolbox.tools().iter().all(|tool| self.bound_in(tool).is_empty()) {
             return;
         }
-        request.toolbox = Pinned::new(request.toolbox.respecified(|tool| {
-            let (bound, spec) = (Some(self.bound_in(tool)).filter(|bound| !bound.is_empty())?, &tool.spec);
+        request.toolbox = Pinned::new(request.toolbox.changed(|tool| {
+            let (bound, spec) = (self.bound_in(tool), &tool.spec);
+            if bound.is_empty() {
+                return;
+            }
             let is_free = |name: &str| bound.iter().all(|(other, _)| *other != name);
             let mut schema = spec.schema.json().clone();
             if let Some(Value::Object(properties)) = schema.get_mut("properties") {
@@ -43,13 +49,13 @@ impl Policy {
             if let Some(Value::Array(required)) = schema.get_mut("required") {
                 required.retain(|name| name.as_str().is_none_or(is_free));
             }
-            Some(Arc::new(ToolSpec {
+            tool.spec = Arc::new(ToolSpec {
                 name: spec.name.clone(),
                 description: spec.description.clone(),
                 schema: Schema::new(schema),
                 annotations: spec.annotations.clone(),
                 strict: spec.strict,
-            }))
+            });
         }));
     }
 }

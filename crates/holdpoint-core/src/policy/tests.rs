@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::RuleEffect::{Allow, Ask, Deny};
+use super::rules::RuleEffect::{Allow, Ask, Deny};
 use super::*;
-use crate::{Author, Channel, Digest, Schema, ToolSpec};
+use crate::base::{Digest, Expression, Schema};
+use crate::definition::{Host, Tool, ToolSpec};
+use crate::record::{Author, Channel, Requirement};
 
 const BANK: &str = "http://127.0.0.1:9000/mcp";
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Host, Tool, ToolCall, ToolOutput};
+use crate::base::lenient;
+use crate::definition::{Host, Tool};
+use crate::model::{ToolCall, ToolOutput};
 
 /// A call in a model's reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,4 +100,50 @@ pub enum Outcome {
     NotRun { cause: String },
     /// It may have run.
     Unknown { cause: String },
+}
+
+impl Outcome {
+    /// The outcome as a tool result, in words that a model can act on.
+    pub fn output(&self) -> Arc<ToolOutput> {
+        let error = match self {
+            Self::Returned(output) => return output.clone(),
+            Self::Substituted { value } | Self::Answered { value } => return Arc::new(ToolOutput::text(lenient::text(value))),
+            Self::StateUpdated => return Arc::new(ToolOutput::text("The state is updated.")),
+            Self::HandedOff { to } => return Arc::new(ToolOutput::text(format!("The conversation goes to {to}."))),
+            Self::Rejected { code, message } => format!("The tool's server answered with error {code}: {message}"),
+            Self::SubstitutedError { error } => format!("A person reports that this call failed: {error}"),
+            Self::Invalid { problem } => format!("This call did not run: {problem}. Correct it and call again."),
+            Self::Forbidden { .. } => "This call did not run: the operator's rules deny it. Do not repeat it.".into(),
+            Self::Denied { reason: None } => "This call did not run: a person denied it. Do not repeat it.".into(),
+            Self::Denied { reason: Some(reason) } => {
+                format!("This call did not run: a person denied it. Do not repeat it. Their reason: {reason}")
+            }
+            Self::Expired => "This call did not run: its deadline passed while it waited.".into(),
+            Self::Repeated => {
+                "This call did not run: a person has already denied or changed the same call. Stop repeating it.".into()
+            }
+            Self::OverLimit => {
+                "This call did not run: this turn has used up its tool calls. Answer with what you have.".into()
+            }
+            Self::NotRun { cause } => format!("This call did not run: {cause}."),
+            Self::Unknown { cause } => format!(
+                "The outcome of this call is unknown: {cause}. It may have taken effect, so check before you repeat it."
+            ),
+        };
+        Arc::new(ToolOutput::error(error))
+    }
+
+    /// Whether the outcome claims that the tool did not run.
+    pub(crate) fn denies_running(&self) -> bool {
+        matches!(
+            self,
+            Self::Invalid { .. }
+                | Self::Forbidden { .. }
+                | Self::Denied { .. }
+                | Self::Expired
+                | Self::Repeated
+                | Self::OverLimit
+                | Self::NotRun { .. }
+        )
+    }
 }

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, CutOff, Proposal, lenient};
+use super::call::Proposal;
+use crate::base::{CallId, lenient};
+use crate::definition::Setup;
+use crate::model::CutOff;
 
 /// Addresses a frame by the invocations that led to it, never by name. The root's path is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -72,6 +75,13 @@ pub enum FrameKind {
     Workflow,
     /// Nothing: it is one call or one value of a workflow.
     Step,
+}
+
+impl FrameKind {
+    /// That of a frame which runs this member.
+    pub(crate) fn of(setup: &Setup, member: &str) -> Self {
+        if setup.workflow(member).is_some() { Self::Workflow } else { Self::Agent }
+    }
 }
 
 /// How a frame beneath the root begins.

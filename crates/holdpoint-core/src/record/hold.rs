@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Arguments, Schema, Tool};
+use crate::base::Schema;
+use crate::definition::Tool;
+use crate::model::Arguments;
 
 /// What a hold asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]

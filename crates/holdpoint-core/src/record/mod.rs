@@ -1,215 +1,32 @@
 //! The log's format. Whatever a release has written, every later one must read.
 
 mod call;
+mod continuity;
+mod event;
 mod frame;
 mod hold;
+mod input;
 mod people;
+mod redaction;
 mod run;
 mod thread;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 pub use self::call::{Outcome, Proposal, Runner, ToolName};
+pub use self::continuity::{Continuity, Gap, GapNotice, Generation};
+pub use self::event::{CancelReason, EntryKey, Event, Record};
 pub use self::frame::{Briefing, Duty, Ending, FrameKind, FramePath, FrameStart, Limit, Output, Task};
 pub use self::hold::{Decision, Subject};
-pub use self::people::{Approver, Author, Channel, Requirement, Terms};
+pub use self::input::{Input, InputMode, InputRequest, InputRound, ServerState};
+pub use self::people::{Approver, Author, Channel, Requirement, SignInKey, Terms};
+pub(crate) use self::redaction::redact_texts;
+pub use self::redaction::redact_tools;
 pub use self::run::{DraftPiece, RequestAttempt, RequestKey, RunStart};
 pub use self::thread::{ForkPoint, Header, ThreadKind};
-use crate::{
-    Arguments, CallId, CutOff, Digest, Gap, Generation, HoldId, InputRound, Message, ModelFailure, Position,
-    Reply, RunId, Timestamp, Usage,
-};
 
 /// The version of the record format, stored beside every batch of records.
 pub const FORMAT: u32 = 2;
-
-/// One entry of a thread's log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
-    /// When it was written.
-    pub at: Timestamp,
-    /// What happened.
-    pub event: Event,
-}
-
-/// Something that happened in a thread. Every prefix of a log is a state that can carry on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "a variant's fields are described by their types")]
-pub enum Event {
-    /// The first record of a log, and the first that a fork adds to its parent's prefix.
-    ThreadCreated(Header),
-    /// The client replaced its own data about the thread.
-    Annotated { metadata: Value },
-    /// Messages joined the conversation. The model sees them after any batch that is still open.
-    MessagesAdded { messages: Vec<Message> },
-    /// The client went back to where the root's history had this many entries. The log loses nothing.
-    HistoryRewound { keep: usize },
-    /// The client took an entry out of the root's history. The log loses nothing.
-    EntryRemoved { key: EntryKey },
-    /// The client replaced the state that it shares with the agent.
-    StateSet { state: Value },
-    /// The root frame began a turn, as the lead of this cast.
-    TurnStarted {
-        cast: Digest,
-        name: String,
-        kind: FrameKind,
-        by: Author,
-        #[serde(default, skip_serializing_if = "Generation::is_first")]
-        generation: Generation,
-        /// The heavy definitions that no earlier turn used, with their weights. They count towards the thread's.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        new_definitions: Vec<(Digest, usize)>,
-    },
-    /// A workflow or a call started a frame.
-    FrameStarted { frame: FramePath, start: Arc<FrameStart> },
-    /// A graph wrote to its state and sent a node's output on.
-    NodeRouted {
-        frame: FramePath,
-        to: Vec<String>,
-        #[serde(default, skip_serializing_if = "Arguments::is_empty")]
-        set: Arguments,
-    },
-    /// An agent's answer did not fit its schema, and its model is told so.
-    AnswerRefused { frame: FramePath, text: String },
-    /// Someone ended the turn. Every unsettled call that is not already sent will never be.
-    TurnCancelled { by: Author, reason: CancelReason },
-    /// More of a reply that the root's model is writing, for a run that keeps drafts. It is never
-    /// history, and it abandons any draft of another reply.
-    Drafted(DraftPiece),
-    /// A model's reply arrived whole, and its calls are proposed.
-    ModelReplied {
-        #[serde(default, skip_serializing_if = "FramePath::is_root")]
-        frame: FramePath,
-        reply: Arc<Reply>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        calls: Vec<Proposal>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        cut_off: Option<CutOff>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        usage: Option<Usage>,
-    },
-    /// A model request failed for good. The frame waits for a client to ask again, unless it was a
-    /// safety stop: that ends the turn as a cancel does.
-    ModelFailed {
-        #[serde(default, skip_serializing_if = "FramePath::is_root")]
-        frame: FramePath,
-        failure: ModelFailure,
-    },
-    /// A client asked again after a failure.
-    FrameResumed {
-        #[serde(default, skip_serializing_if = "FramePath::is_root")]
-        frame: FramePath,
-    },
-    /// A frame finished its work. Any frame beneath it is cancelled.
-    FrameEnded {
-        #[serde(default, skip_serializing_if = "FramePath::is_root")]
-        frame: FramePath,
-        ending: Ending,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        output: Option<Arc<Output>>,
-    },
-    /// The operator's values take the place of these arguments of a call. No earlier yes covers them.
-    CallBound { call: CallId, values: Arc<Arguments> },
-    /// A call waits for a person.
-    HoldOpened {
-        hold: HoldId,
-        call: CallId,
-        subject: Subject,
-        #[serde(default, skip_serializing_if = "Terms::is_empty")]
-        terms: Terms,
-    },
-    /// A person answered, and more must agree. Any votes for another answer are void.
-    VoteCast { hold: HoldId, decision: Decision, by: Author },
-    /// A person gave the answer that closes a hold.
-    HoldDecided { hold: HoldId, decision: Decision, by: Author },
-    /// A hold's deadline passed.
-    HoldExpired { hold: HoldId },
-    /// The approval of this hold also covers later calls that have the same scope.
-    GrantMade { hold: HoldId, scope: Digest },
-    /// It covers this call.
-    GrantUsed { hold: HoldId, call: CallId },
-    /// It covers no more.
-    GrantRevoked { hold: HoldId, by: Author },
-    /// Nothing stands in a call's way any more: we may send it, or the client may run it.
-    CallReleased { call: CallId },
-    /// A call lacks credentials, or was turned away for them. The next request tries it again.
-    CallParked { call: CallId },
-    /// A call is about to be sent. From here on it may have run.
-    CallDispatched { call: CallId },
-    /// The server will not go on with a call until it is sent again, with answers. It may have acted.
-    InputRequired { call: CallId, round: Arc<InputRound> },
-    /// What became of a dispatched call cannot be known.
-    CallLost { call: CallId, cause: String },
-    /// A call got its one result. A hold that is still open on it closes with it.
-    CallSettled { call: CallId, outcome: Outcome },
-    /// A result came after the thread had gone on without it. It is kept for audit only.
-    ResultCameLate { call: CallId, attempt: u32, outcome: Outcome },
-    /// The thread left for another store. Nothing but an import may follow.
-    Moved {
-        by: Author,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        to: Option<String>,
-    },
-    /// The records before this one came from another store, so they let no call out.
-    Imported {
-        by: Author,
-        /// Whether the thread may have gone on where it came from, as it cannot after a move.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        is_copy: bool,
-        #[serde(default, skip_serializing_if = "Generation::is_first")]
-        generation: Generation,
-    },
-    /// The store lost commits here, so whatever was open or due from before may have run.
-    StoreRewound(Gap),
-    /// The store may have lost commits. Holds take decisions and expire, but nothing follows from that.
-    Suspended(Gap),
-    /// The doubt is over, or no longer concerns the thread.
-    Unsuspended,
-    /// A client began to watch.
-    RunStarted(Arc<RunStart>),
-    /// The thread came to rest, which ends every open run but those that wait for other people.
-    RunsEnded,
-    /// A client deleted a run that had ended, so it cannot be shown or continued.
-    RunDeleted { run: RunId },
-    /// A client sent a run's request again, and was given that run.
-    RunRetried { run: RunId, attempt: RequestAttempt },
-    /// The connection of a client whose retries carry no mark ended before it had a run's reply.
-    ReplyLost { run: RunId },
-}
-
-impl Event {
-    /// The cast that it pins, if any.
-    pub fn cast(&self) -> Option<Digest> {
-        if let Self::TurnStarted { cast, .. } = self { Some(*cast) } else { None }
-    }
-}
-
-/// Names an entry of the root's history for good.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct EntryKey {
-    /// The position just after the record that added it.
-    pub at: Position,
-    /// How many entries that record added before it.
-    pub ordinal: usize,
-}
-
-/// Why a turn was cancelled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CancelReason {
-    /// Someone stopped it.
-    Stopped,
-    /// The user sent a new message instead of answering.
-    Superseded,
-    /// The workflow ended while this part of it was still at work.
-    Abandoned,
-    /// A provider's safety system stopped the turn.
-    SafetyStop,
-}
 
 /// Stored records could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -234,7 +51,7 @@ pub fn decode(format: u32, text: &str) -> Result<Vec<Arc<Record>>, DecodeError> 
     }
     let mut records: Vec<_> = serde_json::from_str(text)?;
     if format == 1 {
-        records.iter_mut().for_each(crate::whole_urls::redact_texts);
+        records.iter_mut().for_each(redact_texts);
     }
     Ok(records)
 }

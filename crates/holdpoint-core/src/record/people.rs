@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{SignInKey, Timestamp};
+use crate::base::Timestamp;
 
 /// Who did something, and through what.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,19 @@ impl Author {
     pub(crate) fn requesters(&self, owner: &str) -> Vec<String> {
         self.people().chain([owner]).map(String::from).collect()
     }
+}
+
+/// An API key, as far as it bears on who used it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignInKey {
+    /// The key's id.
+    pub id: String,
+    /// Who made it, unless the configuration declares it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<String>,
+    /// The other principals who could be using it, because they made it or a key that it descends from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counts_as: Vec<String>,
 }
 
 /// A way into Holdpoint.

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Author, Digest, Position, ReplyId, RunId, Timestamp};
+use super::people::Author;
+use crate::base::{Digest, Position, ReplyId, RunId, Timestamp};
 
 /// What a client asked to watch: the records after `from`, until the thread next comes to rest.
 #[derive(Debug, Serialize, Deserialize)]

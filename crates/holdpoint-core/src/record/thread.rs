@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Generation, Position, ThreadId};
+use super::continuity::Generation;
+use crate::base::{Digest, Position, ThreadId};
 
 /// Whose thread it is, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

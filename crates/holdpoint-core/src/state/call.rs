@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{
-    Arguments, Author, CallId, CancelReason, Casting, Definitions, FramePath, Generation, HoldId, Input,
-    Outcome, Part, Position, Proposal, Provenance, Runner, Timestamp, Tool, ToolCall, ToolName, ToolOutput,
+use crate::base::{CallId, Digest, HoldId, Position, Timestamp};
+use crate::definition::{Definitions, Host, Tool};
+use crate::model::{Arguments, Part, ToolCall, ToolOutput};
+use crate::record::{
+    Author, CancelReason, FramePath, Generation, Input, Outcome, Proposal, Runner, ToolName,
 };
 
 /// A call, from its proposal to its one result.
@@ -89,6 +91,37 @@ pub enum CallState {
     Settled(Outcome),
 }
 
+/// How far a call rests on data that cannot be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// Not at all.
+    Local,
+    /// It was made on imported definitions, but a person here has taken it or its thread up.
+    Adopted,
+    /// It rests wholly on imported data.
+    Imported,
+    /// Its turn may have made it before, in commits that the store has lost.
+    Rewound,
+}
+
+impl Provenance {
+    pub(super) fn after_rewind(self) -> Self {
+        match self {
+            Self::Local | Self::Rewound => Self::Rewound,
+            Self::Adopted | Self::Imported => Self::Imported,
+        }
+    }
+}
+
+/// A member of a cast.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Casting {
+    /// The cast.
+    pub cast: Digest,
+    /// The member's name there. For a step, its workflow's.
+    pub member: Arc<str>,
+}
+
 impl Call {
     pub(super) fn new(
         proposal: &Proposal,
@@ -159,6 +192,21 @@ impl Call {
         self.losses > 0 || self.rounds > 0
     }
 
+    /// Whether it needs an approval even where the rules allow it.
+    pub(crate) fn is_distrusted(&self, tool: &Tool) -> bool {
+        match self.provenance {
+            Provenance::Local => false,
+            // The request that waived approval for this server was not made here.
+            Provenance::Adopted => matches!(tool.host, Host::Requested { .. }),
+            Provenance::Imported | Provenance::Rewound => self.is_outbound(),
+        }
+    }
+
+    /// Whether its server has asked something that has no answer yet.
+    pub(super) fn has_question(&self) -> bool {
+        self.input.as_ref().and_then(Input::unanswered).is_some()
+    }
+
     /// Whether it is one of the client's own functions.
     pub fn runs_in_client(&self) -> bool {
         self.runner() == Some(Runner::Client)
@@ -180,7 +228,7 @@ impl Call {
     }
 
     /// Whether a second log that shared it could have it run twice, or use its yes again.
-    pub(crate) fn bars_fork(&self) -> bool {
+    pub(crate) fn blocks_fork(&self) -> bool {
         self.is_outbound() || !self.approvers.is_empty() || self.grant.is_some()
     }
 
@@ -248,51 +296,5 @@ impl Call {
     /// Whether a person refused to let the call run as the model made it.
     pub(crate) fn was_turned_down(&self) -> bool {
         self.is_edited || matches!(self.outcome(), Some(Outcome::Denied { .. }))
-    }
-}
-
-impl Outcome {
-    /// The outcome as a tool result, in words that a model can act on.
-    pub fn output(&self) -> Arc<ToolOutput> {
-        let error = match self {
-            Self::Returned(output) => return output.clone(),
-            Self::Substituted { value } | Self::Answered { value } => return Arc::new(ToolOutput::text(crate::lenient::text(value))),
-            Self::StateUpdated => return Arc::new(ToolOutput::text("The state is updated.")),
-            Self::HandedOff { to } => return Arc::new(ToolOutput::text(format!("The conversation goes to {to}."))),
-            Self::Rejected { code, message } => format!("The tool's server answered with error {code}: {message}"),
-            Self::SubstitutedError { error } => format!("A person reports that this call failed: {error}"),
-            Self::Invalid { problem } => format!("This call did not run: {problem}. Correct it and call again."),
-            Self::Forbidden { .. } => "This call did not run: the operator's rules deny it. Do not repeat it.".into(),
-            Self::Denied { reason: None } => "This call did not run: a person denied it. Do not repeat it.".into(),
-            Self::Denied { reason: Some(reason) } => {
-                format!("This call did not run: a person denied it. Do not repeat it. Their reason: {reason}")
-            }
-            Self::Expired => "This call did not run: its deadline passed while it waited.".into(),
-            Self::Repeated => {
-                "This call did not run: a person has already denied or changed the same call. Stop repeating it.".into()
-            }
-            Self::OverLimit => {
-                "This call did not run: this turn has used up its tool calls. Answer with what you have.".into()
-            }
-            Self::NotRun { cause } => format!("This call did not run: {cause}."),
-            Self::Unknown { cause } => format!(
-                "The outcome of this call is unknown: {cause}. It may have taken effect, so check before you repeat it."
-            ),
-        };
-        Arc::new(ToolOutput::error(error))
-    }
-
-    /// Whether the outcome claims that the tool did not run.
-    pub(crate) fn denies_running(&self) -> bool {
-        matches!(
-            self,
-            Self::Invalid { .. }
-                | Self::Forbidden { .. }
-                | Self::Denied { .. }
-                | Self::Expired
-                | Self::Repeated
-                | Self::OverLimit
-                | Self::NotRun { .. }
-        )
     }
 }

@@ -1,9 +1,12 @@
 //! The work that a thread has due, and where that leaves it.
 
-use crate::{
-    Call, CallId, CallState, Digest, Frame, FrameKind, FramePath, FrameState, Hold, ModelFailure, Position,
-    Thread, Timestamp,
-};
+use super::call::{Call, CallState};
+use super::frame::{Frame, FrameState};
+use super::hold::Hold;
+use super::thread::Thread;
+use crate::base::{CallId, Digest, Position, Timestamp};
+use crate::model::ModelFailure;
+use crate::record::{Event, FrameKind, FramePath};
 
 /// Work that a driver must start. Listing an effect again while it is under way is normal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -90,7 +93,7 @@ impl Thread {
             .live_frames()
             .filter(|(path, frame)| self.is_asking(path, frame))
             .map(|(path, frame)| Effect::AskModel { frame: path.clone(), revision: frame.revision });
-        // A call that was sent is heard out.
+        // The result of a call that was sent is still awaited.
         calls
             .chain(models)
             .filter(|effect| self.suspension().is_none() || matches!(effect, Effect::AwaitResult { .. }))
@@ -106,7 +109,7 @@ impl Thread {
             Status::Suspended
         } else if self.unsettled_calls().any(|call| call.state == CallState::Parked) {
             Status::NeedsCredentials
-        } else if self.failed_frames().next().is_some() && self.open_holds().next().is_none() {
+        } else if self.resumptions().next().is_some() && self.open_holds().next().is_none() {
             Status::Failed
         } else if !self.unsettled.is_empty() {
             Status::Waiting
@@ -142,7 +145,7 @@ impl Thread {
 
     /// Whether a client's next request would set the thread going again, with nothing answered.
     pub fn can_be_nudged(&self) -> bool {
-        self.failed_frames().next().is_some()
+        self.resumptions().next().is_some()
             || self.unsettled_calls().any(|call| call.state == CallState::Parked)
     }
 
@@ -152,13 +155,13 @@ impl Thread {
             FrameState::Failed(failure) => Some(failure),
             _ => None,
         });
-        waiting.or(self.refusals.safety_stop.as_ref())
+        waiting.or(self.rejections.safety_stop.as_ref())
     }
 
-    pub(crate) fn failed_frames(&self) -> impl Iterator<Item = &FramePath> {
-        self.live_frames()
-            .filter(|(_, frame)| matches!(frame.state, FrameState::Failed(..)))
-            .map(|(path, _)| path)
+    /// The events that try the failed model requests again.
+    pub(crate) fn resumptions(&self) -> impl Iterator<Item = Event> {
+        let failed = self.live_frames().filter(|(_, frame)| matches!(frame.state, FrameState::Failed(..)));
+        failed.map(|(path, _)| Event::FrameResumed { frame: path.clone() })
     }
 
     pub(crate) fn is_asking(&self, path: &FramePath, frame: &Frame) -> bool {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::custody::Custody;
-use super::gaps::Gaps;
-use super::refusals::Refusals;
+use super::call::{Call, CallState};
+use super::fold_steps::{Folded, require};
+use super::frame::{Content, Entry, Frame};
+use super::hold::{Closure, Vote};
+use super::thread::{Rejections, StoreRewinds, Thread, Transfer};
 use super::weight::HistoryWeight;
-use crate::{
-    Call, CallId, CallState, CancelReason, Closure, Content, Decision, Entry, Event, Frame, FramePath,
-    Header, Input, Message, Outcome, Position, Record, Runner, Thread, Timestamp, Vote,
-};
+use crate::base::{CallId, Position, Timestamp};
+use crate::model::Message;
+use crate::record::{CancelReason, Decision, Event, FramePath, Header, Input, Outcome, Record, Runner};
 
 /// A record does not follow from those before it, so the log is damaged.
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +22,6 @@ pub struct Inconsistent {
     position: Position,
     problem: &'static str,
 }
-
-pub(super) type Folded = Result<(), &'static str>;
 
 impl Thread {
     /// Folds a whole log, or any prefix of one.
@@ -36,8 +35,8 @@ impl Thread {
             header: header.clone(),
             created: *at,
             updated: *at,
-            custody: Custody::default(),
-            gaps: Gaps::default(),
+            transfer: Transfer::default(),
+            rewinds: StoreRewinds::default(),
             metadata: None,
             position: 1,
             frames: BTreeMap::from([(FramePath::ROOT, Frame::default())]),
@@ -45,7 +44,7 @@ impl Thread {
             shared_state: None,
             state_updated_at: 0,
             state_shown: None,
-            rewound_calls: BTreeSet::new(),
+            hidden_calls: BTreeSet::new(),
             calls: IndexMap::new(),
             unsettled: BTreeSet::new(),
             holds: IndexMap::new(),
@@ -58,7 +57,7 @@ impl Thread {
             breaks: Vec::new(),
             draft: None,
             removed: BTreeSet::new(),
-            refusals: Refusals::default(),
+            rejections: Rejections::default(),
             weight: HistoryWeight::default(),
         };
         rest.iter().try_for_each(|record| thread.apply(record))?;
@@ -101,7 +100,7 @@ impl Thread {
                 self.start_turn(*cast, name, *kind, by, time)?
             }
             Event::TurnCancelled { reason, .. } => {
-                self.gaps.is_superseded = *reason == CancelReason::Superseded && self.root().is_in_turn();
+                self.rewinds.is_superseded = *reason == CancelReason::Superseded && self.root().is_in_turn();
                 self.cancel_within(&FramePath::ROOT, *reason)
             }
             Event::FrameStarted { frame, start } => self.start_frame(frame, start)?,
@@ -131,7 +130,8 @@ impl Thread {
             Event::CallReleased { call } => self.release(*call)?,
             Event::CallParked { call } => self.under_way(*call)?.state = CallState::Parked,
             Event::CallDispatched { call } => {
-                let call = self.leave_released(*call)?;
+                let call = self.unsettled_mut(*call)?;
+                require(call.state == CallState::Released, "the call is not released")?;
                 require(call.cancelled.is_none(), "the call was cancelled")?;
                 call.state = CallState::Dispatched;
                 call.attempts += 1;
@@ -153,8 +153,8 @@ impl Thread {
             Event::ResultCameLate { call, .. } => {
                 require(self.calls.contains_key(call), "there is no such call")?
             }
-            Event::Moved { to, .. } => self.leave(to.as_ref())?,
-            Event::Imported { is_copy, generation, .. } => self.arrive(time, *is_copy, *generation),
+            Event::Moved { to, .. } => self.move_away(to.as_ref())?,
+            Event::Imported { is_copy, generation, .. } => self.import(time, *is_copy, *generation),
             Event::StoreRewound(gap) => self.fold_rewind(time, gap)?,
             Event::Suspended(gap) => self.suspend(Some(gap)),
             Event::Unsuspended => self.suspend(None),
@@ -163,11 +163,8 @@ impl Thread {
             Event::RunRetried { run, attempt } => self.retry_run(*run, *attempt)?,
             Event::ReplyLost { run } => self.lose_reply(time, *run)?,
             Event::RunDeleted { run } => {
-                self.runs
-                    .get_mut(run)
-                    .filter(|run| run.end.is_some())
-                    .ok_or("no such run has ended")?
-                    .deleted = true
+                let run = self.runs.get_mut(run).filter(|run| run.end.is_some());
+                run.ok_or("no such run has ended")?.deleted = true
             }
         }
         Ok(())
@@ -175,24 +172,20 @@ impl Thread {
 
     fn become_fork(&mut self, time: Timestamp, header: &Header) -> Folded {
         let parent = header.parent.ok_or("the thread already exists")?;
-        require(
-            (parent.thread, parent.position) == (self.id(), self.position - 1),
-            "the fork is not where it says",
-        )?;
-        require(!self.unsettled_calls().any(Call::bars_fork), "a fork may not share an unsettled call")?;
+        let here = (self.id(), self.position - 1);
+        require((parent.thread, parent.position) == here, "the fork is not where it says")?;
+        require(!self.unsettled_calls().any(Call::blocks_fork), "a fork may not share an unsettled call")?;
         // A hold belongs to the log that raised it, so the fork asks again under a new id.
         for (hold, call) in self.open_holds().map(|hold| (hold.id, hold.call)).collect::<Vec<_>>() {
             self.holds.shift_remove(&hold);
             (self.calls[&call].state, self.calls[&call].approval) = (CallState::Proposed, None);
         }
         if let Some(end) = parent.history_end {
-            require(
-                self.unsettled_calls().all(Call::runs_in_client),
-                "a branch may not share an unsettled call",
-            )?;
+            let are_all_clients = self.unsettled_calls().all(Call::runs_in_client);
+            require(are_all_clients, "a branch may not share an unsettled call")?;
             self.forget_after(end);
         }
-        self.renew(header.generation);
+        self.set_generation(header.generation);
         self.header = header.clone();
         self.created = time;
         self.metadata = None;
@@ -217,7 +210,7 @@ impl Thread {
     fn release(&mut self, id: CallId) -> Folded {
         let may_go = match self.unsettled_mut(id)?.state {
             CallState::Proposed | CallState::Lost(_) => true,
-            CallState::Asking => !has_question(&self.calls[&id]),
+            CallState::Asking => !self.calls[&id].has_question(),
             CallState::Held(hold) => {
                 matches!(self.holds[&hold].decision(), Some(Decision::Approve { .. } | Decision::Retry))
             }
@@ -239,12 +232,7 @@ impl Thread {
         call.settled_at = Some(position);
         if let CallState::Held(hold) = std::mem::replace(&mut call.state, CallState::Settled(outcome.clone()))
         {
-            self.holds[&hold].closure.get_or_insert(Closure {
-                time,
-                answer: None,
-                is_expiry: false,
-                position,
-            });
+            self.holds[&hold].closure.get_or_insert(Closure::unanswered(time, position));
         }
         if let (Outcome::StateUpdated, Some(changes)) = (outcome, self.calls[&id].arguments().get("changes"))
         {
@@ -255,30 +243,9 @@ impl Thread {
         Ok(())
     }
 
-    pub(super) fn unsettled_mut(&mut self, id: CallId) -> Result<&mut Call, &'static str> {
-        self.calls
-            .get_mut(&id)
-            .filter(|call| call.settled_at.is_none())
-            .ok_or("there is no such unsettled call")
-    }
-
     fn under_way(&mut self, id: CallId) -> Result<&mut Call, &'static str> {
         Some(self.unsettled_mut(id)?)
             .filter(|call| matches!(call.state, CallState::Released | CallState::Dispatched))
             .ok_or("the call is not under way")
     }
-
-    fn leave_released(&mut self, id: CallId) -> Result<&mut Call, &'static str> {
-        Some(self.unsettled_mut(id)?)
-            .filter(|call| call.state == CallState::Released)
-            .ok_or("the call is not released")
-    }
-}
-
-pub(super) fn has_question(call: &Call) -> bool {
-    call.input.as_ref().and_then(Input::unanswered).is_some()
-}
-
-pub(super) fn require(condition: bool, problem: &'static str) -> Folded {
-    if condition { Ok(()) } else { Err(problem) }
 }

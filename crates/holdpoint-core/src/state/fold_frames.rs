@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::fold::{Folded, require};
-use crate::{
-    Author, Call, CallState, CancelReason, Casting, Content, CutOff, Digest, Duty, Ending, Entry, Frame,
-    FrameKind, FramePath, FrameStart, FrameState, Message, ModelFailure, Output, Position, Proposal, Reply,
-    Task, Thread, Timestamp,
+use super::call::{Call, CallState, Casting};
+use super::fold_steps::{Folded, require};
+use super::frame::{Content, Entry, Frame, FrameState};
+use super::thread::Thread;
+use crate::base::{Digest, Position, Timestamp};
+use crate::model::{CutOff, Message, ModelFailure, Reply};
+use crate::record::{
+    Author, CancelReason, Duty, Ending, EntryKey, FrameKind, FramePath, FrameStart, Output, Proposal, Task,
 };
 
 /// How deeply frames may nest. An agent may have itself as a tool, so there has to be a limit.
@@ -27,19 +30,16 @@ impl Thread {
         by: &Author,
         time: Timestamp,
     ) -> Folded {
-        let is_agent = |kind| kind == FrameKind::Agent;
         let root = self.root();
         require(kind != FrameKind::Step, "a turn needs an agent or a workflow")?;
-        require(
-            !root.is_in_turn() || (is_agent(root.kind) && is_agent(kind)),
-            "a workflow's turn cannot be joined",
-        )?;
+        let are_agents = root.kind == FrameKind::Agent && kind == FrameKind::Agent;
+        require(!root.is_in_turn() || are_agents, "a workflow's turn cannot be joined")?;
         // A client's own loop starts again with each of its results, but to a person that is one turn.
         let goes_on = root.is_in_turn() && root.last_user_message() <= root.started_at;
         if root.ending().is_some_and(|ending| ending != Ending::Answered) {
             let began = root.started_at;
             // What a frame did reaches later turns through its answer, and there may have been none.
-            self.keep_in_mind(|call| call.proposed_at > began && !call.frame.is_root());
+            self.remind_models_of(|call| call.proposed_at > began && !call.frame.is_root());
         }
         for &index in &self.unsettled {
             let call = &mut self.calls[index];
@@ -48,7 +48,7 @@ impl Thread {
             }
         }
         self.turn += u32::from(!goes_on);
-        self.custody.note_turn(cast);
+        self.transfer.note_turn(cast);
         self.reopen_last_question();
         self.caller = Some(Arc::new(by.clone()));
         self.state_shown.clone_from(&self.shared_state);
@@ -73,11 +73,8 @@ impl Thread {
         let at = self.position;
         let above = path.parent().ok_or("only a turn starts the root")?;
         require(path.depth() <= MAX_NESTING, "the frame is nested too deeply")?;
-        let mut part = self
-            .frames
-            .get(&above)
-            .filter(|parent| parent.is_in_turn())
-            .and_then(|parent| parent.part.clone());
+        let parent = self.frames.get(&above).filter(|parent| parent.is_in_turn());
+        let mut part = parent.and_then(|parent| parent.part.clone());
         if let Duty::Tool(call) = start.duty {
             let call = self.unsettled_mut(call)?;
             require(call.state == CallState::InCore && call.frame == above, "the call cannot start a frame")?;
@@ -86,7 +83,7 @@ impl Thread {
             part = part.and(Some(call.part.clone()));
         }
         let mut part = part.ok_or("the frame above is not in a turn")?;
-        self.adopt(&above, path, start)?;
+        self.add_child(&above, path, start)?;
 
         let mut frame = Frame {
             state: FrameState::Active,
@@ -99,9 +96,8 @@ impl Thread {
             require(!inherits || self.has_settled(&above), "the frame would see a call without a result")?;
             require(*kind != FrameKind::Step, "a member is an agent or a workflow")?;
             (part.member, frame.kind) = (member.as_str().into(), *kind);
-            frame
-                .history
-                .extend(prompt.iter().map(|text| Entry { at, content: Content::Given(Message::user(text)) }));
+            let entry = |text| Entry { at, content: Content::Given(Message::user(text)) };
+            frame.history.extend(prompt.iter().map(entry));
         }
         self.frames.insert(path.clone(), Frame { part: Some(part), start: Some(start.clone()), ..frame });
         self.live.insert(path.clone());
@@ -112,7 +108,7 @@ impl Thread {
         Ok(())
     }
 
-    fn adopt(&mut self, above: &FramePath, path: &FramePath, start: &FrameStart) -> Folded {
+    fn add_child(&mut self, above: &FramePath, path: &FramePath, start: &FrameStart) -> Folded {
         let at = self.position;
         let parent = self.frames.get_mut(above).ok_or("there is no such frame")?;
         require(path.index() == Some(parent.children.end), "the frame is not its parent's next")?;
@@ -131,7 +127,7 @@ impl Thread {
         if briefing.resets {
             let began = parent.started_at;
             parent.forgotten.push(began + 1..at);
-            self.keep_in_mind(|call| call.proposed_at > began && call.frame.is_within(above));
+            self.remind_models_of(|call| call.proposed_at > began && call.frame.is_within(above));
         }
         Ok(())
     }
@@ -183,7 +179,8 @@ impl Thread {
         require(self.frames.get(path).is_some_and(Frame::is_in_turn), "the frame is not in a turn")?;
         self.cancel_within(path, CancelReason::Abandoned);
         if ending == Ending::Failed && !path.is_root() {
-            self.note_handled_failure();
+            // A workflow goes on after a failure, so the client is never shown what it names.
+            self.rejections.named.clear();
         }
         let frame = self.revise(path)?;
         frame.state = FrameState::Ended(ending);
@@ -212,17 +209,15 @@ impl Thread {
         Ok(())
     }
 
-    /// Ends a frame and all beneath it, and marks their calls as never to be sent.
-    pub(super) fn cancel_within(&mut self, top: &FramePath, reason: CancelReason) {
-        for path in self.live.extract_if(.., |path| path.is_within(top)) {
-            self.frames.entry(path).and_modify(|frame| frame.state = FrameState::Ended(Ending::Cancelled));
-        }
-        for &index in &self.unsettled {
-            let call = &mut self.calls[index];
-            if call.frame.is_within(top) {
-                call.cancelled.get_or_insert(reason);
-            }
-        }
+    pub(super) fn remove_entry(&mut self, key: EntryKey) -> Folded {
+        require(!self.root().is_in_turn(), "the turn has not ended")?;
+        let index =
+            self.keyed_entries().position(|(other, _)| other == key).ok_or("there is no such entry")?;
+        let calls = self.revise(&FramePath::ROOT)?.history.remove(index).calls().clone();
+        // The model must still know what was sent, or it might send it again.
+        self.hidden_calls.extend(calls.filter(|&index| self.calls[index].attempts > 0));
+        self.removed.insert(key);
+        Ok(())
     }
 
     /// Keeps the root's first entries, with the frames that led to them.
@@ -230,17 +225,11 @@ impl Thread {
         require(self.unsettled_calls().all(|call| call.cancelled.is_some()), "a call is still waiting")?;
         require(keep <= self.root().history.len(), "the history is not that long")?;
         let end = self.end_of_entries(keep);
-        self.keep_in_mind(|call| call.proposed_at > end);
+        self.remind_models_of(|call| call.proposed_at > end);
         self.breaks.push(self.position - 1);
         self.revise(&FramePath::ROOT)?.history.truncate(keep);
         self.forget_after(end);
         Ok(())
-    }
-
-    /// Has models reminded of those of these calls that were sent.
-    pub(super) fn keep_in_mind(&mut self, is_hidden: impl Fn(&Call) -> bool) {
-        let sent = self.calls.values().enumerate().filter(|(_, call)| call.attempts > 0 && is_hidden(call));
-        self.rewound_calls.extend(sent.map(|(index, _)| index));
     }
 
     /// Leaves the thread between turns, with the history that it had at `end`.
@@ -260,12 +249,7 @@ impl Thread {
     /// The position by which the root's first entries, and all that their calls began, were over.
     pub(crate) fn end_of_entries(&self, count: usize) -> Position {
         let Some(last) = self.root().history.iter().take(count).next_back() else { return 0 };
-        match &last.content {
-            Content::Replied { calls, .. } => {
-                self.calls_in(calls).filter_map(|call| call.settled_at).fold(last.at, Position::max)
-            }
-            _ => last.at,
-        }
+        self.calls_in(last.calls()).filter_map(|call| call.settled_at).fold(last.at, Position::max)
     }
 
     fn propose(
@@ -283,15 +267,11 @@ impl Thread {
             frame.part.clone().zip(self.caller.clone()).ok_or("the frame is not in a turn")?;
         for proposal in calls {
             require(proposal.call.id.thread() == self.id(), "the call's id is another thread's")?;
-            let provenance = self.custody.provenance(part.cast);
+            let provenance = self.transfer.provenance(part.cast);
             let provenance =
-                if self.gaps.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
-            let generation = self.gaps.generation;
-            let call = Call {
-                provenance,
-                generation,
-                ..Call::new(proposal, path.clone(), part.clone(), caller.clone(), at)
-            };
+                if self.rewinds.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
+            let call = Call::new(proposal, path.clone(), part.clone(), caller.clone(), at);
+            let call = Call { provenance, generation: self.rewinds.generation, ..call };
             let (index, earlier) = self.calls.insert_full(call.id(), call);
             require(earlier.is_none(), "two calls have one id")?;
             self.unsettled.insert(index);
@@ -301,16 +281,8 @@ impl Thread {
 
     /// A frame that is in a position to ask its model.
     fn asking(&mut self, path: &FramePath) -> Result<&mut Frame, &'static str> {
-        require(
-            self.frames.get(path).is_some_and(|frame| self.is_asking(path, frame)),
-            "the frame is not waiting for a model",
-        )?;
+        let is_asking = self.frames.get(path).is_some_and(|frame| self.is_asking(path, frame));
+        require(is_asking, "the frame is not waiting for a model")?;
         self.revise(path)
-    }
-
-    pub(super) fn revise(&mut self, path: &FramePath) -> Result<&mut Frame, &'static str> {
-        let frame = self.frames.get_mut(path).ok_or("there is no such frame")?;
-        frame.revision = self.position;
-        Ok(frame)
     }
 }

@@ -2,34 +2,19 @@
 
 use std::sync::Arc;
 
-use super::fold::{Folded, has_question, require};
-use crate::{
-    Arguments, CallId, CallState, Closure, Decision, Digest, Generation, Hold, HoldId, Subject, Terms,
-    Thread, Timestamp, Vote,
-};
-
-/// An approval that also covers a thread's later calls.
-#[derive(Clone, Copy, Debug)]
-pub struct Grant {
-    /// The hold on which it was given, which names it.
-    pub hold: HoldId,
-    /// A digest of the tool and the rule.
-    pub(crate) scope: Digest,
-    pub(crate) generation: Generation,
-}
+use super::call::CallState;
+use super::fold_steps::{Folded, require};
+use super::hold::{Closure, Grant, Hold, Vote};
+use super::thread::Thread;
+use crate::base::{CallId, Digest, HoldId, Timestamp};
+use crate::model::Arguments;
+use crate::record::{Decision, Subject, Terms};
 
 impl Thread {
-    /// The remembered approvals that are in force, oldest first.
-    pub fn grants(&self) -> &[Grant] {
-        &self.grants
-    }
-
     pub(super) fn bind(&mut self, id: CallId, values: &Arc<Arguments>) -> Folded {
         let call = self.unsettled_mut(id)?;
-        require(
-            matches!(call.state, CallState::Proposed | CallState::Released),
-            "the call cannot be bound now",
-        )?;
+        let can_be_bound = matches!(call.state, CallState::Proposed | CallState::Released);
+        require(can_be_bound, "the call cannot be bound now")?;
         let mut arguments = call.arguments().clone();
         arguments.extend(Arguments::clone(values));
         (call.revised, call.bound) = (Some(Arc::new(arguments)), Some(values.clone()));
@@ -60,7 +45,7 @@ impl Thread {
             }
             (Subject::UnknownOutcome { .. }, CallState::Lost(_)) => {}
             (Subject::PlanReview | Subject::Question { .. }, CallState::InCore) => {}
-            (Subject::Question { .. }, CallState::Asking) if has_question(held) => {}
+            (Subject::Question { .. }, CallState::Asking) if held.has_question() => {}
             _ => return Err("the call cannot be held now"),
         }
         held.has_asked = true;
@@ -87,10 +72,8 @@ impl Thread {
     pub(super) fn vote(&mut self, id: HoldId, vote: Vote) -> Folded {
         let position = self.position;
         let hold = self.open_hold_mut(id)?;
-        require(
-            hold.subject.actions().contains(&vote.decision.action()),
-            "the decision does not fit the hold",
-        )?;
+        let fits = hold.subject.actions().contains(&vote.decision.action());
+        require(fits, "the decision does not fit the hold")?;
         hold.voided.extend(hold.votes.extract_if(.., |other| other.decision != vote.decision));
         for votes in [&mut hold.votes, &mut hold.voided] {
             votes.retain(|other| other.by.principal != vote.by.principal);
@@ -106,7 +89,7 @@ impl Thread {
         let Vote { decision, by, time } = vote;
         let hold = &mut self.holds[&id];
         let call = &mut self.calls[&hold.call];
-        let is_adopted = self.custody.note_decision(call, &decision);
+        let is_adopted = self.transfer.note_decision(call, &decision);
         let renews = decision == Decision::Retry && (is_adopted || !call.approvers.is_empty());
         if renews || (hold.is_approval() && matches!(decision, Decision::Approve { .. })) {
             (call.approvers, call.grant) = (hold.votes.iter().map(|vote| vote.by.clone()).collect(), None);
@@ -116,11 +99,8 @@ impl Thread {
             (call.revised, call.is_edited) = (Some(arguments.clone()), true);
         }
         if let (Subject::Question { .. }, Some(input)) = (&hold.subject, &mut call.input) {
-            input.answers.push(if let Decision::Answer { value } = &decision {
-                Some(value.clone())
-            } else {
-                None
-            });
+            let answer = if let Decision::Answer { value } = &decision { Some(value.clone()) } else { None };
+            input.answers.push(answer);
             call.state = CallState::Asking;
         }
         hold.closure =

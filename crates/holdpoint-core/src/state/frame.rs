@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use crate::{
-    Call, CallState, CutOff, Digest, Duty, Ending, Exchange, FrameKind, FramePath, FrameStart, Message,
-    ModelFailure, Output, Position, Reply, Task,
-};
+use super::call::{Call, CallState, Casting};
+use crate::base::Position;
+use crate::model::{CutOff, Exchange, Message, ModelFailure, Prompt, Reply};
+use crate::record::{Duty, Ending, FrameKind, FramePath, FrameStart, Output, Task};
 
 /// An agent, a workflow or a step at work in a thread. Frames share the thread's log, calls and holds.
 #[derive(Clone, Debug, Default)]
@@ -40,15 +40,6 @@ pub struct Frame {
     pub(crate) deliveries: Vec<(u32, String)>,
     /// Where a graph sent this node's output, once it has.
     pub(crate) routed: Option<Vec<String>>,
-}
-
-/// A member of a cast.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Casting {
-    /// The cast.
-    pub cast: Digest,
-    /// The member's name there. For a step, its workflow's.
-    pub member: Arc<str>,
 }
 
 /// What a frame is doing.
@@ -103,6 +94,18 @@ pub struct Batch<'a> {
     pub calls: Vec<&'a Call>,
 }
 
+impl Entry {
+    /// The user's message, if it is one.
+    pub(crate) fn prompt(&self) -> Option<&Arc<Prompt>> {
+        if let Content::Given(Message::User(prompt)) = &self.content { Some(prompt) } else { None }
+    }
+
+    /// Its calls, as indexes into the thread's. Only a reply has any.
+    pub(crate) fn calls(&self) -> &Range<usize> {
+        if let Content::Replied { calls, .. } = &self.content { calls } else { &(0..0) }
+    }
+}
+
 impl Frame {
     /// Its node's or participant's name, or the root's agent or workflow.
     pub fn name(&self) -> &str {
@@ -148,8 +151,7 @@ impl Frame {
 
     /// Where the user last spoke.
     pub(crate) fn last_user_message(&self) -> Position {
-        let is_users = |entry: &&Entry| matches!(entry.content, Content::Given(Message::User(_)));
-        self.history.iter().rfind(is_users).map_or(0, |entry| entry.at)
+        self.history.iter().rfind(|entry| entry.prompt().is_some()).map_or(0, |entry| entry.at)
     }
 }
 

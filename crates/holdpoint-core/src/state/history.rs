@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::{
-    Batch, Call, Content, CutOff, Definitions, Entry, Frame, FrameKind, FramePath, Message, ModelRequest,
-    Part, Pinned, Prompt, Thread, ToolChoice, budget,
-};
+use super::call::Call;
+use super::frame::{Batch, Content, Entry, Frame};
+use super::thread::Thread;
+use crate::definition::{Definitions, Pinned, ToolChoice};
+use crate::model::{CutOff, Message, ModelRequest, Part, Prompt, budget};
+use crate::record::{FrameKind, FramePath};
 
 impl Thread {
     /// What to send for an [`Effect::AskModel`](crate::Effect::AskModel), or `None` if none is due.
@@ -16,10 +18,8 @@ impl Thread {
         let setup = definitions.get(&part.cast)?;
         let (mut agent, mut toolbox) =
             (setup.agent(&part.member)?.clone(), setup.toolbox(&part.member)?.clone());
-        let state = self
-            .state_shown
-            .as_ref()
-            .map(|state| format!("The state that you share with the application: {state}"));
+        let describe = |state| format!("The state that you share with the application: {state}");
+        let state = self.state_shown.as_ref().map(describe);
         for note in state.into_iter().chain(self.refusal_notice()).chain(self.reminder()) {
             Arc::make_mut(&mut agent).instruct(&note);
         }
@@ -38,13 +38,10 @@ impl Thread {
             Message::System(_) | Message::User(_) => true,
         });
         let mut request =
-            ModelRequest { agent, toolbox, tool_choice, history, given_up: self.attachments_given_up() };
-        let tasks: Vec<_> = path
-            .lineage()
-            .flat_map(|path| [latest_prompt(&self.frames[&path]), self.task_ledger(&path)])
-            .flatten()
-            .collect();
-        budget::fit(&mut request, &tasks);
+            ModelRequest { agent, toolbox, tool_choice, history, given_up: self.rejections.given_up.clone() };
+        let latest_prompt = |path: &FramePath| self.frames[path].history.iter().rev().find_map(Entry::prompt);
+        let tasks = path.lineage().flat_map(|path| [latest_prompt(&path), self.task_ledger(&path)]);
+        budget::fit(&mut request, &tasks.flatten().collect::<Vec<_>>());
         Some(request)
     }
 
@@ -155,20 +152,12 @@ impl Thread {
 
     /// A rewind, a reset or an unfinished turn takes calls out of the conversation, but not out of the world.
     fn reminder(&self) -> Option<String> {
-        let lines = self.rewound_calls.iter().map(|&index| {
+        let lines = self.hidden_calls.iter().map(|&index| {
             let call = &self.calls[index];
             format!("\n- {}({})", call.made.name, call.unbound_arguments())
         });
         let heading = "These calls were sent earlier, though the conversation may no longer show them. They were \
                        not undone, so do not repeat them unless asked to:";
-        (!self.rewound_calls.is_empty()).then(|| format!("{heading}{}", lines.collect::<String>()))
+        (!self.hidden_calls.is_empty()).then(|| format!("{heading}{}", lines.collect::<String>()))
     }
-}
-
-/// The last user message that a frame was given.
-fn latest_prompt(frame: &Frame) -> Option<&Arc<Prompt>> {
-    frame.history.iter().rev().find_map(|entry| match &entry.content {
-        Content::Given(Message::User(prompt)) => Some(prompt),
-        _ => None,
-    })
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{
-    Arguments, Author, Call, CallId, Decision, HoldId, Position, Requirement, Subject, Terms, Timestamp,
-};
+use super::call::Call;
+use crate::base::{CallId, Digest, HoldId, Position, Timestamp};
+use crate::model::Arguments;
+use crate::record::{Author, Decision, Generation, Requirement, Subject, Terms};
 
 /// A question to a person, and what came of it.
 #[derive(Clone, Debug)]
@@ -50,6 +51,12 @@ pub struct Closure {
     pub(crate) position: Position,
 }
 
+impl Closure {
+    pub(super) fn unanswered(time: Timestamp, position: Position) -> Self {
+        Self { time, answer: None, is_expiry: false, position }
+    }
+}
+
 /// One person's answer.
 #[derive(Clone, Debug)]
 pub struct Vote {
@@ -59,6 +66,16 @@ pub struct Vote {
     pub by: Author,
     /// When.
     pub time: Timestamp,
+}
+
+/// An approval that also covers a thread's later calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// The hold on which it was given, which names it.
+    pub hold: HoldId,
+    /// A digest of the tool and the rule.
+    pub(crate) scope: Digest,
+    pub(crate) generation: Generation,
 }
 
 /// Where a hold stands.

@@ -1,31 +1,29 @@
 //! What a log says: the state that its records fold into.
 
 mod call;
-mod custody;
-mod draft;
 mod effects;
-mod entries;
 mod fold;
 mod fold_frames;
 mod fold_holds;
+mod fold_steps;
 mod frame;
-mod gaps;
 mod history;
 mod hold;
-mod refusals;
+mod rejections;
 mod retries;
 mod run;
+mod store_rewind;
 mod thread;
+mod thread_runs;
+mod transfer;
 mod weight;
 
-pub use call::{Call, CallState};
-pub use custody::Provenance;
-pub use effects::{Effect, Status};
-pub use fold::Inconsistent;
-pub(crate) use fold_frames::MAX_NESTING;
-pub use fold_holds::Grant;
-pub use frame::{Batch, Casting, Content, Entry, Frame, FrameState};
-pub use hold::{Closure, Hold, HoldStatus, Vote};
-pub use retries::Fit;
-pub use run::Run;
-pub use thread::Thread;
+pub use self::call::{Call, CallState, Casting, Provenance};
+pub use self::effects::{Effect, Status};
+pub use self::fold::Inconsistent;
+pub(crate) use self::fold_frames::MAX_NESTING;
+pub use self::frame::{Batch, Content, Entry, Frame, FrameState};
+pub use self::hold::{Closure, Grant, Hold, HoldStatus, Vote};
+pub use self::retries::Fit;
+pub use self::run::Run;
+pub use self::thread::Thread;

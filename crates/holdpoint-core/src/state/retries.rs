@@ -5,8 +5,11 @@
 
 use std::time::Duration;
 
-use super::fold::Folded;
-use crate::{RequestAttempt, Run, RunId, Thread, ThreadKind, Timestamp};
+use super::fold_steps::Folded;
+use super::run::Run;
+use super::thread::Thread;
+use crate::base::{RunId, Timestamp};
+use crate::record::{RequestAttempt, ThreadKind};
 
 /// The longest that a client pauses between two attempts, with time to connect.
 const LONGEST_PAUSE: Duration = Duration::from_mins(3);
@@ -122,7 +125,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Author, Channel, Digest, FORMAT, decode};
+    use crate::base::Digest;
+    use crate::record::{Author, Channel, FORMAT, decode};
 
     const MINUTE: i64 = 60_000;
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::custody::Custody;
-use super::gaps::Gaps;
-use super::refusals::Refusals;
+use super::call::{Call, CallState};
+use super::frame::{Batch, Content, Entry, Frame};
+use super::hold::{Grant, Hold};
+use super::run::Run;
 use super::weight::HistoryWeight;
-use crate::{
-    Author, Batch, Call, CallId, CallState, Content, DraftPiece, EntryKey, Frame, FramePath, Grant, Header,
-    Hold, HoldId, Position, Reply, Run, RunId, ThreadId, Timestamp,
-};
+use crate::base::{CallId, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
+use crate::model::{ModelFailure, Prompt, Reply};
+use crate::record::{Author, DraftPiece, EntryKey, FramePath, Gap, Generation, Header};
 
 /// Everything that a thread's log says.
 #[derive(Clone, Debug)]
@@ -22,8 +22,8 @@ pub struct Thread {
     pub(super) header: Header,
     pub(super) created: Timestamp,
     pub(super) updated: Timestamp,
-    pub(crate) custody: Custody,
-    pub(super) gaps: Gaps,
+    pub(crate) transfer: Transfer,
+    pub(super) rewinds: StoreRewinds,
     pub(super) metadata: Option<Value>,
     pub(super) position: Position,
     /// Always holds the root.
@@ -36,7 +36,7 @@ pub struct Thread {
     /// What models are shown of it. Their own changes reach them as results, so prompts keep their prefix.
     pub(super) state_shown: Option<Value>,
     /// Indexes into `calls` of those that were sent, and that a history no longer shows.
-    pub(super) rewound_calls: BTreeSet<usize>,
+    pub(super) hidden_calls: BTreeSet<usize>,
     pub(crate) calls: IndexMap<CallId, Call>,
     /// Indexes into `calls`, so that a long thread's settled calls cost nothing.
     pub(super) unsettled: BTreeSet<usize>,
@@ -56,8 +56,57 @@ pub struct Thread {
     pub(super) draft: Option<DraftPiece>,
     /// The entries that a client has taken out of the root's history.
     pub(super) removed: BTreeSet<EntryKey>,
-    pub(super) refusals: Refusals,
+    pub(super) rejections: Rejections,
     pub(crate) weight: HistoryWeight,
+}
+
+/// Whether a thread has left this store, and how much of it came from another.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Transfer {
+    pub(super) is_moved: bool,
+    pub(super) moved_to: Option<String>,
+    /// The position just after the last import, or 0.
+    pub(crate) imported_at: Position,
+    /// The casts that were in use then, and that no local turn has pinned since.
+    pub(super) foreign_casts: BTreeSet<Digest>,
+    /// Whether nobody has decided a hold or started a turn since.
+    pub(super) is_unattended: bool,
+}
+
+/// How the rewinds of its store affect a thread.
+#[derive(Clone, Debug, Default)]
+pub(super) struct StoreRewinds {
+    /// That of the latest turn, and so of the calls that it makes.
+    pub(super) generation: Generation,
+    /// The doubt that the thread waits on.
+    pub(super) suspension: Option<Gap>,
+    /// It is set if the latest turn may have gone further than the log says. All its calls then need an approval.
+    pub(super) rewound_turn: Option<RewoundTurn>,
+    /// Whether a new message has just taken the place of an unfinished turn.
+    pub(super) is_superseded: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum RewoundTurn {
+    /// The store lost commits, for this cause.
+    Restored(String),
+    /// The thread is an imported copy. Whoever answers its question or plan review means it to go on here.
+    Copied,
+}
+
+/// What providers have refused of a thread.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rejections {
+    /// If a filter refused the latest turn, the number of entries that the root had then.
+    pub(super) latest: Option<usize>,
+    /// The root's entries that a filter refused before the user went on. It would refuse any request with them.
+    pub(super) entries: BTreeSet<EntryKey>,
+    /// The attachments that the latest turn's failure names to the client.
+    pub(super) named: Vec<Digest>,
+    /// Those that were named, each with the message that the user sent next.
+    pub(super) given_up: Vec<(Digest, Arc<Prompt>)>,
+    /// What ended the latest turn, if a provider's safety system did.
+    pub(super) safety_stop: Option<ModelFailure>,
 }
 
 impl Thread {
@@ -127,6 +176,14 @@ impl Thread {
         indexes.filter_map(|index| self.frames.get_key_value(&path.child(index)))
     }
 
+    /// The root's entries, under keys that no removal shifts.
+    pub fn keyed_entries(&self) -> impl Iterator<Item = (EntryKey, &Entry)> {
+        self.root().history.chunk_by(|a, b| a.at == b.at).flat_map(|entries| {
+            let keys = (0..).map(|ordinal| EntryKey { at: entries[0].at, ordinal });
+            keys.filter(|key| !self.removed.contains(key)).zip(entries)
+        })
+    }
+
     /// The state that the agent shares with its client.
     pub fn shared_state(&self) -> Option<&Value> {
         self.shared_state.as_ref()
@@ -166,6 +223,11 @@ impl Thread {
     /// The open holds, in the order of their calls.
     pub fn open_holds(&self) -> impl Iterator<Item = &Hold> {
         self.unsettled_calls().filter_map(|call| self.open_hold(call))
+    }
+
+    /// The remembered approvals that are in force, oldest first.
+    pub fn grants(&self) -> &[Grant] {
+        &self.grants
     }
 
     /// The holds whose status changed after `position`, for a store's index.

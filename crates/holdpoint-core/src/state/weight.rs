@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::json::{CONTAINER_WEIGHT, VALUE_WEIGHT};
-use crate::{
-    Arguments, Decision, Digest, Event, Message, Outcome, Part, Proposal, Reply, Subject, Task, ToolCall,
-    ToolOutput,
-};
+use crate::base::{Digest, VALUE_WEIGHT, weigh, weigh_fields};
+use crate::model::{Message, Part, Reply, ToolCall, ToolOutput};
+use crate::record::{Decision, Event, Outcome, Proposal, Subject, Task};
 
 /// A record or a message apart from its content: ids, authors, and its place in the state.
 const ITEM_WEIGHT: usize = 512;
@@ -61,7 +59,7 @@ impl Event {
                 };
                 task + start.briefing.as_ref().map_or(0, |briefing| of_text(&briefing.text))
             }
-            Self::NodeRouted { set, .. } => of_fields(set),
+            Self::NodeRouted { set, .. } => weigh_fields(set, of_text),
             Self::AnswerRefused { text, .. } => of_text(text),
             Self::Drafted(piece) => of_text(&piece.text) + of_text(&piece.reasoning),
             Self::ModelReplied { reply, calls, .. } => {
@@ -112,7 +110,7 @@ fn of_proposal(proposal: &Proposal) -> usize {
 
 fn of_call(call: &ToolCall) -> usize {
     let names = of_text(&call.provider_id) + of_text(&call.name);
-    ITEM_WEIGHT + names + of_fields(&call.arguments) + call.native.as_ref().map_or(0, of_value)
+    ITEM_WEIGHT + names + weigh_fields(&call.arguments, of_text) + call.native.as_ref().map_or(0, of_value)
 }
 
 fn of_output(output: &ToolOutput) -> usize {
@@ -121,7 +119,9 @@ fn of_output(output: &ToolOutput) -> usize {
 
 fn of_decision(decision: &Decision) -> usize {
     match decision {
-        Decision::Approve { arguments, .. } => arguments.as_deref().map_or(0, of_fields),
+        Decision::Approve { arguments, .. } => {
+            arguments.as_deref().map_or(0, |edit| weigh_fields(edit, of_text))
+        }
         Decision::Deny { reason } => reason.as_deref().map_or(0, of_text),
         Decision::Substitute { value } | Decision::Answer { value } => of_value(value),
         Decision::SubstituteError { error: text } | Decision::Revise { feedback: text } => of_text(text),
@@ -142,19 +142,7 @@ fn of_outcome(outcome: &Outcome) -> usize {
 }
 
 fn of_value(value: &Value) -> usize {
-    match value {
-        Value::String(text) => of_text(text),
-        Value::Array(items) => {
-            CONTAINER_WEIGHT + items.iter().map(|item| VALUE_WEIGHT + of_value(item)).sum::<usize>()
-        }
-        Value::Object(fields) => of_fields(fields),
-        _ => 0,
-    }
-}
-
-fn of_fields(fields: &Arguments) -> usize {
-    let fields = fields.iter().map(|(key, value)| VALUE_WEIGHT + of_text(key) + of_value(value));
-    CONTAINER_WEIGHT + fields.sum::<usize>()
+    weigh(value, of_text)
 }
 
 /// With its escapes, since it is stored, exported and sent to the model as JSON.

@@ -9,7 +9,7 @@ use holdpoint_core::{
     Proposal, Record, Task, Timestamp,
 };
 
-use crate::casts::{DEADLINE, FINANCE, FORBIDDEN, FREE, REPEATABLE, WEIGHTY};
+use crate::setups::{DEADLINE, FINANCE, FORBIDDEN, FREE, REPEATABLE, RESTRICTED};
 
 /// A broken promise, numbered as in the documentation. Number 0 is a thread that cannot go on.
 #[derive(Debug)]
@@ -103,7 +103,7 @@ impl Checker {
             }
             Event::HoldOpened { hold, call, subject, .. } => {
                 self.tally.unknown_outcomes += u64::from(subject.kind() == "unknown_outcome");
-                let expires = self.calls[call].tool == WEIGHTY && subject.kind() == "approval";
+                let expires = self.calls[call].tool == RESTRICTED && subject.kind() == "approval";
                 let deadline = expires.then_some(Timestamp(record.at.0 + DEADLINE as i64));
                 let seen =
                     SeenHold { call: *call, decision: None, deadline, is_expired: false, votes: Vec::new() };
@@ -158,7 +158,7 @@ impl Checker {
     /// A call reached its server.
     pub(crate) fn sent(&mut self, id: CallId, arguments: &Arguments) -> Result<(), Violation> {
         let is_remembered =
-            self.remembered.contains(&self.calls[&id].tool) && self.calls[&id].tool != WEIGHTY;
+            self.remembered.contains(&self.calls[&id].tool) && self.calls[&id].tool != RESTRICTED;
         let call = self.call(id);
         call.sends += 1;
         let SeenCall { ref tool, is_approved, is_cancelled, retries, sends, .. } = *call;
@@ -227,8 +227,8 @@ impl Checker {
         self.calls.insert(proposal.call.id, call);
     }
 
-    pub(crate) fn is_weighty(&self, hold: HoldId) -> bool {
-        self.hold(hold).is_some_and(|hold| self.calls[&hold.call].tool == WEIGHTY)
+    pub(crate) fn is_restricted(&self, hold: HoldId) -> bool {
+        self.hold(hold).is_some_and(|hold| self.calls[&hold.call].tool == RESTRICTED)
     }
 
     fn voted(
@@ -239,7 +239,7 @@ impl Checker {
         at: Timestamp,
     ) -> Result<(), Violation> {
         require(5, self.is_open(id), format_args!("{id} was decided after it had closed"))?;
-        let is_entitled = !self.is_weighty(id) || FINANCE.contains(&by.principal.as_str());
+        let is_entitled = !self.is_restricted(id) || FINANCE.contains(&by.principal.as_str());
         let hold = self.stored_holds.get_mut(&id).expect("only a stored hold can be decided");
         let maker = by.key.as_ref().and_then(|key| key.made_by.as_ref());
         hold.votes.push((maker.unwrap_or(&by.principal).clone(), decision.clone()));
@@ -248,7 +248,7 @@ impl Checker {
     }
 
     fn decided(&mut self, id: HoldId, decision: &Decision) -> Result<(), Violation> {
-        if self.is_weighty(id) && decision.action() != "deny" {
+        if self.is_restricted(id) && decision.action() != "deny" {
             let agreeing = self.stored_holds[&id].votes.iter().rev().take_while(|(_, vote)| vote == decision);
             let voters: HashSet<_> = agreeing.map(|(voter, _)| voter).collect();
             require(1, voters.len() >= 2, format_args!("{id} closed on the word of {voters:?} alone"))?;

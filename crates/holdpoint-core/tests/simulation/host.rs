@@ -13,7 +13,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 
 use crate::world::{Ids, Random, World};
-use crate::{casts, model, people, seeds};
+use crate::{model, people, seeds, setups};
 
 const LEADS: [&str; 7] = ["clerk", "careful", "boss", "graph", "desk", "team", "pipeline"];
 
@@ -25,7 +25,7 @@ pub(crate) type Log = Vec<Arc<Record>>;
 
 pub(crate) fn each_log(mut visit: impl FnMut(&Log, &Setup, &mut Random)) {
     for lead in LEADS {
-        let setup = casts::setup(lead);
+        let setup = setups::setup(lead);
         for seed in seeds() {
             let log = World::new(lead, seed, None).into_log();
             // Not the log's own seed, which would mint its ids again.
@@ -60,7 +60,7 @@ impl<'a> Host<'a> {
         let Export { records, thread, mut definitions } = export;
         definitions.insert(setup.digest(), setup.clone());
         let foreign = thread.calls().map(|call| call.id()).collect();
-        let (policy, continuity) = (casts::policy(), Continuity::default());
+        let (policy, continuity) = (setups::policy(), Continuity::default());
         let mut host = Self {
             thread,
             log: records,
@@ -80,7 +80,7 @@ impl<'a> Host<'a> {
     /// It takes the log on trust. The test says what is known of the store.
     pub(crate) fn restore(log: &[Arc<Record>], setup: &'a Setup, random: &'a mut Random) -> Self {
         let (thread, definitions) = (Thread::replay(log).expect("every prefix is a log"), definitions(setup));
-        let (policy, (continuity, foreign)) = (casts::policy(), Default::default());
+        let (policy, (continuity, foreign)) = (setups::policy(), Default::default());
         Self {
             thread,
             log: log.to_vec(),

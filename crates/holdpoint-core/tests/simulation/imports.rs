@@ -7,8 +7,8 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use serde_json::{Value, json};
 
-use crate::casts;
 use crate::host::{Host, Log, MAX_STEPS, MUTANT_STEPS, definitions, each_log};
+use crate::setups;
 use crate::world::{Random, World};
 
 const MUTANTS_PER_LOG: usize = 60;
@@ -61,7 +61,7 @@ fn no_mutant_that_is_accepted_makes_the_machine_panic_or_send_unasked() {
 
 #[test]
 fn a_document_reads_back_as_it_was_written_and_no_shorter_one_does() {
-    let setup = casts::setup("team");
+    let setup = setups::setup("team");
     let export =
         Export::new(World::new("team", 0, None).into_log(), definitions(&setup)).expect("it is sound");
     let document = export.write(&json!([]));

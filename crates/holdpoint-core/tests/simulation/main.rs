@@ -2,13 +2,13 @@
 //!
 //! `SIMULATION_SEEDS=0..1000 cargo test --release --test simulation` runs more of it.
 
-mod casts;
 mod checker;
 mod host;
 mod imports;
 mod model;
 mod people;
 mod restores;
+mod setups;
 mod world;
 
 use std::ops::Range;

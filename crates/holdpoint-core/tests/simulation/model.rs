@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
-use crate::casts::GATED;
+use crate::setups::GATED;
 use crate::world::Random;
 
 pub(crate) fn reply(request: &ModelRequest, random: &mut Random) -> Result<ModelOutput, ModelFailure> {

@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
-use crate::casts::FINANCE;
+use crate::setups::FINANCE;
 use crate::world::Random;
 
 /// A decision that fits a hold of this kind.

@@ -12,7 +12,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, RngExt, SeedableRng};
 
 use crate::checker::{Checker, Tally, Violation, require};
-use crate::{casts, model, people};
+use crate::{model, people, setups};
 
 pub(crate) type Random = rand::rngs::Xoshiro256PlusPlus;
 
@@ -44,7 +44,7 @@ pub(crate) struct World {
     random: Random,
     log: Vec<Arc<Record>>,
     thread: Thread,
-    /// The calls that this process has sent, and has not heard back from.
+    /// The calls that this process has sent, and has no result for.
     in_flight: Vec<(CallId, u32)>,
     checker: Checker,
     steps: u32,
@@ -66,7 +66,7 @@ type Checked<T = ()> = Result<T, Violation>;
 impl World {
     pub(crate) fn new(lead: &str, seed: u64, sabotage: Option<Sabotage>) -> Self {
         let mut random = Random::seed_from_u64(seed);
-        let setup = casts::setup(lead);
+        let setup = setups::setup(lead);
         let definitions = Definitions::from([(setup.digest(), setup.clone())]);
         let id = ThreadId::mint(Timestamp(0), &mut Ids(&mut random));
         let (tenant, owner, generation) = Default::default();
@@ -81,7 +81,7 @@ impl World {
         };
         let log = vec![Arc::new(Record { at: Timestamp(0), event: Event::ThreadCreated(header) })];
         Self {
-            fixed: Rc::new(Fixed { setup, policy: casts::policy(), definitions, sabotage }),
+            fixed: Rc::new(Fixed { setup, policy: setups::policy(), definitions, sabotage }),
             random,
             thread: Thread::replay(&log).expect("it is a whole log"),
             log,
@@ -148,7 +148,7 @@ impl World {
                         | Refusal::CannotRemember
                         | Refusal::HoldExpired(_))
                 );
-                let is_right = outcome.is_ok() || (is_restricted && self.checker.is_weighty(hold));
+                let is_right = outcome.is_ok() || (is_restricted && self.checker.is_restricted(hold));
                 require(4, is_right, format_args!("the open {hold} could not be decided: {outcome:?}"))?;
                 // As the runtime's timer would.
                 self.tell(Command::Wake)
@@ -227,7 +227,7 @@ impl World {
                 Command::Dispatch { call, availability }
             }
             Effect::AwaitResult { call, attempt } => {
-                Command::CallEnded { call, attempt, report: self.hear(call, attempt)? }
+                Command::CallEnded { call, attempt, report: self.await_result(call, attempt)? }
             }
         };
         self.tell(command)?;
@@ -243,7 +243,7 @@ impl World {
         })
     }
 
-    fn hear(&mut self, call: CallId, attempt: u32) -> Checked<CallReport> {
+    fn await_result(&mut self, call: CallId, attempt: u32) -> Checked<CallReport> {
         if !self.in_flight.contains(&(call, attempt)) {
             if self.fixed.sabotage != Some(Sabotage::ResendsAfterCrash) || self.checker.is_cancelled(call) {
                 return Ok(CallReport::Lost("the process stopped".into()));

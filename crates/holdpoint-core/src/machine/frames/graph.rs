@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Stage, member_task, message_of, value_of};
-use crate::workflow::own_member;
-use crate::{
-    Action, Arguments, BuiltIn, Duty, Ending, Event, FailureKind, Frame, FramePath, FrameState, Graph, Host,
-    Limit, MAX_DEPTH, ModelFailure, Node, Output, ReplyId, Task, Tool, is_too_deep, lenient,
-};
+use super::active::{ActiveFrame, member_task, message_of, value_of};
+use crate::base::{MAX_DEPTH, ReplyId, is_too_deep, lenient};
+use crate::definition::{Action, BuiltIn, Graph, Host, Node, Tool, own_member};
+use crate::model::{Arguments, FailureKind, ModelFailure};
+use crate::record::{Duty, Ending, Event, FramePath, Limit, Output, Task};
+use crate::state::{Frame, FrameState};
 
-pub(super) fn step(stage: &mut Stage<'_>, graph: &Graph) -> Option<Event> {
-    let thread = stage.thread;
-    let children: Vec<_> = thread.children(stage.path).collect();
-    if let Some(event) = children.iter().find_map(|&child| give_up(stage, graph, child)) {
+pub(super) fn step(active: &mut ActiveFrame<'_>, graph: &Graph) -> Option<Event> {
+    let thread = active.thread;
+    let children: Vec<_> = thread.children(active.path).collect();
+    if let Some(event) = children.iter().find_map(|&child| give_up(active, graph, child)) {
         return Some(event);
     }
     // Of several branches that end the graph, one with an unknown outcome must have the last word.
@@ -24,30 +24,29 @@ pub(super) fn step(stage: &mut Stage<'_>, graph: &Graph) -> Option<Event> {
     let ready = if children.is_empty() {
         Some((&graph.start, Vec::new()))
     } else {
-        ready_node(stage.frame, &children, graph)
+        ready_node(active.frame, &children, graph)
     };
     let result = match (unrouted, ready) {
         (Some(&(path, child)), _) => {
-            route(stage, graph, path, child).map_err(|problem| in_node(child.name(), &problem))
+            route(active, graph, path, child).map_err(|problem| in_node(child.name(), &problem))
         }
         (None, Some(_)) if children.len() >= graph.max_steps as usize => {
-            let notice = format!(
-                "The workflow stopped before it had finished, at its limit of {} steps.",
-                graph.max_steps
-            );
-            Ok(stage.end(Ending::Limit(Limit::Steps), notice))
+            let limit = graph.max_steps;
+            let notice =
+                format!("The workflow stopped before it had finished, at its limit of {limit} steps.");
+            Ok(active.end(Ending::Limit(Limit::Steps), notice))
         }
         (None, Some((name, sources))) => {
-            start(stage, graph, name, &sources).map_err(|problem| in_node(name, &problem))
+            start(active, graph, name, &sources).map_err(|problem| in_node(name, &problem))
         }
         (None, None) if children.iter().any(|(_, child)| child.is_in_turn()) => return None,
-        (None, None) => finish(stage, graph),
+        (None, None) => finish(active, graph),
     };
-    Some(result.unwrap_or_else(|problem| stage.end(Ending::Failed, problem)))
+    Some(result.unwrap_or_else(|problem| active.end(Ending::Failed, problem)))
 }
 
 /// Ends a node whose provider refuses its request, as it would again, if the graph has a way on without it.
-fn give_up(stage: &mut Stage<'_>, graph: &Graph, (path, child): Child<'_>) -> Option<Event> {
+fn give_up(active: &mut ActiveFrame<'_>, graph: &Graph, (path, child): Child<'_>) -> Option<Event> {
     let FrameState::Failed(ModelFailure {
         kind: FailureKind::Rejected | FailureKind::Filtered, message, ..
     }) = &child.state
@@ -55,7 +54,7 @@ fn give_up(stage: &mut Stage<'_>, graph: &Graph, (path, child): Child<'_>) -> Op
         return None;
     };
     graph.nodes.get(child.name())?.on_error.as_ref()?;
-    let id = ReplyId::mint(stage.thread.id(), stage.entropy).to_string();
+    let id = ReplyId::mint(active.thread.id(), active.entropy).to_string();
     let output = Some(Arc::new(Output { id, value: message.as_str().into() }));
     Some(Event::FrameEnded { frame: path.clone(), ending: Ending::Failed, output })
 }
@@ -96,12 +95,12 @@ struct Scope {
 }
 
 impl Scope {
-    fn of(stage: &Stage<'_>, graph: &Graph) -> Self {
-        let state = graph.state.clone().into_iter().chain(stage.frame.variables.clone()).collect();
-        let answered = stage.children().into_iter().filter(|child| child.ending() == Some(Ending::Answered));
+    fn of(active: &ActiveFrame<'_>, graph: &Graph) -> Self {
+        let state = graph.state.clone().into_iter().chain(active.frame.variables.clone()).collect();
+        let answered = active.children().into_iter().filter(|child| child.ending() == Some(Ending::Answered));
         let latest: BTreeMap<_, _> = answered.map(|child| (child.name(), value_of(child))).collect();
         let nodes = latest.into_iter().map(|(name, output)| (name, output.clone())).collect();
-        Self { state, nodes, task: lenient::structure(stage.thread.task(stage.path)) }
+        Self { state, nodes, task: lenient::structure(active.thread.task(active.path)) }
     }
 
     fn with<'a>(&'a self, name: &'a str, value: &'a Value) -> [(&'a str, &'a Value); 4] {
@@ -109,7 +108,12 @@ impl Scope {
     }
 }
 
-fn route(stage: &mut Stage<'_>, graph: &Graph, path: &FramePath, child: &Frame) -> Result<Event, String> {
+fn route(
+    active: &mut ActiveFrame<'_>,
+    graph: &Graph,
+    path: &FramePath,
+    child: &Frame,
+) -> Result<Event, String> {
     let node = graph.nodes.get(child.name()).ok_or("it is not in the graph")?;
     let routed = |to, set| Ok(Event::NodeRouted { frame: path.clone(), to, set });
     match (child.ending(), &node.on_error) {
@@ -118,24 +122,21 @@ fn route(stage: &mut Stage<'_>, graph: &Graph, path: &FramePath, child: &Frame) 
         (Some(Ending::Failed), None) => return Err(child.text()),
         (ending, None) => {
             let notice = format!("The workflow stopped at `{}`. {}", child.name(), child.text());
-            return Ok(stage.end(ending.unwrap_or(Ending::Failed), notice));
+            return Ok(active.end(ending.unwrap_or(Ending::Failed), notice));
         }
     }
-    let (mut scope, output) = (Scope::of(stage, graph), value_of(child));
+    let (mut scope, output) = (Scope::of(active, graph), value_of(child));
     let set =
         node.set.iter().map(|(key, value)| Ok((key.clone(), value.evaluate(&scope.with("output", output))?)));
     let set = set.collect::<Result<Map<_, _>, String>>()?;
     for (key, value) in &set {
         scope.state[key] = value.clone();
     }
-    let visits: Vec<_> = stage.children().into_iter().filter(|other| other.name() == child.name()).collect();
+    let runs: Vec<_> = active.children().into_iter().filter(|other| other.name() == child.name()).collect();
     let mut to = Vec::new();
     for edge in &node.next {
-        let taken = visits
-            .iter()
-            .flat_map(|visit| visit.routed.iter().flatten())
-            .filter(|to| **to == edge.to)
-            .count();
+        let earlier = runs.iter().flat_map(|run| run.routed.iter().flatten());
+        let taken = earlier.filter(|to| **to == edge.to).count();
         let is_open = edge.max.is_none_or(|max| taken < max as usize) && (!node.is_switch || to.is_empty());
         if is_open && edge.when.as_ref().map_or(Ok(true), |when| when.holds(&scope.with("output", output)))? {
             to.push(edge.to.clone());
@@ -144,8 +145,13 @@ fn route(stage: &mut Stage<'_>, graph: &Graph, path: &FramePath, child: &Frame) 
     routed(to, set)
 }
 
-fn start(stage: &mut Stage<'_>, graph: &Graph, name: &str, sources: &[Child<'_>]) -> Result<Event, String> {
-    let (node, scope) = (&graph.nodes[name], Scope::of(stage, graph));
+fn start(
+    active: &mut ActiveFrame<'_>,
+    graph: &Graph,
+    name: &str,
+    sources: &[Child<'_>],
+) -> Result<Event, String> {
+    let (node, scope) = (&graph.nodes[name], Scope::of(active, graph));
     let arrived = match sources {
         [] => scope.task.clone(),
         [(_, only)] if node.join.is_empty() => message_of(only),
@@ -160,21 +166,21 @@ fn start(stage: &mut Stage<'_>, graph: &Graph, name: &str, sources: &[Child<'_>]
     }
     let task = match &node.action {
         Action::Member { member, output } => {
-            let member = if output.is_some() { &own_member(stage.member, name) } else { member };
+            let member = if output.is_some() { &own_member(active.member, name) } else { member };
             // The first node gets the conversation itself, with its earlier turns and its images.
             let inherits = sources.is_empty() && node.input.is_none();
-            member_task(stage.setup, member, inherits, (!inherits).then(|| lenient::text(&input)))
+            member_task(active.setup, member, inherits, (!inherits).then(|| lenient::text(&input)))
         }
         Action::Step => Task::Value(input),
         Action::Tool { .. } | Action::Function(_) | Action::Ask { .. } => {
-            call(stage, node, input, scope.state)?
+            call(active, node, input, scope.state)?
         }
     };
     let taken = sources.iter().filter_map(|(path, _)| path.index()).collect();
-    Ok(stage.start(name, Duty::Node(taken), task, None))
+    Ok(active.start(name, Duty::Node(taken), task, None))
 }
 
-fn call(stage: &mut Stage<'_>, node: &Node, input: Value, state: Value) -> Result<Task, String> {
+fn call(active: &mut ActiveFrame<'_>, node: &Node, input: Value, state: Value) -> Result<Task, String> {
     let arguments: Arguments = match (&node.action, input) {
         (Action::Ask { question, schema, expires_after_ms }, payload) => {
             let schema = schema.as_ref().map_or(json!({ "type": "string" }), |schema| schema.json().clone());
@@ -192,20 +198,18 @@ fn call(stage: &mut Stage<'_>, node: &Node, input: Value, state: Value) -> Resul
     };
     Ok(match node.action.tool() {
         Some((server, name)) => {
-            stage.call(name, |tool: &Tool| tool.label == server && tool.spec.name == name, arguments)
+            active.call(name, |tool: &Tool| tool.label == server && tool.spec.name == name, arguments)
         }
-        None => stage.call("ask", |tool| tool.host == Host::BuiltIn(BuiltIn::Ask), arguments),
+        None => active.call("ask", |tool| tool.host == Host::BuiltIn(BuiltIn::Ask), arguments),
     })
 }
 
-fn finish(stage: &mut Stage<'_>, graph: &Graph) -> Result<Event, String> {
-    let children = stage.children();
-    if let Some((_, join)) = stage.frame.deliveries.first() {
-        let waiting = stage.frame.deliveries.iter().filter(|(_, to)| to == join);
-        let arrived: Vec<_> = waiting
-            .filter_map(|(from, _)| stage.thread.frame(&stage.path.child(*from)))
-            .map(Frame::name)
-            .collect();
+fn finish(active: &mut ActiveFrame<'_>, graph: &Graph) -> Result<Event, String> {
+    let children = active.children();
+    if let Some((_, join)) = active.frame.deliveries.first() {
+        let waiting = active.frame.deliveries.iter().filter(|(_, to)| to == join);
+        let senders = waiting.filter_map(|(from, _)| active.thread.frame(&active.path.child(*from)));
+        let arrived: Vec<_> = senders.map(Frame::name).collect();
         let sources = graph.nodes.get(join).into_iter().flat_map(|node| &node.join);
         let missing: Vec<_> =
             sources.map(String::as_str).filter(|source| !arrived.contains(source)).collect();
@@ -215,14 +219,14 @@ fn finish(stage: &mut Stage<'_>, graph: &Graph) -> Result<Event, String> {
         ));
     }
     if let Some(output) = &graph.output {
-        let value = output.evaluate(&Scope::of(stage, graph).with("", &Value::Null))?;
-        return Ok(stage.end(Ending::Answered, value));
+        let value = output.evaluate(&Scope::of(active, graph).with("", &Value::Null))?;
+        return Ok(active.end(Ending::Answered, value));
     }
     let ends: Vec<_> =
         children.into_iter().filter(|child| child.routed.as_ref().is_some_and(Vec::is_empty)).collect();
     if let [only] = ends[..] {
-        return Ok(stage.end_as(only));
+        return Ok(active.end_as(only));
     }
     let value: Value = ends.iter().map(|end| (end.name(), value_of(end).clone())).collect();
-    Ok(stage.end(Ending::Answered, if is_too_deep(&value) { value.to_string().into() } else { value }))
+    Ok(active.end(Ending::Answered, if is_too_deep(&value) { value.to_string().into() } else { value }))
 }

@@ -3,13 +3,14 @@
 use serde::Serialize;
 use serde_json::json;
 
+use super::active::{ActiveFrame, value_of};
 use super::team::{MAX_ATTEMPTS, correction, out_of_rounds, unusable};
-use super::{Stage, value_of};
-use crate::workflow::{ASSESSOR, MANAGER, own_member};
-use crate::{
-    Arguments, Briefing, BuiltIn, Definitions, Duty, Ending, Event, Frame, FramePath, Host, Limit, Magentic,
-    ProgressLedger, Thread, Workflow,
+use crate::definition::{
+    ASSESSOR, BuiltIn, Definitions, Host, MANAGER, Magentic, ProgressLedger, Workflow, own_member,
 };
+use crate::model::Arguments;
+use crate::record::{Briefing, Duty, Ending, Event, FrameKind, FramePath, Limit};
+use crate::state::{Frame, Thread};
 
 const FACTS: &str = "facts";
 const PLAN: &str = "plan";
@@ -64,8 +65,7 @@ enum Next {
 impl Thread {
     /// The progress of a frame's latest turn, if it runs a Magentic team.
     pub fn team_progress(&self, path: &FramePath, definitions: &Definitions) -> Option<TeamProgress> {
-        let part =
-            self.frame(path).filter(|frame| frame.kind == crate::FrameKind::Workflow)?.part.as_ref()?;
+        let part = self.frame(path).filter(|frame| frame.kind == FrameKind::Workflow)?.part.as_ref()?;
         let Workflow::Magentic(team) = definitions.get(&part.cast)?.workflow(&part.member)? else {
             return None;
         };
@@ -142,14 +142,14 @@ impl TeamProgress {
     }
 }
 
-pub(super) fn step(stage: &mut Stage<'_>, team: &Magentic) -> Option<Event> {
-    let children = stage.children();
+pub(super) fn step(active: &mut ActiveFrame<'_>, team: &Magentic) -> Option<Event> {
+    let children = active.children();
     if children.last().is_some_and(|last| last.is_in_turn()) {
         return None;
     }
     let state = TeamProgress::of(team, children.iter().copied());
-    let task = stage.thread.task(stage.path);
-    let (roster, names) = (stage.roster(&team.participants), team.participants.join(", "));
+    let task = active.thread.task(active.path);
+    let (roster, names) = (active.roster(&team.participants), team.participants.join(", "));
     let reason = state.reason.as_deref().unwrap_or_default();
     let values = [
         ("task", &*task),
@@ -164,16 +164,16 @@ pub(super) fn step(stage: &mut Stage<'_>, team: &Magentic) -> Option<Event> {
     // The ledger of the round after the last may still find that the task is done.
     let is_out_of_rounds = state.round > team.max_rounds;
     Some(match &state.next {
-        Next::Facts | Next::Instruct if is_out_of_rounds => out_of_rounds(stage, team.max_rounds),
+        Next::Facts | Next::Instruct if is_out_of_rounds => out_of_rounds(active, team.max_rounds),
         Next::Facts if state.resets > team.max_resets => {
             let notice = format!(
                 "The team stalled, and stopped before it had finished, at its limit of {} resets.",
                 team.max_resets
             );
-            stage.end(Ending::Limit(Limit::Resets), notice)
+            active.end(Ending::Limit(Limit::Resets), notice)
         }
-        Next::Facts => ask(stage, FACTS, first_or(&prompts.facts, &prompts.update_facts), None),
-        Next::Plan => ask(stage, PLAN, first_or(&prompts.plan, &prompts.update_plan), None),
+        Next::Facts => ask(active, FACTS, first_or(&prompts.facts, &prompts.update_facts), None),
+        Next::Plan => ask(active, PLAN, first_or(&prompts.plan, &prompts.update_plan), None),
         Next::Review => {
             let arguments = Arguments::from_iter([
                 ("task".into(), json!(task)),
@@ -183,38 +183,39 @@ pub(super) fn step(stage: &mut Stage<'_>, team: &Magentic) -> Option<Event> {
                 ("progress".into(), json!(state.progress)),
             ]);
             let review =
-                stage.call(REVIEW, |tool| tool.host == Host::BuiltIn(BuiltIn::ReviewPlan), arguments);
-            stage.start(REVIEW, Duty::Node(Vec::new()), review, None)
+                active.call(REVIEW, |tool| tool.host == Host::BuiltIn(BuiltIn::ReviewPlan), arguments);
+            active.start(REVIEW, Duty::Node(Vec::new()), review, None)
         }
         Next::Brief => {
             let briefing = Briefing { text: fill(&prompts.task_ledger, &values), resets: state.is_stalled };
-            ask(stage, PROGRESS, fill(&prompts.progress, &values), Some(briefing))
+            ask(active, PROGRESS, fill(&prompts.progress, &values), Some(briefing))
         }
-        Next::Assess(Some(problem)) if state.bad_ledgers >= MAX_ATTEMPTS => unusable(stage, problem),
+        Next::Assess(Some(problem)) if state.bad_ledgers >= MAX_ATTEMPTS => unusable(active, problem),
         Next::Assess(problem) => {
             let correction = problem.as_deref().map(correction).unwrap_or_default();
-            ask(stage, PROGRESS, fill(&prompts.progress, &values) + &correction, None)
+            ask(active, PROGRESS, fill(&prompts.progress, &values) + &correction, None)
         }
         Next::Instruct => {
             let ledger = state.progress.as_ref()?;
             let briefing = Briefing { text: ledger.instruction_or_question.answer.clone(), resets: false };
-            let task = stage.in_conversation(&ledger.next_speaker.answer, None);
-            stage.start(&ledger.next_speaker.answer, Duty::Participant, task, Some(briefing))
+            let task = active.in_conversation(&ledger.next_speaker.answer, None);
+            active.start(&ledger.next_speaker.answer, Duty::Participant, task, Some(briefing))
         }
-        Next::FinalAnswer => ask(stage, FINAL_ANSWER, fill(&prompts.final_answer, &values), None),
+        Next::FinalAnswer => ask(active, FINAL_ANSWER, fill(&prompts.final_answer, &values), None),
         Next::Finish => match children.last()? {
             review if review.ending() == Some(Ending::Denied) => {
-                stage.end(Ending::Denied, format!("The team has not carried out its plan. {}", review.text()))
+                let notice = format!("The team has not carried out its plan. {}", review.text());
+                active.end(Ending::Denied, notice)
             }
-            last => stage.end_as(last),
+            last => active.end_as(last),
         },
     })
 }
 
-fn ask(stage: &mut Stage<'_>, step: &str, prompt: String, briefing: Option<Briefing>) -> Event {
-    let manager = own_member(stage.member, if step == PROGRESS { ASSESSOR } else { MANAGER });
-    let task = stage.in_conversation(&manager, Some(prompt));
-    stage.start(step, Duty::Manager, task, briefing)
+fn ask(active: &mut ActiveFrame<'_>, step: &str, prompt: String, briefing: Option<Briefing>) -> Event {
+    let manager = own_member(active.member, if step == PROGRESS { ASSESSOR } else { MANAGER });
+    let task = active.in_conversation(&manager, Some(prompt));
+    active.start(step, Duty::Manager, task, briefing)
 }
 
 /// Fills a template in one pass, so that braces in the values stay text.

@@ -1,8 +1,12 @@
 //! Sorts a request's answers against the log, and finds what they leave waiting.
 
-use super::{Answer, Submission};
+use super::submission::{Answer, Submission};
+use crate::base::{CallId, Digest, Position};
+use crate::machine::context::Context;
 use crate::machine::decide;
-use crate::{Call, CallId, CallState, Context, Decision, Digest, Event, Outcome, Position, Refusal, Thread};
+use crate::record::{Decision, Event, Outcome};
+use crate::refusal::Refusal;
+use crate::state::{Call, CallState, Thread};
 
 /// A submission's answers, sorted against the log.
 #[derive(Default)]

@@ -1,15 +1,20 @@
 //! Finds the requests that belong on a fork.
 
 use super::answers::{Sorted, check_nothing_waits};
-use super::{Answer, Submission};
-use crate::{Call, ForkPoint, Position, Receipt, Refusal, Status, Thread, ThreadKind};
+use super::submission::{Answer, Submission};
+use crate::base::Position;
+use crate::machine::context::Receipt;
+use crate::record::{Continuity, ForkPoint, ThreadKind};
+use crate::refusal::Refusal;
+use crate::state::{Call, Status, Thread};
 
-/// Sends the submission elsewhere if it continues from a run that is not the thread's last word.
+/// Sends the submission elsewhere if it continues from a run that the thread has gone on from.
 pub(super) fn branch(
     thread: &Thread,
     submission: &Submission,
     sorted: &Sorted,
     seen: Option<Position>,
+    continuity: &Continuity,
 ) -> Result<Option<Receipt>, Refusal> {
     let Some(seen) = seen else { return Ok(None) };
     // The new answers belong to this log, so the request cannot also be a branch.
@@ -25,14 +30,13 @@ pub(super) fn branch(
     }
     // A client's own function cannot be run twice by us, so a branch may answer one afresh.
     let brings_result = |call: &Call| {
-        submission
-            .answers
-            .iter()
-            .any(|answer| matches!(answer, Answer::Result { call: id, .. } if *id == call.id()))
+        let is_for_it =
+            |answer: &Answer| matches!(answer, Answer::Result { call: id, .. } if *id == call.id());
+        submission.answers.iter().any(is_for_it)
     };
     let Some(position) = settled_point(thread, seen, brings_result) else {
         check_nothing_waits(thread, sorted)?;
-        thread.check_is_not_suspended()?;
+        thread.check_is_not_in_doubt(continuity)?;
         return match thread.status() {
             Status::NeedsCredentials => Err(Refusal::NeedsCredentials),
             _ => Ok(Some(Receipt::Busy)),

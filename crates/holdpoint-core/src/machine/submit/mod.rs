@@ -1,4 +1,4 @@
-//! Places a client's request: what in it is new, what is a repeat, and which stretch of the log
+//! Admits a client's request: what in it is new, what is a repeat, and which stretch of the log
 //! answers it.
 
 mod answers;
@@ -12,10 +12,12 @@ pub(super) use self::answers::check_is_answered;
 use self::answers::sort;
 use self::branch::branch;
 pub use self::submission::{Anchor, Answer, Submission, Supersede};
-use self::turn::{make_way, starts_turn};
-use crate::{Context, Digest, Event, Fit, Position, Receipt, Refusal, Run, RunId, RunStart, Thread};
-
-pub(super) type Admitted = Result<(Vec<Event>, Receipt), Refusal>;
+use self::turn::{close_previous_turn, starts_turn};
+use super::context::{Admitted, Context, Receipt};
+use crate::base::{Digest, Position, RunId};
+use crate::record::{Event, FrameKind, RunStart};
+use crate::refusal::Refusal;
+use crate::state::{Fit, Run, Thread};
 
 pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Context<'_>) -> Admitted {
     if let Some(key) = submission.key
@@ -46,12 +48,12 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
         }
     };
     let sorted = sort(thread, submission, seen, context)?;
-    if let Some(receipt) = branch(thread, submission, &sorted, seen)? {
+    if let Some(receipt) = branch(thread, submission, &sorted, seen, context.continuity)? {
         return Ok((Vec::new(), receipt));
     }
     let mut closing = Vec::new();
-    if submission.speaks() {
-        closing = make_way(thread, submission, &sorted)?;
+    if submission.has_new_input() {
+        closing = close_previous_turn(thread, submission, &sorted)?;
         if sorted.fresh.is_empty() && !thread.is_at_rest() {
             return Ok((Vec::new(), Receipt::Busy));
         }
@@ -79,16 +81,14 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
                 events.push(Event::MessagesAdded { messages: submission.messages.clone() });
             }
             let name = setup.cast().lead.clone();
+            let unlisted = setup.weights().filter(|&(digest, weight)| thread.weight.lacks(digest, weight));
             events.push(Event::TurnStarted {
                 cast: setup.digest(),
+                kind: FrameKind::of(setup, &name),
                 name,
-                kind: setup.lead_kind(),
                 by: submission.by.clone(),
                 generation: context.continuity.generation,
-                new_definitions: setup
-                    .weights()
-                    .filter(|&(digest, weight)| thread.weight.lacks(digest, weight))
-                    .collect(),
+                new_definitions: unlisted.collect(),
             });
         }
         None => events.extend(thread.resumptions()),

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{
-    Author, CallId, Decision, HoldId, Message, RequestAttempt, RequestKey, RunId, Setup, ToolOutput,
-};
+use crate::base::{CallId, HoldId, RunId};
+use crate::definition::Setup;
+use crate::model::{Message, ToolOutput};
+use crate::record::{Author, Decision, FrameKind, RequestAttempt, RequestKey};
 
 /// A client's request, in no protocol's terms.
 #[derive(Clone, Debug)]
@@ -70,8 +71,13 @@ impl Submission {
         }
     }
 
+    /// What would drive a new turn.
+    pub(super) fn lead_kind(&self) -> Option<FrameKind> {
+        self.setup.as_ref().map(|setup| FrameKind::of(setup, &setup.cast().lead))
+    }
+
     /// Whether it moves the conversation on from where the user last left it.
-    pub(super) fn speaks(&self) -> bool {
+    pub(super) fn has_new_input(&self) -> bool {
         !self.messages.is_empty() || self.rewind.is_some()
     }
 }

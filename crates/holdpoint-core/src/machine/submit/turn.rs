@@ -1,14 +1,15 @@
-//! Whether a request starts a turn, and what must make way for it.
+//! Whether a request starts a turn, and what must be closed first.
 
 use super::answers::{Sorted, check_nothing_waits};
-use super::{Submission, Supersede};
-use crate::machine::{advance, dispatch};
-use crate::{Call, CallState, CancelReason, Content, Event, FrameKind, Refusal, Thread};
+use super::submission::{Submission, Supersede};
+use crate::machine::call_events;
+use crate::record::{CancelReason, Event, FrameKind};
+use crate::refusal::Refusal;
+use crate::state::{Call, CallState, Content, FrameState, Thread};
 
 pub(super) fn starts_turn(thread: &Thread, submission: &Submission, sorted: &Sorted) -> bool {
     let root = thread.root();
-    let is_agents = root.kind == FrameKind::Agent
-        && submission.setup.as_ref().is_some_and(|setup| setup.lead_kind() == FrameKind::Agent);
+    let is_agents = root.kind == FrameKind::Agent && submission.lead_kind() == Some(FrameKind::Agent);
     // A client that runs its own loop changes tools and instructions between its results. A turn
     // that waits for a person, though, finishes on the definitions that the person was shown.
     let continues_own_loop = sorted.fresh.iter().any(|(call, _)| {
@@ -17,19 +18,18 @@ pub(super) fn starts_turn(thread: &Thread, submission: &Submission, sorted: &Sor
     });
     let has_unanswered_seed = root.entries().last().is_some_and(|entry| {
         matches!(entry.content, Content::Given(_))
-            && (root.state == crate::FrameState::New || (!root.is_in_turn() && entry.at > root.started_at))
+            && (root.state == FrameState::New || (!root.is_in_turn() && entry.at > root.started_at))
     });
-    submission.speaks() || continues_own_loop || has_unanswered_seed
+    submission.has_new_input() || continues_own_loop || has_unanswered_seed
 }
 
 /// The events that must come before a new turn's, or why there cannot be one.
-pub(super) fn make_way(
+pub(super) fn close_previous_turn(
     thread: &Thread,
     submission: &Submission,
     sorted: &Sorted,
 ) -> Result<Vec<Event>, Refusal> {
-    let starts_workflow =
-        submission.setup.as_ref().is_some_and(|setup| setup.lead_kind() == FrameKind::Workflow);
+    let starts_workflow = submission.lead_kind() == Some(FrameKind::Workflow);
     if let Some(keep) = submission.rewind {
         let end = thread.end_of_entries(keep);
         let has_sent = thread.calls.values().any(|call| call.attempts > 0 && call.proposed_at > end);
@@ -56,8 +56,7 @@ pub(super) fn make_way(
     if !thread.root().is_in_turn() || (is_agents_turn && submission.rewind.is_none()) {
         let waits = |call: &&Call| thread.open_hold(call).is_some() || call.state == CallState::WithClient;
         let unanswered = thread.unsettled_calls().filter(|call| !sorted.answers(call)).filter(waits);
-        let close = |call| dispatch::settle(call, advance::cancellation(call, CancelReason::Superseded));
-        return Ok(unanswered.map(close).collect());
+        return Ok(unanswered.map(|call| call_events::cancel(call, CancelReason::Superseded)).collect());
     }
     // Whoever types "go on" after a failure does not mean the workflow to begin again with that for its task.
     let can_go_on = submission.supersede == Supersede::Functions

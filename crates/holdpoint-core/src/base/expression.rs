@@ -1,0 +1,240 @@
+//! CEL expressions over JSON.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use cel::common::ast::{EntryExpr, Expr};
+use cel::{Env, ExecutionError, Program};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::{MAX_DEPTH, is_too_deep};
+
+/// The parser recurses, so this also bounds its stack.
+const MAX_SOURCE_BYTES: usize = 4096;
+
+/// A result goes into the log, and a loop could double one at every step.
+const MAX_RESULT_BYTES: usize = 4 << 20;
+
+/// The names that CEL defines itself.
+const TYPES: [&str; 10] =
+    ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+const NAMESPACES: [&str; 4] = ["lists", "math", "optional", "strings"];
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math] {
+        environment.add_extension(extension).expect("the standard extensions do not clash");
+    }
+    Arc::new(environment)
+});
+
+/// A compiled expression. It is stored as its source.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Expression {
+    source: String,
+    pub(super) program: Arc<Program>,
+}
+
+impl Expression {
+    /// Compiles an expression that may read only these variables.
+    pub fn new(source: &str, variables: &[&str]) -> Result<Self, String> {
+        let expression = Self::try_from(source.to_owned())?;
+        expression.check_variables(variables)?;
+        Ok(expression)
+    }
+
+    /// CEL itself finds an unknown name only when it gets there, which may be days later.
+    pub(crate) fn check_variables(&self, variables: &[&str]) -> Result<(), String> {
+        let references = self.program.references();
+        let compact: String = self.source.split_whitespace().collect();
+        // A macro such as `all(x, …)` declares its own.
+        let is_declared = |name: &str| compact.contains(&format!("({name},"));
+        let is_known =
+            |name: &&str| [variables, &TYPES, &NAMESPACES].iter().any(|names| names.contains(name));
+        match references.variables().into_iter().filter(|name| !is_known(name) && !is_declared(name)).min() {
+            Some(name) => Err(format!("`{name}` is not a variable here; use `{}`", variables.join("`, `"))),
+            None => match references.functions().into_iter().filter(|name| !is_function(name)).min() {
+                Some(name) => Err(format!("`{name}` is not a function")),
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// The fields that it reads as `variable.field`.
+    pub(crate) fn fields_of(&self, variable: &str) -> Vec<&str> {
+        let (mut fields, mut pending) = (Vec::new(), vec![self.program.expression()]);
+        while let Some(part) = pending.pop() {
+            match &part.expr {
+                Expr::Select(select) if matches!(&select.operand.expr, Expr::Ident(name) if name == variable) =>
+                {
+                    fields.push(select.field.as_str());
+                }
+                Expr::Select(select) => pending.push(&select.operand),
+                Expr::Call(call) => pending.extend(call.target.as_deref().into_iter().chain(&call.args)),
+                Expr::List(list) => pending.extend(&list.elements),
+                Expr::Map(map) => pending.extend(map.entries.iter().filter_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => Some(&entry.value),
+                    EntryExpr::StructField(_) => None,
+                })),
+                // Its body may give the name another meaning.
+                Expr::Comprehension(comprehension) => pending.push(&comprehension.iter_range),
+                _ => {}
+            }
+        }
+        fields
+    }
+
+    /// Evaluates it to a value that can be stored.
+    pub(crate) fn evaluate(&self, variables: &[(&str, &Value)]) -> Result<Value, String> {
+        let failed = |problem: &dyn fmt::Display| format!("`{self}` could not be evaluated: {problem}");
+        let mut context = cel::Context::with_env(ENVIRONMENT.clone());
+        let references = self.program.references();
+        for (name, value) in variables.iter().filter(|(name, _)| references.has_variable(name)) {
+            context.add_variable_from_value(*name, to_cel(value));
+        }
+        // The values come from outside, and the interpreter is not ours.
+        let result = catch_unwind(AssertUnwindSafe(|| self.program.execute(&context)));
+        let result = result
+            .map_err(|_| failed(&"the interpreter failed"))?
+            .map_err(|error| failed(&explain(&error)))?;
+        let mut value = result.json().map_err(|_| failed(&"its result is not JSON"))?;
+        if is_too_deep(&value) || value.to_string().len() > MAX_RESULT_BYTES {
+            return Err(failed(&format_args!(
+                "its result is over {MAX_RESULT_BYTES} bytes or {MAX_DEPTH} levels"
+            )));
+        }
+        // CEL's maps have no order, and the same input should give the same record.
+        value.sort_all_objects();
+        Ok(value)
+    }
+
+    /// Evaluates it as a condition.
+    pub fn holds(&self, variables: &[(&str, &Value)]) -> Result<bool, String> {
+        self.evaluate(variables)?.as_bool().ok_or_else(|| format!("`{self}` gave neither true nor false"))
+    }
+}
+
+/// The crate does not list its functions, but tells an unknown one from a wrong use of a known one.
+fn is_function(name: &str) -> bool {
+    let context = cel::Context::with_env(ENVIRONMENT.clone());
+    let is_known = |target: &str| {
+        let outcome =
+            ENVIRONMENT.compile(&format!("{target}{name}(1)")).map(|program| program.execute(&context));
+        !matches!(outcome, Ok(Err(ExecutionError::UndeclaredReference(_))))
+    };
+    let is_operator = !name.starts_with(char::is_alphabetic) || name.contains('.');
+    is_operator || ["", "''.", "lists.", "math.", "optional.", "strings."].into_iter().any(is_known)
+}
+
+fn explain(error: &ExecutionError) -> String {
+    use cel::Value::{Float, Int};
+    match error {
+        ExecutionError::UnsupportedBinaryOperator(_, Int(_), Float(_))
+        | ExecutionError::UnsupportedBinaryOperator(_, Float(_), Int(_)) => {
+            "CEL's arithmetic does not mix whole numbers with fractions; write `double(…)` around the whole one".into()
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The crate's own conversion makes every positive integer unsigned, with which `n + 1` fails.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(value) => cel::Value::Bool(*value),
+        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
+            (Some(int), _) => cel::Value::Int(int),
+            (_, Some(uint)) => cel::Value::UInt(uint),
+            _ => cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+        },
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), to_cel(value))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+impl TryFrom<String> for Expression {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(format!("the expression is longer than {MAX_SOURCE_BYTES} bytes"));
+        }
+        let compiled = catch_unwind(AssertUnwindSafe(|| ENVIRONMENT.compile(&source)));
+        let program = compiled.map_err(|_| "this is not valid CEL")?.map_err(|errors| {
+            format!("this is not valid CEL: {}", errors.errors.first().map_or("", |error| &error.msg))
+        })?;
+        Ok(Self { source, program: Arc::new(program) })
+    }
+}
+
+impl From<Expression> for String {
+    fn from(expression: Expression) -> Self {
+        expression.source
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.source, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn evaluate(source: &str, input: Value) -> Result<Value, String> {
+        Expression::new(source, &["input"])?.evaluate(&[("input", &input)])
+    }
+
+    #[test]
+    fn json_integers_take_part_in_arithmetic() {
+        assert_eq!(evaluate("input.n * 2 + 1", json!({ "n": 20 })), Ok(json!(41)));
+    }
+
+    #[test]
+    fn a_misspelt_variable_is_found_before_it_is_reached() {
+        assert!(evaluate("true || inptu.n", json!({})).unwrap_err().contains("`inptu` is not a variable"));
+        assert_eq!(evaluate("input.all( each , each > 0)", json!([1, 2])), Ok(json!(true)));
+    }
+
+    #[test]
+    fn a_misspelt_function_is_found_before_it_is_reached() {
+        assert!(evaluate("true || szie(input)", json!([])).unwrap_err().contains("`szie` is not a function"));
+        let known = "input.startsWith('a') && size(input.lowerAscii().split(',')) == int(math.ceil(0.5)) && [1].exists(n, n > 0)";
+        assert_eq!(evaluate(known, json!("a")), Ok(json!(true)));
+    }
+
+    #[test]
+    fn mixed_arithmetic_says_how_to_mend_it() {
+        assert!(evaluate("input * 0.9", json!(20)).unwrap_err().contains("double("));
+        assert_eq!(evaluate("double(input) * 0.5", json!(20)), Ok(json!(10.0)));
+    }
+
+    #[test]
+    fn a_missing_key_is_an_error() {
+        assert!(evaluate("input.n > 1", json!({})).unwrap_err().contains("could not be evaluated"));
+    }
+
+    #[test]
+    fn a_result_that_could_not_be_read_back_is_refused() {
+        let deepest = (0..MAX_DEPTH).fold(json!(1), |value, _| json!([value]));
+        assert!(evaluate("input", deepest.clone()).is_ok());
+        assert!(evaluate("[input]", deepest).is_err());
+    }
+}

@@ -1,0 +1,24 @@
+//! Ids, digests, JSON, schemas, expressions and URLs: what every other module builds on.
+
+mod digest;
+mod expression;
+mod expression_paths;
+mod id;
+mod json;
+pub(crate) mod lenient;
+mod public_url;
+mod schema;
+mod schema_cost;
+
+pub use self::digest::Digest;
+pub use self::expression::Expression;
+pub use self::expression_paths::PathUse;
+pub use self::id::{CallId, Entropy, HoldId, MalformedId, Position, ReplyId, RunId, ThreadId, Timestamp};
+pub use self::json::{
+    MAX_DEPTH, MAX_WEIGHT, is_too_deep, is_too_heavy, json_size, rounds_an_integer, weight, weight_of,
+    weight_of_field,
+};
+pub(crate) use self::json::{VALUE_WEIGHT, exceeds, weigh, weigh_fields};
+pub(crate) use self::public_url::tags;
+pub use self::public_url::{is_redacted, path_secrets, public_url};
+pub use self::schema::Schema;

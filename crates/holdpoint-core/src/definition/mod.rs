@@ -1,0 +1,18 @@
+//! Agents, workflows and tools as they are defined, before any of them runs.
+
+mod agent;
+mod builder;
+mod built_in;
+mod setup;
+mod toolbox;
+mod workflow;
+
+pub use self::agent::{Agent, Conduct, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
+pub use self::builder::{Blueprint, Candidate};
+pub use self::built_in::{AGENTS_LABEL, BUILT_IN_LABEL, FUNCTIONS_LABEL, OWN_LABELS};
+pub use self::setup::{Cast, Definitions, Member, Pinned, Role, Setup};
+pub use self::toolbox::{BuiltIn, CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};
+pub(crate) use self::workflow::{ASSESSOR, MANAGER, own_member};
+pub use self::workflow::{
+    Action, Edge, Finding, Flaw, Graph, GroupChat, Handoff, Magentic, Node, ProgressLedger, Prompts, Workflow,
+};

@@ -1,0 +1,45 @@
+//! What a command is told of the world, and what it answers.
+
+use crate::base::{Entropy, RunId, Timestamp};
+use crate::definition::Definitions;
+use crate::policy::Policy;
+use crate::record::{Continuity, Event, ForkPoint};
+use crate::refusal::Refusal;
+
+/// What the core is told of the world.
+pub struct Context<'a> {
+    /// The time.
+    pub now: Timestamp,
+    /// Randomness, for ids.
+    pub entropy: &'a mut dyn Entropy,
+    /// The current rules.
+    pub policy: &'a Policy,
+    /// All of [`Thread::casts`](crate::Thread::casts), and the setup of any submission.
+    pub definitions: &'a Definitions,
+    /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`](crate::Command::Wake) first.
+    pub continuity: &'a Continuity,
+    /// The weight past which clients may add nothing to a thread.
+    pub max_thread_weight: usize,
+}
+
+impl std::fmt::Debug for Context<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context").field("now", &self.now).finish_non_exhaustive()
+    }
+}
+
+/// The answer to a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    /// It is done, or was already.
+    Done,
+    /// The submission's run: a new one, or the one that it repeats.
+    Run(RunId),
+    /// The submission belongs on a fork from here, with [`Anchor::Latest`](crate::Anchor::Latest).
+    Fork(ForkPoint),
+    /// The submission cannot be admitted until the thread is at rest.
+    Busy,
+}
+
+/// The events that a command records and its answer, or why it is refused.
+pub(super) type Admitted = Result<(Vec<Event>, Receipt), Refusal>;

@@ -1,0 +1,91 @@
+//! What a store knows about having gone back in time, as it does when a backup is restored.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::Timestamp;
+
+/// A stretch of a store's life. A new one begins wherever the store may have lost commits.
+///
+/// Each turn records the generation that it began in, so no clock decides what is from before a restore.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Generation(i64);
+
+impl Generation {
+    /// Whether nothing has ever happened to the store.
+    pub fn is_first(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A point at which commits were lost, or may have been.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The generation that began there. Whatever was open in an earlier one may have run in the gap.
+    pub generation: Generation,
+    /// The evidence, as a clause.
+    pub cause: String,
+}
+
+/// Which of a store's work can be trusted to be as its logs say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Continuity {
+    /// The generation of the turns that begin now.
+    pub generation: Generation,
+    /// The last gap that is certain.
+    pub rewind: Option<Gap>,
+    /// A later gap that nobody has confirmed or ruled out.
+    pub doubt: Option<Gap>,
+}
+
+impl Continuity {
+    /// Starts a generation. It is numbered by the time, so that a restore does not bring an old number back.
+    pub fn next_generation(&mut self, now: Timestamp) -> Generation {
+        self.generation = Generation(now.0.max(self.generation.0.saturating_add(1)));
+        self.generation
+    }
+
+    /// The certain gap that work of this generation lies before, if any.
+    pub(crate) fn rewind_after(&self, generation: Generation) -> Option<&Gap> {
+        self.rewind.as_ref().filter(|gap| generation < gap.generation)
+    }
+
+    /// The doubtful gap that work of this generation lies before, if any.
+    pub(crate) fn doubt_after(&self, generation: Generation) -> Option<&Gap> {
+        self.doubt.as_ref().filter(|gap| generation < gap.generation)
+    }
+}
+
+/// What a person is told about a gap. Each holds its cause.
+#[derive(Clone, Copy, Debug)]
+pub enum GapNotice<'a> {
+    /// For the operator: the store is in doubt.
+    StoreInDoubt(&'a str),
+    /// For a reviewer: the hold is from before a doubt.
+    InDoubt(&'a str),
+    /// For a reviewer: the hold's turn may have gone further than its log says.
+    Rewound(&'a str),
+}
+
+impl fmt::Display for GapNotice<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StoreInDoubt(cause) => write!(
+                f,
+                "The store may have lost recent work: {cause}. Turns that began before then wait until an \
+                 operator runs \"holdpoint store confirm\" or \"holdpoint store rewound\"."
+            ),
+            Self::InDoubt(cause) => write!(
+                f,
+                "This may already have been answered, and its calls may already have run, because the store is \
+                 in doubt ({cause}). Your decision is recorded, but nothing follows until an operator has checked."
+            ),
+            Self::Rewound(cause) => write!(
+                f,
+                "This may already have been answered, and its calls may already have run, because {cause}."
+            ),
+        }
+    }
+}
