@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
-use holdpoint_core::{Digest, Export, FORMAT, decode, is_too_deep};
+use holdpoint_core::{Command, Digest, Export, FORMAT, decode, is_too_deep};
 use holdpoint_runtime::model::fuzzing::read_model_reply;
 use holdpoint_runtime::tools::mcp::fuzzing::read_mcp_events;
 use holdpoint_server::fuzzing::{read_agui_input, read_responses_request};
@@ -56,7 +56,8 @@ fn responses_input(input: &[u8]) -> bool {
 
 fn agui_input(input: &[u8]) -> bool {
     let setup = PAUSED.definitions.values().next().expect("the thread has had a turn");
-    let command = body(input).and_then(|body| read_agui_input(&body, &PAUSED.thread, setup, &someone()));
+    let read = body(input).and_then(|body| read_agui_input(&body, &PAUSED.thread, setup, &someone()).ok());
+    let command = read.map(|submission| submission.map_or(Command::Wake, |new| Command::Submit(new.into())));
     command.map(|command| Driver::new(&PAUSED).carry_on(command)).is_some()
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Author, Channel, Continuity, Timestamp};
+use holdpoint_core::{Author, Channel, Continuity};
 
 use crate::base::caller::{Caller, Purpose};
 use crate::base::error::Fault;
-use crate::base::limits::Limits;
+use crate::base::limits::{Limits, RequestClass};
 use crate::config::Config;
-use crate::engine::{Catalog, Engine, Scope, Stage, actor, cluster};
+use crate::engine::{AdmittedScope, Catalog, Engine, Scope, Stage, actor, cluster};
 use crate::services::check::CheckReport;
 use crate::services::identity::Keyring;
 use crate::services::sweeps::{deadlines, retention, rewinds};
@@ -40,8 +40,10 @@ impl Runtime {
     }
 
     /// For the program that embeds Holdpoint, which vouches for the author and reaches all of a tenant's threads.
-    pub fn embedder_scope(&self, tenant: String, author: Author) -> Scope {
-        Scope::unchecked(&self.0, tenant, author, true)
+    ///
+    /// No limit refuses its work.
+    pub fn embedder_scope(&self, tenant: String, author: Author) -> AdmittedScope {
+        AdmittedScope(Scope::unchecked(&self.0, tenant, author, true))
     }
 
     /// The configuration.
@@ -81,12 +83,13 @@ impl Runtime {
 
     /// Counts a request that the limit of this name turned away.
     pub fn note_refusal(&self, limit: &'static str) {
-        self.0.telemetry.metrics.refusals.get_or_create(&[("limit", limit.into())]).inc();
+        self.0.note_refusal(limit);
     }
 
-    /// Notes that a first attempt which arrived at this time got an answer that its client will retry.
-    pub fn note_refused_attempt(&self, caller: &Caller, arrived: Timestamp) {
-        self.0.refused_attempts.note(&caller.tenant, &caller.principal, arrived);
+    /// Counts a request against its caller's rate. [`Scope::admit_turn`] does that itself.
+    pub fn count_request(&self, caller: &Caller, class: RequestClass) -> Result<(), Fault> {
+        let counted = self.0.limits.count_request(&caller.tenant, &caller.principal, class);
+        counted.map_err(|overload| self.0.refuse(overload))
     }
 
     /// Fails while the store does not take writes, and once the process has begun to stop.

@@ -2,12 +2,20 @@
 
 use std::fmt::Display;
 
-use holdpoint_core::{Decision, Subject, is_too_deep};
+use holdpoint_core::{Decision, HoldId, Subject, is_too_deep};
 use holdpoint_runtime::views::{InvalidDecision, read_decision};
 use serde_json::{Value, json};
 
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::check_integers;
+
+/// How the Responses API spells a hold's id.
+pub(crate) const APPROVAL_REQUEST: &str = "mcpr_";
+
+/// Reads a hold's id in either of its spellings.
+pub(crate) fn parse_hold_id(text: &str) -> Option<HoldId> {
+    HoldId::parse_with_prefix(text, APPROVAL_REQUEST).or_else(|| text.parse().ok())
+}
 
 /// Reads the decision that is found at `at`, which is empty for a whole body.
 pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError> {

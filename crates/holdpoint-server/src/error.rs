@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use axum::Json;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, RETRY_AFTER};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use holdpoint_core::Refusal;
 use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::base::limits::Overload;
 use serde::Serialize;
 use serde_json::json;
 
@@ -17,7 +19,10 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 #[derive(Debug, Serialize)]
 pub(crate) struct ApiError {
     #[serde(skip)]
-    status: StatusCode,
+    pub(crate) status: StatusCode,
+    /// In seconds.
+    #[serde(skip)]
+    retry_after: Option<u16>,
     pub(crate) message: String,
     r#type: &'static str,
     pub(crate) param: Option<String>,
@@ -40,7 +45,7 @@ impl ApiError {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self { status, message, r#type, param: None, code: None, response_id: None }
+        Self { status, retry_after: None, message, r#type, param: None, code: None, response_id: None }
     }
 
     /// A 400 about one field.
@@ -113,6 +118,7 @@ impl From<Fault> for ApiError {
     fn from(fault: Fault) -> Self {
         let (status, code) = match &fault {
             Fault::Refused(refusal) => return refusal.into(),
+            Fault::Overloaded(overload) => return (*overload).into(),
             Fault::Invalid(_) => return Self::new(StatusCode::BAD_REQUEST, fault),
             Fault::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Fault::UnknownThread(_) => (StatusCode::NOT_FOUND, "not_found"),
@@ -128,6 +134,18 @@ impl From<Fault> for ApiError {
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "server_error"),
         };
         Self::new(status, fault).code(code)
+    }
+}
+
+impl From<Overload> for ApiError {
+    fn from(overload: Overload) -> Self {
+        let (code, seconds) = match overload {
+            Overload::Rate { wait, .. } => ("rate_limit_exceeded", wait.as_secs_f64().ceil() as u16),
+            Overload::Runs(_) => ("too_many_runs", 1),
+            Overload::Followers(_) => ("too_many_followers", 1),
+        };
+        let message = format_args!("{overload}; nothing was changed, so try again");
+        Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, message).code(code) }
     }
 }
 
@@ -180,6 +198,11 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::CONFLICT || self.response_id.is_some() {
             response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         }
+        response.headers_mut().extend(self.retry_after.into_iter().flat_map(retry_after));
         response
     }
+}
+
+pub(crate) fn retry_after(seconds: u16) -> [(HeaderName, HeaderValue); 2] {
+    [(RETRY_AFTER, seconds.into()), (ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("retry-after"))]
 }

@@ -15,8 +15,9 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::app::App;
+use crate::error::ApiError;
 use crate::upload::{Allowance, receive};
-use crate::{ApiError, App};
 
 /// A JSON object within the limits on size, weight and depth. An empty body is an empty object.
 pub(crate) struct Body(pub(crate) Document);

@@ -3,7 +3,7 @@
 use axum::http::Uri;
 use url::form_urlencoded;
 
-use crate::ApiError;
+use crate::error::ApiError;
 
 /// Each key must be one of `known`, and be given once.
 pub(crate) fn check(uri: &Uri, known: &[impl AsRef<str>]) -> Result<(), ApiError> {

@@ -1,22 +1,32 @@
 //! `/metrics`. It covers every tenant, so no tenant's key opens it, but only the operator's own token.
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use holdpoint_core::Digest;
+use holdpoint_runtime::base::limits::RequestClass;
 
-use crate::access::{self, SignIn};
+use crate::access;
+use crate::access::SignIn;
+use crate::app::App;
 use crate::auth::{Credential, no_credential};
-use crate::{ApiError, App};
+use crate::error::ApiError;
+use crate::routing::{Audience, RoutePolicy, Routes};
 
-pub(crate) const PATH: &str = "/metrics";
+const POLICY: RoutePolicy = RoutePolicy { audience: Audience::Probes(has_token), ..RoutePolicy::PAGES };
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn show(State(app): State<App>, parts: Parts) -> Result<Response, ApiError> {
-    if !is_scrape(&parts, &app) {
+pub(crate) fn mount(routes: &mut Routes) {
+    routes.add(&POLICY, RequestClass::Review, Router::new().route("/metrics", get(show)));
+}
+
+async fn show(State(app): State<App>, parts: Parts) -> Result<Response, ApiError> {
+    if !has_token(&parts, &app) {
         access::caller(&parts)?;
         if parts.extensions.get::<SignIn>().is_none_or(|sign_in| sign_in.is_required) {
             let problem =
@@ -30,9 +40,8 @@ pub(crate) async fn show(State(app): State<App>, parts: Parts) -> Result<Respons
     Ok(([(CONTENT_TYPE, OPENMETRICS), (CACHE_CONTROL, "no-store")], app.metrics().await).into_response())
 }
 
-/// Whether it asks for the metrics with their token, which can be told without the store.
-pub(crate) fn is_scrape(parts: &Parts, app: &App) -> bool {
-    parts.uri.path() == PATH
-        && matches!(Credential::of(parts, &app.config().auth),
-            Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == app.config().boot.metrics_token)
+/// This can be told without the store.
+fn has_token(parts: &Parts, app: &App) -> bool {
+    matches!(Credential::bearer(parts),
+        Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == app.config().boot.metrics_token)
 }

@@ -7,18 +7,19 @@ use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
+use holdpoint_runtime::base::limits::Slot;
 use serde::Serialize;
 
 /// Well under the idle timeouts that proxies have by default.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// Sends chunks of whole frames, and a comment during each long silence.
-pub(crate) fn respond(frames: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
-    let chunks = stream::unfold(Box::pin(frames), async |mut frames| {
+/// Sends chunks of whole frames, and a comment during each long silence. It keeps its slot until it ends.
+pub(crate) fn respond(slot: Slot, frames: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
+    let chunks = stream::unfold((Box::pin(frames), slot), async |(mut frames, slot)| {
         let chunk = tokio::time::timeout(KEEP_ALIVE, frames.next())
             .await
             .unwrap_or_else(|_| Some(b":\n\n".into()))?;
-        Some((Ok::<_, Infallible>(chunk), frames))
+        Some((Ok::<_, Infallible>(chunk), (frames, slot)))
     });
     let headers = [
         (CONTENT_TYPE, "text/event-stream"),

@@ -1,18 +1,22 @@
 //! Receives a request's body, within its own limits and the memory that all bodies share.
 
+use std::error::Error;
+
 use axum::body::{Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use holdpoint_core::weight;
-use holdpoint_runtime::base::limits::{BodyLimit, Charge, Lane, Overrun};
+use holdpoint_runtime::base::limits::{BodyLimit, Charge, Overrun, RequestClass};
 use http_body_util::BodyExt;
+use tower_http::timeout::TimeoutError;
 
-use crate::{ApiError, App};
+use crate::app::App;
+use crate::error::ApiError;
 
 /// The leave to parse a body. Keep it for as long as what was parsed.
 pub(crate) struct Allowance {
     app: App,
-    charge: Charge,
+    pub(crate) charge: Charge,
     limit: BodyLimit,
     size: usize,
 }
@@ -23,14 +27,17 @@ pub(crate) async fn receive(
     app: &App,
     limit: BodyLimit,
 ) -> Result<(Bytes, Allowance), ApiError> {
-    let (mut parts, mut body) = request.into_parts();
-    let charge = parts.extensions.remove().unwrap_or_else(|| app.limits().bodies.open(Lane::Work));
+    let (parts, mut body) = request.into_parts();
+    let charge = app.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
     let mut allowance = Allowance { app: app.clone(), charge, limit, size: 0 };
     let mut bytes = Vec::new();
     allowance.make_room(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     while let Some(frame) = body.frame().await {
-        let cut_off =
-            |error| ApiError::new(StatusCode::BAD_REQUEST, format_args!("the body was cut off: {error}"));
+        let cut_off = |error| {
+            let cut_off =
+                ApiError::new(StatusCode::BAD_REQUEST, format_args!("the body was cut off: {error}"));
+            timeout_behind(&error, app).unwrap_or(cut_off)
+        };
         let piece = frame.map_err(cut_off)?.into_data().unwrap_or_default();
         let size = bytes.len() + piece.len();
         if size > bytes.capacity() {
@@ -43,6 +50,15 @@ pub(crate) async fn receive(
     allowance.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
     let bytes = Bytes::from(bytes);
     Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), allowance))
+}
+
+/// The 408, if a body could not be read because it took too long.
+pub(crate) fn timeout_behind(error: &axum::Error, app: &App) -> Option<ApiError> {
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .find(|cause| cause.is::<TimeoutError>())?;
+    let timeout = app.limits().settings.body_timeout;
+    let problem = format!("the body did not arrive within {timeout:?} (`limits.body_timeout`)");
+    Some(ApiError::new(StatusCode::REQUEST_TIMEOUT, problem).code("request_timeout"))
 }
 
 /// An error may quote any string, and spells an unprintable character with six or more.

@@ -2,7 +2,7 @@
 
 use holdpoint_core::{Author, Channel};
 use holdpoint_runtime::base::names;
-use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::engine::AdmittedScope;
 use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::check::CheckReport;
 
@@ -13,7 +13,7 @@ use holdpoint_runtime::services::check::CheckReport;
 #[derive(Clone, Debug)]
 pub struct Holdpoint {
     runtime: Runtime,
-    pub(crate) scope: Scope,
+    pub(crate) scope: AdmittedScope,
 }
 
 impl Holdpoint {

@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use holdpoint_core::{Answer, Digest, Message, Submission};
 use holdpoint_runtime::base::error::{Error, Fault};
-use holdpoint_runtime::engine::{Follower, Scope};
+use holdpoint_runtime::engine::{AdmittedScope, Follower, Scope};
 use holdpoint_runtime::views::{Decision, HoldId, ThreadId, read_decision};
 use serde_json::json;
 
@@ -52,7 +52,7 @@ impl Holdpoint {
 #[derive(Debug)]
 #[must_use = "nothing happens until it is awaited or streamed"]
 pub struct Run {
-    scope: Scope,
+    scope: AdmittedScope,
     request: Request,
     key: Option<String>,
 }
@@ -75,7 +75,7 @@ impl Run {
 
     /// Stores the request, and gives what happens from then on.
     pub async fn stream(self) -> Result<Events, Error> {
-        let scope = self.scope.clone();
+        let scope = Scope::clone(&self.scope);
         Ok(Events::new(scope, self.start().await?))
     }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use holdpoint_core::{FORMAT, Refusal, RunId, ThreadId};
 
+use super::limits::Overload;
+
 /// Something could not be done. The message says why, and holds no secret.
 #[derive(Clone, thiserror::Error)]
 #[error(transparent)]
@@ -72,6 +74,7 @@ impl Error {
             Fault::Invalid(_) | Fault::BadExport(_) | Fault::Refused(_) => ErrorKind::InvalidInput,
             Fault::Misdefined(_) | Fault::Misconfigured(_) => ErrorKind::Config,
             Fault::Unlisted { .. }
+            | Fault::Overloaded(_)
             | Fault::Contended
             | Fault::Store(_)
             | Fault::Newer { .. }
@@ -114,6 +117,8 @@ pub enum Fault {
     Busy,
     #[error("this is a retry, and it cannot be told whether a recent request like it was its first attempt")]
     AmbiguousRetry(Vec<RunId>),
+    #[error(transparent)]
+    Overloaded(Overload),
     #[error("other requests kept changing the thread; try again")]
     Contended,
     #[error("the store is unavailable: {0}")]

@@ -11,11 +11,11 @@ use tokio::sync::{mpsc, oneshot};
 use super::catalog::RequestedServer;
 use super::feed::Subscription;
 use crate::base::error::Fault;
-use crate::base::limits::Place;
+use crate::base::limits::Slot;
 use crate::store::{Head, Precondition, Reach};
 
 /// Makes a command for a thread as it stands. Nothing can come between the two.
-pub type Plan = Arc<dyn Fn(&Thread) -> Command + Send + Sync>;
+pub(crate) type Plan = Arc<dyn Fn(&Thread) -> Command + Send + Sync>;
 
 /// A client's command.
 pub(super) struct Request {
@@ -27,7 +27,7 @@ pub(super) struct Request {
     /// What must still be so when its records are committed.
     pub(super) precondition: Option<Precondition>,
     /// Among the runs, for any work that it starts.
-    pub(super) place: Option<Place>,
+    pub(super) slot: Option<Slot>,
     pub(super) reply: oneshot::Sender<Result<(Receipt, Subscription), Fault>>,
 }
 

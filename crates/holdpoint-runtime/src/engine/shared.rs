@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use holdpoint_core::{
     Command, Context, Continuity, Definitions, Digest, FORMAT, Handled, HoldId, Record, Refusal, Thread,
-    ThreadId,
+    ThreadId, Timestamp,
 };
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
@@ -15,13 +15,12 @@ use tokio::sync::{broadcast, watch};
 use super::catalog::Catalog;
 use super::definitions::DefinitionCache;
 use super::mailbox::Mailboxes;
-use super::refused_attempts::RefusedAttempts;
 use super::stop::Stop;
 use super::telemetry::Telemetry;
 use super::{hold_changes, notices};
 use crate::base::clock::{SystemEntropy, now};
 use crate::base::error::Fault;
-use crate::base::limits::{Limits, max_thread_weight};
+use crate::base::limits::{Limits, Overload, PerSender, max_thread_weight};
 use crate::config::Config;
 use crate::store;
 use crate::store::{Commit, Epoch, Erasure, Footprint, Hint, HoldChange, Store, StoreError, replay};
@@ -35,7 +34,8 @@ pub(crate) struct Engine {
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) mailboxes: Mailboxes,
     pub(crate) stop: Stop,
-    pub(crate) refused_attempts: RefusedAttempts,
+    /// When each principal last had a first attempt turned away. Its retry is on its way, and belongs to no earlier run.
+    pub(super) refused_attempts: PerSender<Timestamp>,
     /// Changes when a commit has left notices in the outbox.
     pub(crate) new_notices: watch::Sender<()>,
     /// `None` says that some were missed.
@@ -55,7 +55,7 @@ impl Engine {
             store,
             mailboxes: Mailboxes::new(),
             stop: Stop::default(),
-            refused_attempts: RefusedAttempts::new(),
+            refused_attempts: PerSender::new(),
             new_notices: watch::Sender::new(()),
             hold_changes: broadcast::Sender::new(hold_changes::BACKLOG),
             definitions: DefinitionCache::new(),
@@ -65,6 +65,20 @@ impl Engine {
 
     pub(crate) fn continuity(&self) -> Continuity {
         self.store.standing().continuity.clone()
+    }
+
+    /// Counts a request that a limit has turned away.
+    pub(crate) fn refuse(&self, overload: Overload) -> Fault {
+        self.note_refusal(match overload {
+            Overload::Rate { .. } => "requests_per_second",
+            Overload::Runs(_) => "runs",
+            Overload::Followers(_) => "followers",
+        });
+        Fault::Overloaded(overload)
+    }
+
+    pub(crate) fn note_refusal(&self, limit: &'static str) {
+        self.telemetry.metrics.refusals.get_or_create(&[("limit", limit.into())]).inc();
     }
 
     /// A thread as the store has it, whoever owns it.

@@ -6,7 +6,7 @@ use holdpoint_core::Part;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::read_object;
 
 /// It is sent back in snapshots, where a field that is null or unknown would upset the client.

@@ -1,14 +1,20 @@
 //! A way in for the fuzzer.
 
-use holdpoint_core::{Author, Command, Setup, Thread};
+use holdpoint_core::{Author, Setup, Submission, Thread};
 use holdpoint_runtime::config::Interaction;
 use serde_json::Value;
 
 use super::input::Input;
 use super::reconcile;
 
-/// The command that the body of a run comes to, if it is valid.
-pub fn read_agui_input(body: &Value, thread: &Thread, setup: &Setup, by: &Author) -> Option<Command> {
+/// What the body of a run would submit, or why it is refused.
+pub fn read_agui_input(
+    body: &Value,
+    thread: &Thread,
+    setup: &Setup,
+    by: &Author,
+) -> Result<Option<Submission>, String> {
     let interaction = Interaction { shows_all_holds: false, supersedes: body["runId"] == "supersede" };
-    reconcile::command(thread, &Input::read(body).ok()?, Some(setup), interaction, by).ok()
+    let submission = |input| reconcile::submission(thread, &input, Some(setup), interaction, by);
+    Input::read(body).and_then(submission).map_err(|error| error.message)
 }

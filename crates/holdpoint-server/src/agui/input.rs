@@ -7,8 +7,9 @@ use holdpoint_core::{Part, Position, Schema, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::attachments::{self, placeholder};
-use crate::ApiError;
+use super::attachments;
+use super::attachments::placeholder;
+use crate::error::ApiError;
 use crate::extract::{read, read_object, read_type};
 
 /// Ids are stored and sent back with every run.

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::input::{Resume, ResumeStatus};
 use super::numbers;
+use crate::decision;
+use crate::error::ApiError;
 use crate::extract::read_object;
-use crate::{ApiError, decision};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

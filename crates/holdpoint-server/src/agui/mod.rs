@@ -3,6 +3,7 @@
 //! A run's input is compared with the log (`input`, `reconcile`), and the thread is then followed until
 //! it rests (`stream`). Every run ends by restating the truth (`transcript`, `interrupts`).
 
+mod agents;
 mod attachments;
 mod events;
 #[cfg(feature = "fuzzing")]
@@ -16,72 +17,49 @@ mod stream;
 mod transcript;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use axum::http::{Method, StatusCode};
+use axum::Router;
+use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use futures_util::StreamExt;
-use holdpoint_core::{CLIENT_LABEL, Command, HoldId, HoldStatus, Host, Refusal, Role, Setup, Thread, Tool};
+use holdpoint_core::{Channel, HoldId, HoldStatus, Refusal, Setup, Thread};
 use holdpoint_runtime::base::error::Fault;
-use holdpoint_runtime::config::{Interaction, Offering};
-use holdpoint_runtime::engine::{Follower, Plan, Scope};
-use serde_json::{Map, Value, json};
-use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
+use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::engine::{AdmittedScope, Follower};
+use serde_json::json;
 
+use self::agents::{info, offering, setup};
 use self::input::Input;
 use self::stream::Stream;
 use crate::access::Runner;
-use crate::error::or_not_found;
+use crate::error::{ApiError, or_not_found};
 use crate::extract::{Body, Params};
-use crate::{ApiError, App, sse, wrong_method};
+use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
+use crate::sse;
 
-pub(crate) fn routes(app: &App) -> Router<App> {
-    let origins = app.config().boot.cors_origins.iter().filter_map(|origin| origin.parse().ok());
-    let cors = CorsLayer::new()
-        .allow_origin(AllowOrigin::list(origins))
-        .allow_methods([Method::GET, Method::POST])
-        .allow_headers(AllowHeaders::mirror_request())
-        .allow_credentials(true)
-        .max_age(Duration::from_secs(600));
-    Router::new()
+const POLICY: RoutePolicy = RoutePolicy {
+    audience: Audience::SignedIn,
+    cookie: CookieUse::Accepted,
+    channel: |_, _| Channel::AgUi,
+    allows_cors: true,
+    rechecks_feeds: true,
+};
+
+pub(crate) fn mount(routes: &mut Routes) {
+    let work = Router::new()
         .route("/agui/info", get(info))
-        .route("/agui/agent/{name}/run", post(run))
         .route("/agui/agent/{name}/connect", post(connect))
-        .route("/agui/agent/{name}/stop/{thread}", post(stop::stop))
-        .route("/agui/holds/{id}/closed", get(await_closing))
-        // A preflight ends up here, so this must be inside the layer.
-        .method_not_allowed_fallback(wrong_method)
-        .layer(cors)
-}
-
-async fn info(Runner(app): Runner) -> Json<Value> {
-    let agents = app.catalog().agents().iter().map(|(name, offering)| {
-        let description = offering.description.as_deref().unwrap_or_default();
-        (
-            name.clone(),
-            json!({ "name": name, "description": description, "capabilities": capabilities(name, offering) }),
-        )
-    });
-    let agents: Map<_, _> = agents.collect();
-    Json(
-        json!({ "version": env!("CARGO_PKG_VERSION"), "mode": "sse", "agents": agents, "telemetryDisabled": true }),
-    )
-}
-
-fn capabilities(name: &str, offering: &Offering) -> Value {
-    let is_workflow = matches!(offering.role, Role::Workflow(_));
-    json!({
-        "identity": { "name": name, "type": "holdpoint", "version": env!("CARGO_PKG_VERSION") },
-        "transport": { "streaming": true },
-        "tools": { "supported": true, "parallelCalls": true, "clientProvided": !is_workflow },
-        "state": { "snapshots": true, "deltas": false, "persistentState": true },
-        "reasoning": { "supported": true, "streaming": true },
-        "multimodal": { "input": { "image": true } },
-        "multiAgent": { "supported": is_workflow },
-        "humanInTheLoop": { "supported": true, "approvals": true, "feedback": true, "interrupts": true, "approveWithEdits": true },
-    })
+        .route("/agui/holds/{id}/closed", get(await_closing));
+    routes.add(&POLICY, RequestClass::Work, work);
+    routes.add(
+        &POLICY,
+        RequestClass::Decision,
+        Router::new().route("/agui/agent/{name}/stop/{thread}", post(stop::stop)),
+    );
+    routes.add_turns(&POLICY, Router::new().route("/agui/agent/{name}/run", post(run)));
+    routes.reserve(&POLICY, "/agui");
 }
 
 /// Why a run's input changed nothing.
@@ -113,6 +91,8 @@ impl From<Fault> for Setback {
 async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
     let interaction = offering(&app, &name)?.interaction;
     let input = Arc::new(Input::read(&body)?);
+    let answered: Vec<_> = input.resume.iter().filter_map(|entry| entry.interrupt_id.parse().ok()).collect();
+    let (app, slot) = app.admit_turn(Some(&input.thread_id), &answered, &body.allowance.charge).await?;
     let whole = async {
         let setup = match input.may_start_turn() {
             true => match setup(&app, &name, &input).await {
@@ -142,10 +122,16 @@ async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Res
         Err(Setback::Barred(error) | Setback::Full(error)) => return Err(error),
         // No card has been used up, and a snapshot would take away what the client has to send again.
         Err(Setback::Failed(error)) if input.resume.is_empty() => {
-            return Ok(stream::only_error(&error.message, error.code.as_deref().unwrap_or("unavailable")));
+            return Ok(stream::only_error(
+                slot,
+                &error.message,
+                error.code.as_deref().unwrap_or("unavailable"),
+            ));
         }
-        Err(Setback::Failed(error) | Setback::Refused(error)) => (watch(&app, &input).await?, Some(error)),
-        Err(Setback::Unanswered) => (watch(&app, &input).await?, None),
+        Err(Setback::Failed(error) | Setback::Refused(error)) => {
+            (app.connect(&input.thread_id).await?, Some(error))
+        }
+        Err(Setback::Unanswered) => (app.connect(&input.thread_id).await?, None),
     };
     let mut stream = Stream::new(follower, &input, interaction, app.author());
     if let Some(error) = error {
@@ -156,27 +142,27 @@ async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Res
     } else {
         input.skipped_parts().for_each(|(message, kind)| stream.skip_part(message, kind));
     }
-    Ok(stream.respond())
+    Ok(stream.respond(slot))
 }
 
 /// Without a `setup`, only the input's answers are taken.
 async fn submit(
-    app: &Scope,
+    app: &AdmittedScope,
     input: &Arc<Input>,
     setup: Option<Setup>,
     interaction: Interaction,
 ) -> Result<Follower, Setback> {
     let unreadable = Arc::new(OnceLock::new());
-    let plan: Plan = {
+    let reconcile = {
         let (input, unreadable, by) = (input.clone(), unreadable.clone(), app.author().clone());
-        Arc::new(move |thread| {
-            reconcile::command(thread, &input, setup.as_ref(), interaction, &by).unwrap_or_else(|error| {
+        move |thread: &Thread| {
+            reconcile::submission(thread, &input, setup.as_ref(), interaction, &by).unwrap_or_else(|error| {
                 unreadable.get_or_init(|| error.message);
-                Command::Wake
+                None
             })
-        })
+        }
     };
-    let follower = app.converse(&input.thread_id, plan).await?;
+    let follower = app.converse(&input.thread_id, reconcile).await?;
     match unreadable.get() {
         Some(problem) => Err(Setback::Refused(ApiError::new(StatusCode::BAD_REQUEST, problem))),
         None => Ok(follower),
@@ -186,10 +172,11 @@ async fn submit(
 async fn connect(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
     let interaction = offering(&app, &name)?.interaction;
     let input = Input::read(&body)?;
+    let slot = app.admit_stream()?;
     if app.find(&input.thread_id).await?.is_none() {
-        return Ok(sse::respond(futures_util::stream::empty()));
+        return Ok(sse::respond(slot, futures_util::stream::empty()));
     }
-    Ok(Stream::new(watch(&app, &input).await?, &input, interaction, app.author()).respond())
+    Ok(Stream::new(app.connect(&input.thread_id).await?, &input, interaction, app.author()).respond(slot))
 }
 
 /// Gives one event once a hold is no longer open, so that a page which cannot decide it knows when to go on.
@@ -199,6 +186,7 @@ async fn await_closing(Runner(app): Runner, Params(id): Params) -> Result<Respon
     let status = move |thread: Thread| thread.hold(hold).map(|(hold, _)| hold.status());
     let thread = app.read(hold.thread()).await.map_err(or_not_found("hold", &id))?;
     let mut current = status(thread).ok_or_else(|| ApiError::not_found("hold", &id))?;
+    let slot = app.admit_stream()?;
     let closing = async move {
         while current == HoldStatus::Open {
             tokio::select! {
@@ -210,26 +198,5 @@ async fn await_closing(Runner(app): Runner, Params(id): Params) -> Result<Respon
         }
         Some(format!("data: {}\n\n", json!({ "id": hold, "status": current.name() })).into_bytes())
     };
-    Ok(sse::respond(futures_util::stream::once(closing).filter_map(std::future::ready)))
-}
-
-async fn watch(app: &Scope, input: &Input) -> Result<Follower, Fault> {
-    app.converse(&input.thread_id, Arc::new(|_| Command::Wake)).await
-}
-
-fn offering<'a>(app: &'a Scope, name: &str) -> Result<&'a Offering, ApiError> {
-    app.catalog().agents().get(name).ok_or_else(|| ApiError::not_found("agent", name))
-}
-
-/// The agent with the page's tools, and with its context in the instructions.
-async fn setup(app: &Scope, name: &str, input: &Input) -> Result<Setup, Fault> {
-    let mut blueprint = app.catalog().blueprint(app.tenant(), name).await?;
-    if !input.context.is_empty() {
-        let lines = input.context.iter().map(|(description, value)| format!("\n- {description}: {value}"));
-        blueprint.instruct(&format!("Context from the application:{}", lines.collect::<String>()));
-    }
-    if let Some((_, tools)) = blueprint.lead_agent() {
-        tools.extend(input.tools.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
-    }
-    blueprint.pin().map_err(Fault::Misdefined)
+    Ok(sse::respond(slot, futures_util::stream::once(closing).filter_map(std::future::ready)))
 }

@@ -7,23 +7,23 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Answer, Author, CallState, Command, Content, Entry, Message, Part, Position, Prompt, Reply, Setup,
-    Submission, Supersede, Thread, ToolOutput,
+    Answer, Author, CallState, Content, Entry, Message, Part, Position, Prompt, Reply, Setup, Submission,
+    Supersede, Thread, ToolOutput,
 };
 use holdpoint_runtime::config::Interaction;
 
-use super::input::{self, Input, Role};
-use super::{interrupts, numbers};
-use crate::ApiError;
+use super::input::{Input, Role};
+use super::{input, interrupts, numbers};
+use crate::error::ApiError;
 
-/// The command that a run's input comes to. It is `Wake` where the client only wants to catch up.
-pub(super) fn command(
+/// What a run's input comes to. It is `None` where the client only wants to catch up.
+pub(super) fn submission(
     thread: &Thread,
     input: &Input,
     setup: Option<&Setup>,
     interaction: Interaction,
     by: &Author,
-) -> Result<Command, ApiError> {
+) -> Result<Option<Submission>, ApiError> {
     let (rewind, messages) = news(thread, input);
     let speaks = setup.is_some() && (rewind.is_some() || !messages.is_empty());
     let mut answers = Vec::new();
@@ -45,9 +45,9 @@ pub(super) fn command(
     }
     let state = state.filter(|state| thread.shared_state() != Some(state));
     if answers.is_empty() && !speaks && !retries && (state.is_none() || thread.root().entries().is_empty()) {
-        return Ok(Command::Wake);
+        return Ok(None);
     }
-    Ok(Command::Submit(Arc::new(Submission {
+    Ok(Some(Submission {
         answers,
         messages: if speaks { messages } else { Vec::new() },
         rewind: rewind.filter(|_| speaks),
@@ -61,7 +61,7 @@ pub(super) fn command(
         state,
         details: super::stop::run_details(&input.run_id),
         ..Submission::new(by.clone())
-    })))
+    }))
 }
 
 /// How far a client that has had no snapshot has come, going by the messages that it has.

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::offering;
-use crate::ApiError;
+use super::agents::offering;
 use crate::access::Runner;
+use crate::error::ApiError;
 use crate::extract::{Body, Params, read};
 
 #[derive(Deserialize)]

@@ -19,8 +19,8 @@ use serde::Deserialize;
 use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::words::{Choice, Ordinal, Word};
-use crate::ApiError;
 use crate::access::Auditor;
+use crate::error::ApiError;
 use crate::extract::Filters;
 
 const JSON_LINES: &str = "application/jsonl";

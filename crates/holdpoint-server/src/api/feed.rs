@@ -6,6 +6,7 @@ use axum::http::Method;
 use axum::response::Response;
 use futures_util::{FutureExt, StreamExt, stream};
 use holdpoint_core::{HoldId, ThreadId};
+use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::engine::{HoldChanges, Scope};
 use holdpoint_runtime::views::Hold;
 use schemars::JsonSchema;
@@ -15,6 +16,7 @@ use serde_json::json;
 use super::openapi::Api;
 use super::words::{UpTo, Word};
 use crate::access::Reviewer;
+use crate::error::ApiError;
 use crate::extract::Filters;
 use crate::sse;
 
@@ -26,6 +28,7 @@ const MAX_BATCH: usize = 64;
 
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/holds/events", "watchHolds", watch)
+        .class(RequestClass::Review)
         .summary("Follow the holds that the caller may see")
         .query::<FeedFilters>()
         .stream::<HoldEvent>("text/event-stream", "Server-sent events, for a minute at most.");
@@ -61,7 +64,11 @@ impl HoldEvent {
     }
 }
 
-async fn watch(Reviewer(app): Reviewer, Filters(filters): Filters<FeedFilters>) -> Response {
+async fn watch(
+    Reviewer(app): Reviewer,
+    Filters(filters): Filters<FeedFilters>,
+) -> Result<Response, ApiError> {
+    let slot = app.admit_stream()?;
     let lifetime = Duration::from_secs(filters.seconds.0.map_or(MAX_SECONDS, |seconds| seconds.0));
     let (runtime, timeout) = (app.clone(), tokio::time::sleep(lifetime));
     let end = async move {
@@ -73,7 +80,7 @@ async fn watch(Reviewer(app): Reviewer, Filters(filters): Filters<FeedFilters>) 
     let feed = Feed { changes: app.hold_changes(), app, thread: filters.thread_id.0 };
     let changes = stream::unfold(feed, async |mut feed| Some((feed.next().await, feed)));
     let events = stream::iter([HoldEvent::Ready {}]).chain(changes.flat_map(stream::iter).take_until(end));
-    sse::respond(events.map(HoldEvent::frame))
+    Ok(sse::respond(slot, events.map(HoldEvent::frame)))
 }
 
 struct Feed {

@@ -2,7 +2,8 @@
 
 use axum::Json;
 use axum::http::{Method, StatusCode};
-use holdpoint_core::{Command, HoldId, HoldStatus, ThreadId};
+use holdpoint_core::{HoldId, HoldStatus, ThreadId};
+use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::store::{HoldOrder, HoldQuery};
 use holdpoint_runtime::views::{Decision, Hold, HoldKind, Snapshot};
 use schemars::JsonSchema;
@@ -12,21 +13,24 @@ use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::words::Word;
 use crate::access::Reviewer;
-use crate::error::or_not_found;
+use crate::decision;
+use crate::decision::parse_hold_id;
+use crate::error::{ApiError, or_not_found};
 use crate::extract::{ExactBody, Filters, Params};
-use crate::responses::parse_hold_id;
-use crate::{ApiError, decision};
 
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/holds", "listHolds", list)
+        .class(RequestClass::Review)
         .summary("List the holds that the caller may see")
         .query::<HoldFilters>()
         .query::<Paging>()
         .reply::<Page<Hold>>("200", "One page.");
     api.route(Method::GET, "/holds/{id}", "getHold", show)
+        .class(RequestClass::Review)
         .summary("Show a hold")
         .reply::<Hold>("200", "The hold as it stands.");
     api.route(Method::POST, "/holds/{id}/decision", "decideHold", decide)
+        .class(RequestClass::Decision)
         .summary("Decide a hold, or vote on it")
         .body::<Decision>()
         .reply::<Hold>("200", "The decision is stored, or repeats the one that is.")
@@ -37,6 +41,7 @@ pub(super) fn register(api: &mut Api) {
             "`already_decided`, `hold_expired`, `hold_cancelled`, `thread_moved` or `edit_pending`.",
         );
     api.route(Method::POST, "/holds/{id}/revoke", "revokeApproval", revoke)
+        .class(RequestClass::Decision)
         .summary("Withdraw the approval that is remembered from a hold")
         .reply::<Snapshot>("200", "The hold's thread.");
 }
@@ -95,9 +100,8 @@ async fn decide(
     ExactBody(body): ExactBody,
 ) -> Result<(StatusCode, Json<Hold>), ApiError> {
     let id = hold_id(&text)?;
-    let command =
-        Command::Decide { hold: id, decision: decision::read(&body, "")?, by: app.author().clone() };
-    let decided = async { app.view_hold(&app.execute(id.thread(), command).await?, id).await };
+    let decision = decision::read(&body, "")?;
+    let decided = async { app.view_hold(&app.decide(id, decision).await?, id).await };
     let hold = decided.await.map_err(or_not_found("hold", &text))?;
     let is_short_of_quorum = hold.status() == holdpoint_runtime::views::HoldStatus::Open;
     Ok((if is_short_of_quorum { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(hold)))
@@ -105,8 +109,7 @@ async fn decide(
 
 async fn revoke(Reviewer(app): Reviewer, Params(text): Params) -> Result<Json<Snapshot>, ApiError> {
     let id = hold_id(&text)?;
-    let command = Command::Revoke { hold: id, by: app.author().clone() };
-    let revoked = async { app.snapshot(&app.execute(id.thread(), command).await?).await };
+    let revoked = async { app.snapshot(&app.revoke(id).await?).await };
     revoked.await.map(Json).map_err(or_not_found("hold", &text))
 }
 

@@ -14,8 +14,8 @@ use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::threads::Deleted;
 use super::words::Word;
-use crate::ApiError;
 use crate::access::{Admin, caller};
+use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
 
 pub(super) fn register(api: &mut Api) {

@@ -1,5 +1,7 @@
 //! Registers a route and its description in one step, so that there is never one without the other.
 
+use std::collections::HashMap;
+use std::mem::take;
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,27 +11,39 @@ use axum::handler::Handler;
 use axum::http::{Method, header};
 use axum::middleware::map_request_with_state;
 use axum::routing::{MethodFilter, MethodRouter, get, on};
+use holdpoint_runtime::base::limits::RequestClass;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::{ApiError, App, filters};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::filters;
+use crate::routing::{RoutePolicy, Routes};
 
 const PREFIX: &str = "/api/v1";
 const JSON: &str = "application/json";
 
 /// The routes so far, and the OpenAPI 3.1 description of them.
 pub(super) struct Api {
-    /// Each with its path and its method, by which `paths` has its description.
-    routes: Vec<(String, String, MethodRouter<App>)>,
+    routes: Vec<Route>,
     paths: Value,
     /// A field that a request may leave out is always there in a reply, so each has its own schemas.
     requests: SchemaGenerator,
     replies: SchemaGenerator,
 }
 
+struct Route {
+    /// With `method`, it finds the description in [`Api::paths`].
+    path: String,
+    method: String,
+    class: RequestClass,
+    handler: MethodRouter<App>,
+}
+
 /// The description of one route.
 pub(super) struct Operation<'a> {
+    class: &'a mut RequestClass,
     json: &'a mut Value,
     requests: &'a mut SchemaGenerator,
     replies: &'a mut SchemaGenerator,
@@ -79,14 +93,21 @@ impl Api {
         let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
         let full_path = format!("{PREFIX}{path}");
         let method = method.as_str().to_ascii_lowercase();
-        self.routes.push((full_path.clone(), method.clone(), on(filter, handler)));
+        let (index, handler) = (self.routes.len(), on(filter, handler));
+        self.routes.push(Route {
+            path: full_path.clone(),
+            method: method.clone(),
+            class: RequestClass::Work,
+            handler,
+        });
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         let parameters: Value = names
             .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }))
             .collect();
         let json = &mut self.paths[full_path][method];
         *json = json!({ "operationId": id, "tags": [path.split('/').nth(1)], "parameters": parameters });
-        Operation { json, requests: &mut self.requests, replies: &mut self.replies }
+        let class = &mut self.routes[index].class;
+        Operation { class, json, requests: &mut self.requests, replies: &mut self.replies }
             .refusal(
                 "4XX",
                 "The request is faulty, its caller is unknown or lacks the role, or its id leads nowhere.",
@@ -94,14 +115,17 @@ impl Api {
             .refusal("5XX", "The store is unavailable, or a thread is damaged.")
     }
 
-    pub(super) fn into_router(mut self) -> Router<App> {
-        let mut router = Router::new();
-        for (path, method, route) in self.routes {
+    pub(super) fn mount(mut self, routes: &mut Routes, policy: &'static RoutePolicy) {
+        let mut groups = HashMap::<_, Router<App>>::new();
+        for Route { path, method, class, handler } in self.routes {
             let parameters = self.paths[&path][method]["parameters"].as_array().into_iter().flatten();
             let in_query = parameters.filter(|parameter| parameter["in"] == "query");
             let known = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.into())).collect();
-            router = router.route(&path, route.route_layer(map_request_with_state(known, check_query)));
+            let group = groups.entry(class).or_default();
+            *group =
+                take(group).route(&path, handler.route_layer(map_request_with_state(known, check_query)));
         }
+        groups.into_iter().for_each(|(class, group)| routes.add(policy, class, group));
         let mut schemas = self.replies.take_definitions(true);
         schemas.extend(self.requests.take_definitions(true));
         let bearer =
@@ -119,7 +143,8 @@ impl Api {
             "security": [{ "bearer": [] }, {}],
         });
         let document = Bytes::from(document.to_string());
-        router.route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, JSON)], document)))
+        let show = get(async move || ([(header::CONTENT_TYPE, JSON)], document));
+        routes.add(&RoutePolicy::PAGES, RequestClass::Review, Router::new().route("/openapi.json", show));
     }
 }
 
@@ -131,6 +156,12 @@ async fn check_query(State(known): State<Arc<[String]>>, request: Request) -> Re
 }
 
 impl Operation<'_> {
+    /// It counts against this rate, and not that for work.
+    pub(super) fn class(self, class: RequestClass) -> Self {
+        *self.class = class;
+        self
+    }
+
     pub(super) fn summary(self, text: &str) -> Self {
         self.json["summary"] = text.into();
         self

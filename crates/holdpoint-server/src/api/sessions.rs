@@ -17,9 +17,10 @@ use serde_json::{Map, Value, json};
 use super::openapi::Api;
 use super::threads::Named;
 use crate::access::{Admin, Runner};
+use crate::app::App;
+use crate::error::ApiError;
 use crate::extract::{Body, read};
 use crate::upload::receive;
-use crate::{ApiError, App};
 
 /// Room for what a move adds to an export, besides its author, its destination and a byte for each hold.
 const MOVE_BYTES: usize = 256;

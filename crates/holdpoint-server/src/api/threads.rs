@@ -5,6 +5,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use holdpoint_core::{Position, Status, ThreadId};
+use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::store::ThreadQuery;
 use holdpoint_runtime::views::{Checkpoint, Snapshot, ThreadSummary};
 use schemars::JsonSchema;
@@ -14,8 +15,9 @@ use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::words::{Ordinal, Word};
 use crate::access::{Reviewer, Runner};
+use crate::app::App;
+use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
-use crate::{ApiError, App};
 
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/threads", "listThreads", list)
@@ -30,6 +32,7 @@ pub(super) fn register(api: &mut Api) {
         .summary("Erase a thread, all but who decided what and when")
         .reply::<Deleted>("200", "It is gone.");
     api.route(Method::POST, "/threads/{id}/cancel", "cancelThread", cancel)
+        .class(RequestClass::Decision)
         .summary("End a thread's turn, and close its holds")
         .optional_body::<CancelRequest>()
         .reply::<Snapshot>("200", "The thread. A call that was already sent is still recorded.")
@@ -164,6 +167,6 @@ async fn fork(
     Body(body): Body,
 ) -> Result<(StatusCode, Json<Snapshot>), ApiError> {
     let ForkRequest { checkpoint } = read(&body, "")?;
-    let fork = app.fork(id, checkpoint).await?;
+    let fork = app.admit_fork()?.fork(id, checkpoint).await?;
     Ok((StatusCode::CREATED, Json(app.snapshot(&fork).await?)))
 }

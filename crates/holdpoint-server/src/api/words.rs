@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use crate::responses::parse_hold_id;
+use crate::decision::parse_hold_id;
 
 /// A value that is written as text, with what it takes to read it and to describe it.
 pub(super) trait Spelled: Sized {

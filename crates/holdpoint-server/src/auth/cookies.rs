@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use axum::http::header::{self, HeaderName};
+use axum::http::header;
+use axum::http::header::HeaderName;
 use axum::http::request::Parts;
 use cookie::{Cookie, SameSite};
 use holdpoint_core::Digest;
@@ -10,33 +11,33 @@ use holdpoint_runtime::config::AuthSettings;
 
 use super::origin;
 
-pub(super) const SESSION: &str = "holdpoint_session";
+pub(crate) const SESSION: &str = "holdpoint_session";
 /// Holds a sign-in through the provider while it is under way.
-pub(super) const ATTEMPT: &str = "holdpoint_sign_in";
+pub(crate) const ATTEMPT: &str = "holdpoint_sign_in";
 
 /// Reads one request's cookies, and writes those of its reply.
-pub(super) struct Jar<'a> {
+pub(crate) struct Jar<'a> {
     parts: &'a Parts,
     /// Behind HTTPS a name begins with `__Host-`, so that no neighbouring subdomain can plant one.
     is_host_locked: bool,
 }
 
 impl<'a> Jar<'a> {
-    pub(super) fn new(parts: &'a Parts, settings: &AuthSettings) -> Self {
+    pub(crate) fn new(parts: &'a Parts, settings: &AuthSettings) -> Self {
         Self {
             parts,
             is_host_locked: settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https"),
         }
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<String> {
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
         let headers = self.parts.headers.get_all(header::COOKIE).into_iter();
         // Other applications on this host may have cookies that are not ASCII.
         let cookies = headers.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes())));
         cookies.flatten().find(|cookie| cookie.name() == self.name(name)).map(|cookie| cookie.value().into())
     }
 
-    pub(super) fn set(&self, name: &str, value: &str, lifetime: Duration) -> (HeaderName, String) {
+    pub(crate) fn set(&self, name: &str, value: &str, lifetime: Duration) -> (HeaderName, String) {
         let cookie = Cookie::build((self.name(name), value))
             .path("/")
             .http_only(true)
@@ -48,7 +49,7 @@ impl<'a> Jar<'a> {
         (header::SET_COOKIE, cookie.to_string())
     }
 
-    pub(super) fn remove(&self, name: &str) -> (HeaderName, String) {
+    pub(crate) fn remove(&self, name: &str) -> (HeaderName, String) {
         self.set(name, "", Duration::ZERO)
     }
 

@@ -4,8 +4,7 @@ mod claims;
 pub(crate) mod cookies;
 mod discovery;
 pub(crate) mod origin;
-mod provider;
-mod sign_in;
+pub(crate) mod provider;
 #[cfg(test)]
 mod tests;
 
@@ -19,13 +18,13 @@ use holdpoint_runtime::config::{AuthSettings, OidcClient};
 use holdpoint_runtime::services::identity::Keyring;
 
 use self::cookies::Jar;
+pub(crate) use self::origin::destination;
 use self::provider::{Provider, Rejection};
-pub(crate) use self::sign_in::{KEY_SIGN_IN, destination, routes};
-use crate::guard::is_under;
-use crate::{ApiError, App};
+use crate::app::App;
+use crate::error::ApiError;
 
 /// All the ways to sign in to one router.
-pub(crate) struct Gate {
+pub(crate) struct Authenticator {
     pub(crate) app: App,
     pub(crate) keyring: Keyring,
     provider: Option<Provider>,
@@ -40,7 +39,7 @@ pub(crate) enum Credential {
     Session(String),
 }
 
-impl Gate {
+impl Authenticator {
     pub(crate) fn new(app: App) -> Arc<Self> {
         if app.config().auth.allows_anonymous {
             tracing::warn!("until a key is made, whoever can reach this server is its administrator");
@@ -103,17 +102,20 @@ impl Gate {
 }
 
 impl Credential {
-    /// A bearer token wins over the cookie, even if it is wrong. Other schemes are a proxy's affair.
-    pub(crate) fn of(parts: &Parts, settings: &AuthSettings) -> Self {
+    /// Other schemes are a proxy's affair.
+    pub(crate) fn bearer(parts: &Parts) -> Self {
         let header = parts.headers.get(header::AUTHORIZATION);
         let header = String::from_utf8_lossy(header.map_or(&[], |value| value.as_bytes()));
         match header.split_once(' ') {
             Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
                 Self::Bearer(secret.trim().into())
             }
-            _ if is_under(parts, "/v1") => Self::Missing,
-            _ => Jar::new(parts, settings).get(cookies::SESSION).map_or(Self::Missing, Self::Session),
+            _ => Self::Missing,
         }
+    }
+
+    pub(crate) fn session(parts: &Parts, settings: &AuthSettings) -> Self {
+        Jar::new(parts, settings).get(cookies::SESSION).map_or(Self::Missing, Self::Session)
     }
 }
 

@@ -7,18 +7,25 @@ use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::ConnectInfo;
-use axum::http::header::{self, AsHeaderName, HeaderValue};
+use axum::http::header::{AsHeaderName, HeaderValue};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, Version};
+use axum::http::{HeaderMap, StatusCode, Version, header};
 use holdpoint_runtime::config::AuthSettings;
+use url::{Position, Url};
 
-use crate::guard::is_under;
-use crate::{ApiError, App};
+use crate::error::ApiError;
+
+/// It must fit in a cookie.
+const MAX_NEXT_BYTES: usize = 2048;
 
 /// Keeps web pages, proxies and other machines away from a server on which every caller is an administrator.
-pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
-    let (host, settings) = (host(parts), &app.config().auth);
+pub(crate) fn refuse_foreign(
+    parts: &Parts,
+    settings: &AuthSettings,
+    cors_origin: Option<&HeaderValue>,
+) -> Result<(), ApiError> {
+    let host = host(parts);
     // An application that mounts the router may listen wherever it likes.
     if peer(parts).is_some_and(|peer| !peer.is_loopback()) && !settings.allows_anonymous {
         return Err(forbidden("without keys, only callers on the server's own machine are served"));
@@ -40,7 +47,7 @@ pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
         )));
     }
     match text(parts, header::ORIGIN) {
-        Some(origin) if !is_ours(&origin, &host, settings) && listed_for_cors(parts, app).is_none() => {
+        Some(origin) if !is_ours(&origin, &host, settings) && cors_origin.is_none() => {
             Err(forbidden(format!(
                 "the Origin {origin:?} is refused: a page may use /agui if `server.cors_origins` lists it"
             )))
@@ -50,7 +57,7 @@ pub(crate) fn refuse_foreign(parts: &Parts, app: &App) -> Result<(), ApiError> {
 }
 
 /// Keeps another site from signing its visitor in as someone else, or out. Only browsers send these headers.
-pub(super) fn refuse_cross_site(parts: &Parts, settings: &AuthSettings) -> Result<(), ApiError> {
+pub(crate) fn refuse_cross_site(parts: &Parts, settings: &AuthSettings) -> Result<(), ApiError> {
     let is_own = match (text(parts, "sec-fetch-site"), text(parts, header::ORIGIN)) {
         (Some(site), _) => matches!(&*site, "same-origin" | "none"),
         (None, Some(origin)) => is_ours(&origin, &host(parts), settings),
@@ -59,14 +66,21 @@ pub(super) fn refuse_cross_site(parts: &Parts, settings: &AuthSettings) -> Resul
     if is_own { Ok(()) } else { Err(forbidden("sign in and out on Holdpoint's own pages")) }
 }
 
-/// The request's `Origin`, if it is for /agui and pages from there may use that.
-pub(crate) fn listed_for_cors<'a>(parts: &'a Parts, app: &App) -> Option<&'a HeaderValue> {
-    let origin = parts.headers.get(header::ORIGIN).filter(|_| is_under(parts, "/agui"))?;
-    app.config().boot.cors_origins.iter().any(|listed| origin == listed).then_some(origin)
+/// The path on this server that `next` names, read as a browser would read it, or else the inbox.
+pub(crate) fn destination(next: Option<String>) -> String {
+    let own_path = |next: String| {
+        let here = Url::parse("http://holdpoint.invalid").ok()?;
+        let url =
+            here.join(&next).ok().filter(|url| next.starts_with('/') && url.origin() == here.origin())?;
+        Some(url[Position::BeforePath..].to_owned())
+    };
+    // `/.//host` stays on this server, yet comes out as `//host`, which does not.
+    let is_safe = |path: &String| !path.starts_with("//") && !path.starts_with("/auth/");
+    next.and_then(own_path).filter(|path| is_safe(path) && path.len() <= MAX_NEXT_BYTES).unwrap_or("/".into())
 }
 
 /// Where the browser reaches us, with no `/` at the end. A `Host` is believed only if it is loopback.
-pub(super) fn base_url(parts: &Parts, settings: &AuthSettings) -> Option<String> {
+pub(crate) fn base_url(parts: &Parts, settings: &AuthSettings) -> Option<String> {
     match &settings.public_url {
         Some(url) => Some(url.as_str().trim_end_matches('/').into()),
         None => Some(host(parts)).filter(|host| is_loopback(host)).map(|host| format!("http://{host}")),

@@ -18,12 +18,12 @@ const MAX_TOKEN_BYTES: usize = 32 << 10;
 const LEEWAY_SECONDS: u64 = 30;
 
 pub(crate) struct Provider {
-    pub(super) settings: OidcSettings,
+    pub(crate) settings: OidcSettings,
     discovery: Arc<Discovery>,
 }
 
 /// Why nobody was signed in. Neither text quotes a token.
-pub(super) enum Rejection {
+pub(crate) enum Rejection {
     /// The token is at fault.
     Invalid(String),
     /// The provider is.
@@ -31,10 +31,10 @@ pub(super) enum Rejection {
 }
 
 /// One browser's way through the code flow.
-pub(super) struct Flow<'a> {
-    pub(super) client: &'a OidcClient,
-    pub(super) attempt: &'a Attempt,
-    pub(super) redirect_uri: String,
+pub(crate) struct Flow<'a> {
+    pub(crate) client: &'a OidcClient,
+    pub(crate) attempt: &'a Attempt,
+    pub(crate) redirect_uri: String,
 }
 
 impl Provider {
@@ -53,7 +53,7 @@ impl Provider {
     }
 
     /// Where to send the browser.
-    pub(super) async fn authorization_url(&self, flow: &Flow<'_>) -> Result<Url, Rejection> {
+    pub(crate) async fn authorization_url(&self, flow: &Flow<'_>) -> Result<Url, Rejection> {
         let published = self.published().await?;
         let mut url = required(&published.authorization_endpoint, "authorization_endpoint")?;
         url.query_pairs_mut().extend_pairs([
@@ -70,7 +70,7 @@ impl Provider {
     }
 
     /// Whom the code that the browser came back with stands for. The provider's tokens are not kept.
-    pub(super) async fn redeem(&self, flow: &Flow<'_>, code: &str) -> Result<Person, Rejection> {
+    pub(crate) async fn redeem(&self, flow: &Flow<'_>, code: &str) -> Result<Person, Rejection> {
         let published = self.published().await?;
         let request = self.token_request(&published, flow, code)?;
         let tokens = fetch_json(request).await.map_err(Rejection::Unavailable)?;

@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use holdpoint_core::Digest;
 
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::Params;
 
 /// Pairs the name of each file in a folder with its text.

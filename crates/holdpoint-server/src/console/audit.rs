@@ -12,10 +12,10 @@ use serde_json::json;
 use super::room::Room;
 use super::visit::{Found, PAGE_SIZE, Visit, link, word};
 use super::{text, values};
-use crate::ApiError;
 use crate::access::Auditor;
+use crate::decision::parse_hold_id;
+use crate::error::ApiError;
 use crate::extract::Query;
-use crate::responses::parse_hold_id;
 
 const DAY: &str = "a day, as 2030-01-31";
 

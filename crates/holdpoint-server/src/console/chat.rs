@@ -6,9 +6,8 @@ use holdpoint_runtime::engine::Scope;
 use minijinja::{Value, context};
 
 use super::visit::{Found, Visit, word};
-use crate::ApiError;
 use crate::access::Runner;
-use crate::error::or_not_found;
+use crate::error::{ApiError, or_not_found};
 use crate::extract::Query;
 
 const DEFAULT_AGENT: &str = "default";

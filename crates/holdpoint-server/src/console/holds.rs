@@ -11,10 +11,9 @@ use serde_json::Value as Json;
 use super::room::Room;
 use super::visit::{Found, PAGE_SIZE, Visit};
 use super::{card, values};
-use crate::ApiError;
-use crate::error::{is_unknown_id, or_not_found};
+use crate::decision::parse_hold_id;
+use crate::error::{ApiError, is_unknown_id, or_not_found};
 use crate::extract::{ExactBody, Params, Query};
-use crate::responses::parse_hold_id;
 
 /// How much of the conversation a hold's page shows. Its thread's page has all of it.
 const RECENT_ENTRIES: usize = 8;

@@ -8,8 +8,8 @@ use minijinja::{Value, context};
 
 use super::visit::{Found, PAGE_SIZE, Visit, word};
 use super::{card, values};
+use crate::decision::parse_hold_id;
 use crate::extract::Query;
-use crate::responses::parse_hold_id;
 
 const ORDERS: [(&str, HoldOrder); 3] =
     [("urgent", HoldOrder::Urgent), ("oldest", HoldOrder::Oldest), ("newest", HoldOrder::Newest)];

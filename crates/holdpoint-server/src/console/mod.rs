@@ -24,9 +24,10 @@ use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use holdpoint_runtime::base::limits::RequestClass;
 
 use self::visit::taking;
-use crate::App;
+use crate::routing::{RoutePolicy, Routes};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
@@ -36,20 +37,22 @@ const INBOX_FILTERS: &[&str] = &["status", "kind", "agent", "tool", "rule", "ord
 const AUDIT_FILTERS: &[&str] =
     &["thread_id", "hold_id", "principal", "action", "tool", "rule", "from", "to", "after"];
 
-pub(crate) fn routes() -> Router<App> {
-    Router::new()
+pub(crate) fn mount(routes: &mut Routes) {
+    let pages = Router::new()
         .route("/", get(inbox::list).layer(taking(INBOX_FILTERS)))
         .route("/holds/batch", get(holds::batch).layer(taking(&["action", "holds"])))
         .route("/holds/{id}", get(holds::show))
         .route("/holds/{id}/card", get(holds::show_card))
-        .route("/holds/{id}/preview", post(holds::preview))
         .route("/threads", get(threads::list).layer(taking(&["status", "after"])))
         .route("/threads/{id}", get(threads::show).layer(taking(&["turns"])))
         .route("/chat", get(chat::show).layer(taking(&["agent", "thread"])))
         .route("/audit", get(audit::list).layer(taking(AUDIT_FILTERS)))
         .route("/sign-in", get(sign_in::show))
-        .route("/assets/{name}", get(assets::serve))
-        .layer(middleware::map_response(confine))
+        .route("/assets/{name}", get(assets::serve));
+    let preview = Router::new().route("/holds/{id}/preview", post(holds::preview));
+    for (class, group) in [(RequestClass::Review, pages), (RequestClass::Work, preview)] {
+        routes.add(&RoutePolicy::PAGES, class, group.layer(middleware::map_response(confine)));
+    }
 }
 
 async fn confine(mut response: Response) -> Response {

@@ -1,6 +1,7 @@
 //! How much a page may show. Markup can take a hundred times the size of its content, so it is reckoned first.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 
 use holdpoint_runtime::base::text::is_invisible;
 use serde::Serialize;

@@ -9,7 +9,7 @@ use minijinja::{AutoEscape, Environment, Value, escape_formatter};
 
 use super::assets::embed;
 use super::text;
-use crate::ApiError;
+use crate::error::ApiError;
 
 const TEMPLATES: &[(&str, &str)] = embed!("templates":
     "audit.html", "base.html", "batch.html", "card.html", "card_alone.html", "chat.html", "decide.html",

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::text::shorten;
 use super::visit::{Found, PAGE_SIZE, Visit, link, word};
 use super::{graph, inbox, timeline, values};
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::{Params, Query};
 
 const TITLE_CHARACTERS: usize = 90;

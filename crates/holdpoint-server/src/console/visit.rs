@@ -9,12 +9,15 @@ use holdpoint_core::GapNotice;
 use holdpoint_runtime::base::caller::Role;
 use holdpoint_runtime::engine::Scope;
 use minijinja::{Value, context};
-use url::form_urlencoded::{self, Serializer};
+use url::form_urlencoded;
+use url::form_urlencoded::Serializer;
 
 use super::templates;
 use crate::access::{Reviewer, SignIn, caller};
+use crate::app::App;
+use crate::error::ApiError;
 use crate::extract::Query;
-use crate::{ApiError, App, filters};
+use crate::filters;
 
 /// How many rows a list shows at once.
 pub(super) const PAGE_SIZE: u32 = 25;

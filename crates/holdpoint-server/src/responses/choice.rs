@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::ids;
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::{read_list, read_object};
 
 pub(super) enum Choice<'a> {

@@ -1,28 +1,27 @@
 //! `/v1/conversations`. A conversation is a thread that clients address as a whole.
 
 use axum::Json;
-use holdpoint_core::{Command, Edit, Message, Thread, ThreadId, ThreadKind};
+use holdpoint_core::{Edit, Message, Thread, ThreadId, ThreadKind};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
 use serde_json::{Value, json};
 
-use super::create::explain_refusal;
 use super::input::{Item, read_items};
-use super::listing::{self, Listed};
+use super::listing::Listed;
 use super::ogx::Dialect;
 use super::recall::Recalled;
+use super::refusals::explain_refusal;
 use super::request::check_metadata;
-use super::{history, ids, items, weight};
-use crate::ApiError;
+use super::{history, ids, items, listing, weight};
 use crate::access::Runner;
-use crate::error::or_not_found;
+use crate::error::{ApiError, or_not_found};
 use crate::extract::{Body, Params, Query};
 
 pub(super) async fn create(Runner(app): Runner, Body(body): Body) -> Result<Json<Value>, ApiError> {
     let metadata = read_metadata(&body)?;
     body.allowance.add_weight(weight::of_items(&body["items"]))?;
     let messages = to_history(&app, &read_items(&body["items"], "items")?).await?;
-    Ok(view(&app.create_conversation(Command::Seed { messages, metadata }).await?))
+    Ok(view(&app.create_conversation(messages, metadata).await?))
 }
 
 pub(super) async fn retrieve(Runner(app): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
@@ -38,7 +37,7 @@ pub(super) async fn update(
         return Err(ApiError::missing("metadata"));
     }
     let metadata = read_metadata(&body)?;
-    Ok(view(&app.execute(find(&app, &id).await?.id(), Command::Annotate { metadata }).await?))
+    Ok(view(&app.annotate(find(&app, &id).await?.id(), metadata).await?))
 }
 
 pub(super) async fn delete(Runner(app): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
@@ -120,8 +119,7 @@ async fn to_history(app: &Scope, items: &[Item<'_>]) -> Result<Vec<Message>, Api
 }
 
 async fn edit(app: &Scope, thread: &Thread, edit: Edit) -> Result<Thread, ApiError> {
-    let command = Command::Edit { edit, by: app.author().clone() };
-    app.execute(thread.id(), command).await.map_err(|fault| match fault {
+    app.edit_history(thread.id(), edit).await.map_err(|fault| match fault {
         Fault::Refused(refusal) => explain_refusal(&refusal),
         _ => fault.into(),
     })

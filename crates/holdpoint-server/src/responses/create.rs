@@ -4,20 +4,21 @@ use axum::http::{HeaderMap, StatusCode, Version};
 use axum::response::Response;
 use holdpoint_core::{Anchor, Answer, Digest, HoldId, Refusal, RunId, Submission};
 use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::base::limits::Slot;
 use holdpoint_runtime::engine::{Scope, Watch};
 use serde_json::json;
 
 use super::input::{Item, read_items};
 use super::ogx::{Dialect, ProviderData};
-use super::placement::{self, Placement};
+use super::placement::Placement;
 use super::projection::{Details, Projection};
+use super::refusals::explain_refusal;
 use super::request::Request;
-use super::retries::{self, Client, PendingReply, Retries};
-use super::{conversations, ids, weight};
-use crate::ApiError;
+use super::retries::{Client, PendingReply, Retries};
+use super::{conversations, ids, placement, retries, weight};
 use crate::access::Runner;
 use crate::auth::origin::sign_of_proxy;
-use crate::error::is_unknown_id;
+use crate::error::{ApiError, is_unknown_id};
 use crate::extract::{Body, Document};
 
 pub(super) async fn create(
@@ -26,20 +27,24 @@ pub(super) async fn create(
     version: Version,
     dialect: Dialect,
     client: Client,
-    Body(body): Body,
+    body: Result<Body, ApiError>,
 ) -> Result<Response, ApiError> {
-    if app.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
-        refuse_mcp_urls(&body["tools"])?;
-    }
-    let (streams, in_background) = (body["stream"] == true, body["background"] == true);
-    // A parsed body takes many times its size, so it is not kept while the run goes on.
-    let (watch, reply) = start(&app, &headers, client, body).await?;
-    let projection = Projection::new(watch, dialect).answering(client.retries, reply);
-    match (streams, in_background) {
-        (true, _) => Ok(projection.stream(None)),
-        (false, true) => Ok(projection.accepted().await),
-        (false, false) => projection.await_end().await,
-    }
+    let response = async {
+        let Body(body) = body?;
+        if app.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
+            refuse_mcp_urls(&body["tools"])?;
+        }
+        let (streams, in_background) = (body["stream"] == true, body["background"] == true);
+        // A parsed body takes many times its size, so it is not kept while the run goes on.
+        let (watch, reply, slot) = start(&app, &headers, client, body).await?;
+        let projection = Projection::new(watch, dialect).answering(client.retries, reply);
+        match (streams, in_background) {
+            (true, _) => Ok(projection.stream(slot, None)),
+            (false, true) => Ok(projection.accepted().await),
+            (false, false) => projection.await_end().await,
+        }
+    };
+    response.await.inspect_err(|error| client.note_refusal(&app, error))
 }
 
 /// A proxy that the file does not mention must not let other machines have us connect wherever they like.
@@ -57,10 +62,12 @@ async fn start(
     headers: &HeaderMap,
     client: Client,
     body: Document,
-) -> Result<(Watch, PendingReply), ApiError> {
+) -> Result<(Watch, PendingReply, Slot), ApiError> {
     body.allowance.add_weight(weight::of_request(&body))?;
-    let request = Request::read(&body, &ProviderData::read(headers)?)?;
-    let items = read_items(&body["input"], "input")?;
+    let items = read_items(&body["input"], "input");
+    let answered = answered_holds(items.as_deref().unwrap_or_default());
+    let (ref app, slot) = app.admit_turn(None, &answered, &body.allowance.charge).await?;
+    let (request, items) = (Request::read(&body, &ProviderData::read(headers)?)?, items?);
     let Placement { thread, after, answers, messages } = place(app, &request, &items).await?;
 
     let may_start_turn = !messages.is_empty()
@@ -116,11 +123,24 @@ async fn start(
     if matches!(started, Err(Fault::Closed)) {
         return Err(retries::refuse_at_stop(app, client, attempt).await);
     }
-    started.map_err(|fault| match fault {
+    let (watch, reply) = started.map_err(|fault| match fault {
         // The commit may have been stored all the same.
         Fault::Store(_) if would_run_again => client.retries.prevent(fault.into()),
         fault => explain(fault),
-    })
+    })?;
+    Ok((watch, reply, slot))
+}
+
+/// Before its last message, a client only resends old answers.
+fn answered_holds(items: &[Item<'_>]) -> Vec<HoldId> {
+    let newest = items.iter().rev().take_while(|item| !matches!(item, Item::Message { .. }));
+    let holds = newest.filter_map(|item| match item {
+        Item::Decision { request_id: id, .. } | Item::FunctionOutput { call_id: id, .. } => {
+            ids::parse_hold_id(id)
+        }
+        _ => None,
+    });
+    holds.collect()
 }
 
 async fn place(app: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Placement, ApiError> {
@@ -169,34 +189,6 @@ fn explain(fault: Fault, request: &Request<'_>, items: &[Item<'_>]) -> ApiError 
         }
         _ => fault.into(),
     }
-}
-
-/// Words a refusal as OpenAI does, where clients are known to match its words.
-pub(super) fn explain_refusal(refusal: &Refusal) -> ApiError {
-    let mut error = ApiError::from(refusal);
-    match refusal {
-        Refusal::Unanswered { approvals, other_holds, functions } => {
-            let approvals = list(approvals, ids::APPROVAL_REQUEST)
-                .map(|ids| format!("The following MCP approval requests do not have an approval: {ids}."));
-            let others =
-                list(other_holds, "hold_").map(|ids| format!("These holds wait for a decision: {ids}."));
-            let functions =
-                functions.iter().map(|id| format!("No tool output found for function call {id}."));
-            let sentences: Vec<_> = approvals.into_iter().chain(others).chain(functions).collect();
-            error = ApiError::new(StatusCode::BAD_REQUEST, sentences.join(" "));
-        }
-        Refusal::AlreadyDecided { .. } => {
-            error.message +=
-                ". To see what followed, send that decision again, or empty input with previous_response_id.";
-        }
-        _ => {}
-    }
-    error
-}
-
-fn list(holds: &[HoldId], prefix: &str) -> Option<String> {
-    (!holds.is_empty())
-        .then(|| holds.iter().map(|hold| hold.with_prefix(prefix)).collect::<Vec<_>>().join(", "))
 }
 
 fn no_previous_response(id: &str) -> ApiError {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::ids::Mention;
 use super::input::{Item, Role};
 use super::recall::{Recalled, Turn};
-use crate::ApiError;
+use crate::error::ApiError;
 
 /// `field` is where the request has the items, and each comes with its index there.
 pub(super) fn build(

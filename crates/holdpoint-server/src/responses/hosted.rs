@@ -6,7 +6,7 @@ use holdpoint_core::Blueprint;
 use holdpoint_runtime::engine::Scope;
 use serde_json::Value;
 
-use crate::ApiError;
+use crate::error::ApiError;
 
 /// How the provider's ids for calls to these tools begin.
 const ID_PREFIXES: [&str; 3] = ["ws_", "fs_", "ci_"];

@@ -2,9 +2,10 @@
 
 use holdpoint_core::{CallId, HoldId, ReplyId, ThreadId};
 
+pub(super) use crate::decision::{APPROVAL_REQUEST, parse_hold_id};
+
 pub(super) const RESPONSE: &str = "resp_";
 pub(super) const CONVERSATION: &str = "conv_";
-pub(super) const APPROVAL_REQUEST: &str = "mcpr_";
 pub(super) const MCP_CALL: &str = "mcp_";
 pub(super) const FUNCTION_CALL: &str = "fc_";
 pub(super) const FUNCTION_OUTPUT: &str = "fco_";
@@ -19,11 +20,6 @@ pub(super) const NAMESPACE_SEPARATOR: &str = "::";
 
 pub(super) fn qualify(namespace: Option<&str>, name: &str) -> String {
     namespace.map_or_else(|| name.into(), |namespace| [namespace, name].join(NAMESPACE_SEPARATOR))
-}
-
-/// Reads a hold's id in either of its spellings.
-pub(crate) fn parse_hold_id(text: &str) -> Option<HoldId> {
-    HoldId::parse_with_prefix(text, APPROVAL_REQUEST).or_else(|| text.parse().ok())
 }
 
 /// Something in a log that an item's id may stand for.

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::carried::Carried;
-use super::hosted;
-use super::ids::{self, Mention};
-use crate::ApiError;
+use super::ids::Mention;
+use super::{hosted, ids};
+use crate::error::ApiError;
 use crate::extract::{read, read_type};
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::ids;
 use super::items::{Item, McpCall, Status, to_text};
 use super::ogx::Dialect;
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::Query;
 
 pub(super) struct Listed {

@@ -20,6 +20,7 @@ mod output;
 mod placement;
 mod projection;
 mod recall;
+mod refusals;
 mod request;
 mod retries;
 mod stored;
@@ -29,25 +30,40 @@ mod weight;
 
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use holdpoint_core::Channel;
+use holdpoint_runtime::base::limits::RequestClass;
 use serde_json::{Value, json};
 
-pub(crate) use self::ids::parse_hold_id;
-pub(crate) use self::retries::note_refusals;
-use crate::App;
 use crate::access::Runner;
+use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
 
-pub(crate) fn routes() -> Router<App> {
+const POLICY: RoutePolicy = RoutePolicy {
+    audience: Audience::SignedIn,
+    cookie: CookieUse::Ignored,
+    channel: |_, _| Channel::Responses,
+    allows_cors: false,
+    // A stream ends with its run, which should not hang on the lifetime of a token.
+    rechecks_feeds: false,
+};
+
+pub(crate) fn mount(routes: &mut Routes) {
     use self::conversations::{add_items, delete, delete_item, list_items, retrieve, retrieve_item, update};
-    Router::new()
-        .route("/v1/responses", post(create::create))
+    let work = Router::new()
         .route("/v1/responses/{id}", get(stored::retrieve).delete(stored::delete))
-        .route("/v1/responses/{id}/cancel", post(stored::cancel))
         .route("/v1/responses/{id}/input_items", get(stored::input_items))
         .route("/v1/conversations", post(conversations::create))
         .route("/v1/conversations/{id}", get(retrieve).post(update).delete(delete))
         .route("/v1/conversations/{id}/items", get(list_items).post(add_items))
         .route("/v1/conversations/{id}/items/{item}", get(retrieve_item).delete(delete_item))
-        .route("/v1/models", get(models))
+        .route("/v1/models", get(models));
+    routes.add(&POLICY, RequestClass::Work, work);
+    routes.add(
+        &POLICY,
+        RequestClass::Decision,
+        Router::new().route("/v1/responses/{id}/cancel", post(stored::cancel)),
+    );
+    routes.add_turns(&POLICY, Router::new().route("/v1/responses", post(create::create)));
+    routes.reserve(&POLICY, "/v1");
 }
 
 async fn models(Runner(app): Runner) -> Json<Value> {

@@ -11,7 +11,8 @@ use holdpoint_core::weight;
 use serde::Deserialize;
 use url::Url;
 
-use crate::{ApiError, App};
+use crate::app::App;
+use crate::error::ApiError;
 
 const VERSION_HEADERS: [&str; 2] = ["x-ogx-client-version", "x-llamastack-client-version"];
 const USER_AGENTS: [&str; 2] = ["OgxClient/", "LlamaStackClient/"];

@@ -10,7 +10,8 @@ use super::history;
 use super::ids::Mention;
 use super::input::{Item, Role};
 use super::recall::Recalled;
-use crate::{ApiError, decision};
+use crate::decision;
+use crate::error::ApiError;
 
 pub(super) struct Placement {
     /// `None` for a new thread.

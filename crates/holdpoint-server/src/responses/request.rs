@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::choice::Choice;
 use super::ogx::ProviderData;
 use super::tools::Tools;
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::{read, read_object};
 use crate::upload::Allowance;
 

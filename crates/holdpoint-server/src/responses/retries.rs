@@ -1,26 +1,19 @@
 //! What clients do when a reply does not come, and how each one's retry can be told from a new request.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
-use holdpoint_core::{
-    Command, Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp,
-};
-use holdpoint_runtime::base::caller::Caller;
+use holdpoint_core::{Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp};
 use holdpoint_runtime::base::error::Fault;
-use holdpoint_runtime::engine::{RequestedServer, Scope, Watch};
+use holdpoint_runtime::engine::{AdmittedScope, RequestedServer, Scope, Watch};
 use serde_json::Value;
 
 use super::ogx::DATA_HEADERS;
-use crate::access::Arrival;
-use crate::{ApiError, App};
-
-const ATTEMPT_NUMBER: &str = "x-stainless-retry-count";
+use crate::access::RequestContext;
+use crate::app::App;
+use crate::error::ApiError;
 
 /// The sender of a request, as far as its head tells.
 #[derive(Clone, Copy)]
@@ -29,7 +22,7 @@ pub(super) struct Client {
     /// How long it waits for a reply, if it says.
     pub(super) patience: Option<Duration>,
     /// Taken before the body is read, which may outlast the client's patience.
-    arrived: Timestamp,
+    received_at: Timestamp,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,11 +47,11 @@ impl Retries {
 }
 
 impl FromRequestParts<App> for Client {
-    type Rejection = Infallible;
+    type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Infallible> {
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
         let text = |name: &str| parts.headers.get(name)?.to_str().ok();
-        let retries = match text(ATTEMPT_NUMBER).and_then(|count| count.parse().ok()) {
+        let retries = match text("x-stainless-retry-count").and_then(|count| count.parse().ok()) {
             Some(number) => Retries::Numbered(number),
             None if parts.headers.contains_key("x-codex-turn-metadata") => Retries::WithinTurn,
             None if text(header::USER_AGENT.as_str()).is_some_and(|agent| agent.contains("ai-sdk")) => {
@@ -68,11 +61,19 @@ impl FromRequestParts<App> for Client {
         };
         let seconds = text("x-stainless-read-timeout").or_else(|| text("x-stainless-timeout"));
         let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
-        Ok(Self { retries, patience, arrived: Arrival::of(&parts.extensions) })
+        Ok(Self { retries, patience, received_at: RequestContext::of(parts)?.received_at })
     }
 }
 
 impl Client {
+    /// The retry of a request that was turned away must not get another request's response.
+    pub(super) fn note_refusal(&self, app: &Scope, error: &ApiError) {
+        let is_retried = error.status.is_server_error() || matches!(error.status.as_u16(), 408 | 429);
+        if is_retried && self.retries == Retries::Numbered(0) {
+            app.note_refused_attempt(self.received_at);
+        }
+    }
+
     /// Credentials count, since people who share an API key may differ in nothing else.
     pub(super) fn attempt(&self, app: &Scope, headers: &HeaderMap, body: &Value) -> Option<RequestAttempt> {
         let number = match self.retries {
@@ -83,7 +84,7 @@ impl Client {
         let provider_data = DATA_HEADERS.map(|name| headers.get(name).map(HeaderValue::as_bytes));
         let request =
             Digest::of_serialized(&(&app.author().principal, number.is_some(), body, provider_data)).ok()?;
-        Some(RequestAttempt { request, number, arrived: self.arrived })
+        Some(RequestAttempt { request, number, arrived: self.received_at })
     }
 
     /// Within one turn, Codex sends the same prompt or the same results again only as a retry.
@@ -97,19 +98,6 @@ impl Client {
         let request = Digest::of_serialized(&(turn, last, &input[last])).ok()?;
         Some(RequestKey { is_implied: true, ..app.request_key(request.to_string().as_bytes(), request) })
     }
-}
-
-/// Stands before the limits. The retry of a request that was turned away must not get another request's response.
-pub(crate) async fn note_refusals(State(app): State<App>, request: Request, next: Next) -> Response {
-    let is_first = request.headers().get(ATTEMPT_NUMBER).is_some_and(|number| number == "0");
-    let caller = request.extensions().get::<Caller>().filter(|_| is_first).cloned();
-    let arrived = Arrival::of(request.extensions());
-    let response = next.run(request).await;
-    let is_retried = response.status().is_server_error() || matches!(response.status().as_u16(), 408 | 429);
-    if let Some(caller) = caller.filter(|_| is_retried) {
-        app.note_refused_attempt(&caller, arrived);
-    }
-    response
 }
 
 /// The answer of a server that is stopping. The next one would not know that this attempt was turned away.
@@ -131,9 +119,9 @@ pub(super) fn is_worth_joining(is_unstored: bool, setup: Option<&Setup>) -> bool
     !is_unstored || setup.is_none_or(Setup::can_send_calls)
 }
 
-/// Like [`Scope::submit`]. A client whose retries carry no mark is also watched, in case it goes without its reply.
+/// Like [`AdmittedScope::submit`]. A client whose retries carry no mark is also watched, in case it goes without its reply.
 pub(super) async fn submit(
-    app: &Scope,
+    app: &AdmittedScope,
     thread: Option<ThreadId>,
     submission: Submission,
     servers: Vec<RequestedServer>,
@@ -154,7 +142,7 @@ pub(super) async fn submit(
 /// Records that a run's client has gone without an answer, if it is dropped before [`Self::mark_sent`].
 #[derive(Default)]
 pub(super) struct PendingReply {
-    run: Option<(Scope, RunId)>,
+    run: Option<(AdmittedScope, RunId)>,
     is_sent: bool,
 }
 
@@ -174,7 +162,7 @@ impl Drop for PendingReply {
         if let Some((app, run)) = self.run.take().filter(|_| !self.is_sent)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(async move { app.execute(run.thread(), Command::LoseReply(run)).await.ok() });
+            runtime.spawn(async move { app.note_lost_reply(run).await.ok() });
         }
     }
 }

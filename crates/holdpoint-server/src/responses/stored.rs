@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use super::ogx::Dialect;
 use super::projection::Projection;
 use super::{ids, listing};
-use crate::ApiError;
 use crate::access::Runner;
-use crate::error::or_not_found;
+use crate::error::{ApiError, or_not_found};
 use crate::extract::{Params, Query};
 
 pub(super) async fn retrieve(
@@ -26,7 +25,8 @@ pub(super) async fn retrieve(
     let projection = project(&app, &id, dialect).await?;
     match streams {
         Some(true) if projection.is_background() => {
-            Ok(projection.stream(starting_after.and_then(|number| number.try_into().ok())))
+            Ok(projection
+                .stream(app.admit_stream()?, starting_after.and_then(|number| number.try_into().ok())))
         }
         Some(true) => Err(ApiError::invalid(
             "stream",

@@ -16,7 +16,7 @@ use url::Url;
 use super::hosted::HostedTool;
 use super::ogx::ProviderData;
 use super::{ids, weight};
-use crate::ApiError;
+use crate::error::ApiError;
 use crate::extract::{read, read_list, read_object, read_type};
 use crate::upload::Allowance;
 

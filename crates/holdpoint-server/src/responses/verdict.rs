@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use holdpoint_core::{Author, Ending, FailureKind, Hold, ModelFailure, Thread};
 
 use super::items::Status;
-use crate::ApiError;
+use crate::error::ApiError;
 
 pub(super) enum Verdict {
     InProgress,

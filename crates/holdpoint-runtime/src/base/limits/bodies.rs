@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Lane;
+use super::class::RequestClass;
 
 /// A lower `max_body` does not lower the other limits.
 const LEAST_SCALE: usize = 32 << 20;
@@ -87,7 +87,7 @@ pub struct Charge(Arc<Mutex<Account>>);
 #[derive(Debug)]
 struct Account {
     memory: Arc<Semaphore>,
-    lane: Lane,
+    class: RequestClass,
     taken: Option<OwnedSemaphorePermit>,
     weight: usize,
 }
@@ -98,8 +98,8 @@ impl BodyMemory {
     }
 
     /// A charge of nothing yet.
-    pub fn open(&self, lane: Lane) -> Charge {
-        Charge(Arc::new(Mutex::new(Account { memory: self.0.clone(), lane, taken: None, weight: 0 })))
+    pub fn open(&self, class: RequestClass) -> Charge {
+        Charge(Arc::new(Mutex::new(Account { memory: self.0.clone(), class, taken: None, weight: 0 })))
     }
 }
 
@@ -126,10 +126,10 @@ impl Charge {
             return Err(Overrun::Weight);
         }
         let cost = limit.cost(size, account.weight);
-        let to_leave = match account.lane {
+        let to_leave = match account.class {
             _ if cost > SMALL_COST => RESERVE,
-            Lane::Decision => 0,
-            Lane::Work | Lane::Review => RESERVE / 2,
+            RequestClass::Decision => 0,
+            RequestClass::Work | RequestClass::Review => RESERVE / 2,
         };
         account.grow(cost, to_leave)
     }
@@ -172,7 +172,7 @@ mod tests {
         let mut flood = Vec::new();
         for size in (8..=25).rev().map(|power| 1 << power) {
             let admit = || {
-                let charge = memory.open(Lane::Work);
+                let charge = memory.open(RequestClass::Work);
                 let taken = match size > FREE_UPLOAD_BYTES {
                     true => charge.receive(size, &limit),
                     false => charge.add_weight(size, size, &limit),
@@ -182,9 +182,9 @@ mod tests {
             flood.extend(std::iter::from_fn(admit));
         }
 
-        let decision = memory.open(Lane::Decision);
+        let decision = memory.open(RequestClass::Decision);
         assert_eq!(decision.receive(4000, &limit).and(decision.add_weight(20_000, 4000, &limit)), Ok(()));
         drop((flood, decision));
-        assert_eq!(memory.open(Lane::Work).add_weight(limit.weight, limit.size, &limit), Ok(()));
+        assert_eq!(memory.open(RequestClass::Work).add_weight(limit.weight, limit.size, &limit), Ok(()));
     }
 }

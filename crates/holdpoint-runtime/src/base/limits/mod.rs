@@ -1,21 +1,25 @@
-//! How much one process takes on. The server refuses requests by these; the runtime only counts its runs.
+//! How much one process takes on. A caller's scope refuses work by these, and the embedding program's does not.
 
 mod bodies;
 mod cache;
-mod places;
+mod class;
+mod per_sender;
 mod rate;
 mod replies;
+mod slots;
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use self::bodies::max_thread_weight;
 pub use self::bodies::{BodyLimit, BodyMemory, Charge, Overrun};
 pub(crate) use self::cache::Cache;
-pub use self::places::{Place, Places, Reservation};
+pub use self::class::RequestClass;
+pub(crate) use self::per_sender::PerSender;
 use self::rate::Rate;
 pub(crate) use self::replies::{Excess, MAX_REPLY_BYTES, Meter};
-use super::caller::Caller;
+pub use self::slots::Slot;
+pub(crate) use self::slots::{Reservation, Slots};
 
 /// The least rate at which a principal may look at holds, and answer them.
 const LEAST_RATE_FOR_PEOPLE: u32 = 100;
@@ -39,15 +43,16 @@ pub struct LimitSettings {
     pub body_memory: usize,
 }
 
-/// What a request is for. Each has its own allowance, so that a flood of one leaves room for the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
-    /// Anything else.
-    Work,
-    /// Looking at holds.
-    Review,
-    /// Deciding and cancelling.
-    Decision,
+/// The limit that a request has met, and its value.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages describe the variants")]
+pub enum Overload {
+    #[error("too many requests (`limits.requests_per_second` is {limit})")]
+    Rate { limit: u32, wait: Duration },
+    #[error("too many runs are under way (`limits.runs` is {0})")]
+    Runs(u32),
+    #[error("too many streams are open (`limits.followers` is {0})")]
+    Followers(u32),
 }
 
 /// What is in use of each limit.
@@ -56,9 +61,9 @@ pub struct Limits {
     /// What the operator has set.
     pub settings: LimitSettings,
     /// One for each thread that this process works on, or is about to.
-    pub runs: Places,
+    pub(crate) runs: Slots,
     /// One for each open stream, and each request that waits for a response.
-    pub followers: Places,
+    pub(crate) followers: Slots,
     /// What bodies take of `body_memory`.
     pub bodies: BodyMemory,
     rate: Rate,
@@ -66,7 +71,7 @@ pub struct Limits {
 
 impl Limits {
     pub(crate) fn new(settings: LimitSettings) -> Self {
-        let (runs, followers) = (Places::new(settings.runs), Places::new(settings.followers));
+        let (runs, followers) = (Slots::new(settings.runs), Slots::new(settings.followers));
         Self { settings, runs, followers, bodies: BodyMemory::new(settings.body_memory), rate: Rate::new() }
     }
 
@@ -77,7 +82,7 @@ impl Limits {
             IpAddr::V4(_) => peer,
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
         });
-        let (sender, now) = (("guess", network), std::time::Instant::now());
+        let (sender, now) = (("guess", network), Instant::now());
         if is_right {
             !self.rate.is_spent(sender, WRONG_GUESSES_PER_SECOND, now)
         } else {
@@ -85,12 +90,24 @@ impl Limits {
         }
     }
 
-    /// Counts a request against its caller's rate, or says how long to wait.
-    pub fn count_request(&self, caller: &Caller, lane: Lane) -> Result<(), Duration> {
-        let per_second = match lane {
-            Lane::Work => self.settings.requests_per_second,
-            Lane::Review | Lane::Decision => self.settings.requests_per_second.max(LEAST_RATE_FOR_PEOPLE),
-        };
-        self.rate.count((&caller.tenant, &caller.principal, lane), per_second, std::time::Instant::now())
+    /// Counts a request against its principal's rate.
+    pub(crate) fn count_request(
+        &self,
+        tenant: &str,
+        principal: &str,
+        class: RequestClass,
+    ) -> Result<(), Overload> {
+        let limit = self.settings.requests_per_second;
+        let per_second = if class == RequestClass::Work { limit } else { limit.max(LEAST_RATE_FOR_PEOPLE) };
+        let counted = self.rate.count((tenant, principal, class), per_second, Instant::now());
+        counted.map_err(|wait| Overload::Rate { limit, wait })
+    }
+
+    pub(crate) fn take_run(&self, class: RequestClass) -> Result<Slot, Overload> {
+        self.runs.try_take(class).ok_or(Overload::Runs(self.settings.runs))
+    }
+
+    pub(crate) fn take_follower(&self, class: RequestClass) -> Result<Slot, Overload> {
+        self.followers.try_take(class).ok_or(Overload::Followers(self.settings.followers))
     }
 }

@@ -1,51 +1,42 @@
 //! A rate limit that keeps one instant for each sender: when its allowance will be whole again.
 
-use std::hash::{BuildHasher, Hash, RandomState};
-use std::num::NonZeroUsize;
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use lru::LruCache;
-use parking_lot::Mutex;
-
-/// An allowance is whole again after a second, so forgetting the quietest sender seldom gives it anything.
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(65_536).expect("it is not zero");
+use super::per_sender::PerSender;
 
 const SECOND: Duration = Duration::from_secs(1);
 
+/// An allowance is whole again after a second, so forgetting the quietest sender seldom gives it anything.
 #[derive(Debug)]
-pub(super) struct Rate {
-    /// Senders are kept by a keyed hash, since a name may be long.
-    hasher: RandomState,
-    whole_at: Mutex<LruCache<u64, Instant>>,
-}
+pub(super) struct Rate(PerSender<Instant>);
 
 impl Rate {
     pub(super) fn new() -> Self {
-        Self { hasher: RandomState::new(), whole_at: Mutex::new(LruCache::sparse(REMEMBERED)) }
+        Self(PerSender::new())
     }
 
     /// A second's worth may come at once. A refusal costs nothing, and gives the time to wait.
     pub(super) fn count(&self, sender: impl Hash, per_second: u32, now: Instant) -> Result<(), Duration> {
-        let (sender, mut all) = (self.hasher.hash_one(sender), self.whole_at.lock());
-        let whole_at = all.get_or_insert_mut(sender, || now);
-        let debt = whole_at.saturating_duration_since(now) + SECOND / per_second;
-        if debt > SECOND {
-            return Err(debt - SECOND);
-        }
-        *whole_at = now + debt;
-        Ok(())
+        self.0
+            .update(sender, now, |whole_at| spend(*whole_at, per_second, now).map(|later| *whole_at = later))
     }
 
     /// Whether [`Self::count`] would refuse.
     pub(super) fn is_spent(&self, sender: impl Hash, per_second: u32, now: Instant) -> bool {
-        let whole_at = self.whole_at.lock().get(&self.hasher.hash_one(sender)).copied();
-        whole_at.is_some_and(|at| at.saturating_duration_since(now) + SECOND / per_second > SECOND)
+        self.0.get(sender).is_some_and(|whole_at| spend(whole_at, per_second, now).is_err())
     }
+}
+
+fn spend(whole_at: Instant, per_second: u32, now: Instant) -> Result<Instant, Duration> {
+    let debt = whole_at.saturating_duration_since(now) + SECOND / per_second;
+    if debt > SECOND { Err(debt - SECOND) } else { Ok(now + debt) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::limits::per_sender::REMEMBERED;
 
     #[test]
     fn a_burst_is_a_seconds_worth_and_comes_back_evenly() {
@@ -66,6 +57,7 @@ mod tests {
             assert_eq!(rate.count(stranger, 1, now), Ok(()));
             assert!(stranger % 1000 > 0 || rate.count("ann", 1, now).is_err());
         }
-        assert_eq!(rate.whole_at.lock().len(), REMEMBERED.get());
+        let remembered = (0..REMEMBERED.get() + 100).filter(|stranger| rate.0.get(stranger).is_some());
+        assert_eq!(remembered.count(), REMEMBERED.get() - 1);
     }
 }

@@ -60,7 +60,7 @@ fn send_own(
     plan: Plan,
 ) -> impl Future<Output = Result<(), Fault>> + use<> {
     let (reply, answer) = oneshot::channel();
-    let request = Request { plan, reach: None, servers: Vec::new(), precondition: None, place: None, reply };
+    let request = Request { plan, reach: None, servers: Vec::new(), precondition: None, slot: None, reply };
     post(engine, thread, None, Mail::Request(request));
     async { answer.await.map_err(|_| Fault::Closed)?.map(drop) }
 }

@@ -8,7 +8,7 @@ use holdpoint_core::{Command, Definitions, Position, Record, Thread, ThreadId};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::base::limits::Place;
+use crate::base::limits::Slot;
 use crate::engine::feed::Feed;
 use crate::engine::lease::Lease;
 use crate::engine::mailbox::{Mail, Mailbox, Request, StoreTask, StoreUpdate};
@@ -43,7 +43,7 @@ pub(super) struct Actor {
     pub(super) feed: Feed,
     pub(super) work: Work,
     /// Among the runs, for as long as the thread has work that is this actor's to do.
-    pub(super) place: Option<Place>,
+    pub(super) slot: Option<Slot>,
     /// How long to wait before trying the store again, while it is failing.
     pub(super) retry: Option<Duration>,
     _is_running: watch::Receiver<()>,
@@ -74,7 +74,7 @@ impl Actor {
             definitions: Definitions::new(),
             work: Work::new(engine.clone(), feed.clone()),
             feed,
-            place: None,
+            slot: None,
             retry: None,
             _is_running: engine.stop.actors.subscribe(),
             engine,
@@ -84,7 +84,7 @@ impl Actor {
     pub(super) fn receive(&mut self, mail: Mail) {
         match mail {
             Mail::Request(mut request) => {
-                self.place = request.place.take().or(self.place.take());
+                self.slot = request.slot.take().or(self.slot.take());
                 // A refusal or a repeat commits nothing, so no conflict would show that it rests on an old log.
                 self.is_stale |= self.is_shared();
                 self.requests.push(request);

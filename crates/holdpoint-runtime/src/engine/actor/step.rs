@@ -94,10 +94,10 @@ impl Actor {
             self.note_lease(epoch, Some(sent));
             self.written = thread.position();
         }
-        // Before anyone hears of the records, so that a client's next request finds the place free.
+        // Before anyone hears of the records, so that a client's next request finds the slot free.
         let has_work = thread.status() == Status::Running && self.may_act();
-        let place = self.place.take();
-        self.place = has_work.then(|| place.unwrap_or_else(|| self.engine.limits.runs.take()));
+        let slot = self.slot.take();
+        self.slot = has_work.then(|| slot.unwrap_or_else(|| self.engine.limits.runs.take()));
         let (telemetry, first) = (&self.engine.telemetry, self.feed.position());
         telemetry.note_records(thread, &records, &self.definitions);
         self.feed.publish(records);

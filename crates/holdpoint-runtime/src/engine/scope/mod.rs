@@ -1,9 +1,12 @@
 //! Every way to a thread leads through a [`Scope`], which has a method for each thing that a caller can do.
 
+pub(super) mod admission;
 mod commands;
 mod reads;
 mod retries;
+mod sending;
 pub(super) mod transfer;
+mod turns;
 
 use std::sync::Arc;
 
@@ -23,6 +26,7 @@ pub struct Scope {
     pub(crate) engine: Arc<Engine>,
     author: Arc<Author>,
     reach: Arc<Reach>,
+    /// The slot that was taken for its run, which its next command brings along.
     reservation: Option<Reservation>,
 }
 
@@ -54,12 +58,6 @@ impl Scope {
     pub(crate) fn unchecked(engine: &Arc<Engine>, tenant: String, author: Author, sees_all: bool) -> Self {
         let reach = Reach { tenant, owner: (!sees_all).then(|| author.principal.clone()) };
         Self { engine: engine.clone(), author: Arc::new(author), reach: Arc::new(reach), reservation: None }
-    }
-
-    /// Has its next command bring along the place that was taken for its run.
-    #[must_use]
-    pub fn reserving(self, reservation: Option<Reservation>) -> Self {
-        Self { reservation, ..self }
     }
 
     /// Who is asking.

@@ -3,7 +3,7 @@
 //! The core says whether a run fits. The store finds the runs, and refuses a commit if another attempt has come in
 //! between, so of two attempts that race on any nodes, only one starts a run.
 
-use holdpoint_core::{Fit, RunId, Submission};
+use holdpoint_core::{Command, Digest, Fit, RequestKey, RunId, Submission, Timestamp};
 
 use super::Scope;
 use crate::base::error::Fault;
@@ -32,6 +32,27 @@ impl Earlier {
 }
 
 impl Scope {
+    /// The key of a request. Each principal has keys of its own.
+    pub fn request_key(&self, key: &[u8], request: Digest) -> RequestKey {
+        let (author, key) = (self.author(), Digest::of_bytes(key));
+        RequestKey {
+            name: Digest::of_json(serde_json::json!(["key", author.principal, author.via, key])),
+            request,
+            is_implied: false,
+        }
+    }
+
+    /// Notes that a first attempt which came at this time got an answer that its client will retry.
+    pub fn note_refused_attempt(&self, received_at: Timestamp) {
+        let sender = (self.tenant(), &self.author().principal);
+        self.engine.refused_attempts.update(sender, received_at, |latest| *latest = received_at.max(*latest));
+    }
+
+    /// Records that a run's client has gone without its reply, so that its retry may join the run.
+    pub async fn note_lost_reply(&self, run: RunId) -> Result<(), Fault> {
+        self.execute(run.thread(), Command::LoseReply(run)).await.map(drop)
+    }
+
     /// Whether an earlier request has done a submission's work, so that it starts no turn.
     pub async fn has_seen(&self, submission: &Submission) -> Result<bool, Fault> {
         match submission.key {
@@ -52,7 +73,7 @@ impl Scope {
         runs.sort();
         runs.dedup();
         let (mut likely, mut doubtful) = (Vec::new(), Vec::new());
-        let refused = self.engine.refused_attempts.latest(self.tenant(), &self.author().principal);
+        let refused = self.engine.refused_attempts.get((self.tenant(), &self.author().principal));
         let refused = refused.filter(|_| is_marked_retry);
         for run in runs {
             let fit = match self.read(run.thread()).await {

@@ -6,8 +6,9 @@ use holdpoint_core::{Command, Export, Position, Refusal, RunId, Thread, ThreadId
 use serde::Serialize;
 
 use super::Scope;
-use super::commands::retrying;
+use super::admission::AdmittedScope;
 use super::reads::checkpoints;
+use super::sending::retrying;
 use crate::base::clock::{SystemEntropy, now};
 use crate::base::error::Fault;
 use crate::engine::actor;
@@ -140,7 +141,9 @@ impl Scope {
         let last = self.engine.store.audit(self.tenant(), query).await?.pop();
         Ok(last.is_some_and(|(_, entry)| entry.position >= thread.position()))
     }
+}
 
+impl AdmittedScope {
     /// Starts a thread that carries on from a checkpoint of another, or else from its end.
     pub async fn fork(&self, parent: ThreadId, at: Option<Position>) -> Result<Thread, Fault> {
         let (scope, id) = (self.clone(), ThreadId::mint(now(), &mut SystemEntropy));

@@ -9,6 +9,7 @@ use axum::response::Response;
 use futures_util::stream;
 use holdpoint_core::{Author, CallId, FailureKind, ModelFailure, Usage};
 use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::base::limits::Slot;
 use holdpoint_runtime::config::Interaction;
 use holdpoint_runtime::engine::Follower;
 use serde_json::{Value, json};
@@ -98,15 +99,18 @@ impl Stream {
         self.events.emit("CUSTOM", json!({ "name": "holdpoint.part_skipped", "value": value }));
     }
 
-    pub(super) fn respond(self) -> Response {
-        sse::respond(stream::unfold(Some(self), async |stream| {
-            let mut stream = stream?;
-            let is_over = stream.fill_chunk().await.unwrap_or_else(|fault| {
-                stream.events.fail(&fault.to_string(), "unavailable");
-                true
-            });
-            Some((std::mem::take(&mut stream.events.frames), (!is_over).then_some(stream)))
-        }))
+    pub(super) fn respond(self, slot: Slot) -> Response {
+        sse::respond(
+            slot,
+            stream::unfold(Some(self), async |stream| {
+                let mut stream = stream?;
+                let is_over = stream.fill_chunk().await.unwrap_or_else(|fault| {
+                    stream.events.fail(&fault.to_string(), "unavailable");
+                    true
+                });
+                Some((std::mem::take(&mut stream.events.frames), (!is_over).then_some(stream)))
+            }),
+        )
     }
 
     fn start_run(&mut self) {
@@ -168,8 +172,8 @@ impl Stream {
 }
 
 /// A response that leaves the client as it is, so that it can send the same input again.
-pub(super) fn only_error(message: &str, code: &str) -> Response {
+pub(super) fn only_error(slot: Slot, message: &str, code: &str) -> Response {
     let mut events = Events::new(Vec::new());
     events.fail(message, code);
-    sse::respond(stream::iter([events.frames]))
+    sse::respond(slot, stream::iter([events.frames]))
 }

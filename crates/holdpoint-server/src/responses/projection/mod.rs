@@ -21,7 +21,7 @@ use super::output::Output;
 use super::retries::{PendingReply, Retries};
 use super::verdict::Verdict;
 use super::{ids, listing};
-use crate::ApiError;
+use crate::error::ApiError;
 
 /// What a response says where its request said nothing. Open Responses requires every key.
 static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {

@@ -6,35 +6,40 @@
 use axum::response::Response;
 use futures_util::stream;
 use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::base::limits::Slot;
 use serde_json::{Value, json};
 
 use super::Projection;
+use crate::error::ApiError;
 use crate::responses::output::Events;
 use crate::responses::verdict::Verdict;
-use crate::{ApiError, sse};
+use crate::sse;
 
 /// A chunk is sent once it has this size, though more may be ready.
 const CHUNK_BYTES: usize = 16 << 10;
 
 impl Projection {
-    pub(in crate::responses) fn stream(mut self, starting_after: Option<u64>) -> Response {
+    pub(in crate::responses) fn stream(mut self, slot: Slot, starting_after: Option<u64>) -> Response {
         if !self.is_background() {
             self.follower.go_live();
         }
         self.events().starting_after = starting_after;
         self.announce("response.created", &Verdict::InProgress);
         self.announce("response.in_progress", &Verdict::InProgress);
-        sse::respond(stream::unfold(Some(self), async |projection| {
-            let mut projection = projection?;
-            let ending = projection.fill_chunk().await.transpose();
-            // No client sends a request again once it has had some of the output.
-            if ending.is_some() || !projection.output.items.is_empty() {
-                projection.pending_reply.mark_sent();
-            }
-            let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
-            let chunk = std::mem::take(&mut projection.events().frames);
-            Some((chunk, (!is_over).then_some(projection)))
-        }))
+        sse::respond(
+            slot,
+            stream::unfold(Some(self), async |projection| {
+                let mut projection = projection?;
+                let ending = projection.fill_chunk().await.transpose();
+                // No client sends a request again once it has had some of the output.
+                if ending.is_some() || !projection.output.items.is_empty() {
+                    projection.pending_reply.mark_sent();
+                }
+                let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
+                let chunk = std::mem::take(&mut projection.events().frames);
+                Some((chunk, (!is_over).then_some(projection)))
+            }),
+        )
     }
 
     /// Goes on until there are frames to send and no more are ready. Gives the verdict after the last.

@@ -12,67 +12,79 @@ use axum::middleware::map_response;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use data_encoding::BASE64URL_NOPAD;
+use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::config::{OidcClient, Person};
 use holdpoint_runtime::services::identity::Attempt;
-use url::{Position, Url, form_urlencoded};
+use url::form_urlencoded;
 
-use super::Gate;
-use super::cookies::{ATTEMPT, Jar, SESSION};
-use super::origin::{base_url, refuse_cross_site};
-use super::provider::{Flow, Provider, Rejection};
-use crate::{ApiError, App};
+use crate::auth::cookies::{ATTEMPT, Jar, SESSION};
+use crate::auth::origin::{base_url, refuse_cross_site};
+use crate::auth::provider::{Flow, Provider, Rejection};
+use crate::auth::{Authenticator, destination};
+use crate::error::ApiError;
+use crate::routing::{CookieUse, RoutePolicy, Routes};
+use crate::upload::timeout_behind;
 
-pub(crate) const KEY_SIGN_IN: &str = "/auth/key";
+/// Signing in makes no use of the cookie, and has its own check for other sites' forms.
+const KEY_FORM: RoutePolicy =
+    RoutePolicy { cookie: CookieUse::AcceptedWithoutCsrfToken, ..RoutePolicy::PAGES };
+
 const CALLBACK: &str = "/auth/callback";
 /// How long someone may take at the provider.
 const ATTEMPT_LIFETIME: Duration = Duration::from_mins(10);
 const MAX_FORM_BYTES: usize = 16 << 10;
-/// It must fit in a cookie.
-const MAX_NEXT_BYTES: usize = 2048;
 
-pub(crate) fn routes(gate: Arc<Gate>) -> Router<App> {
-    Router::new()
-        .route(KEY_SIGN_IN, post(with_key))
-        .route("/auth/oidc", get(begin))
-        .route(CALLBACK, get(finish))
-        .route("/auth/sign-out", post(sign_out))
-        .route_layer(map_response(async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply)))
-        .with_state(gate)
+pub(crate) fn mount(routes: &mut Routes) {
+    let no_store = map_response(async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply));
+    for (policy, class, path, handler) in [
+        (&KEY_FORM, RequestClass::Work, "/auth/key", post(with_key)),
+        (&RoutePolicy::PAGES, RequestClass::Review, "/auth/oidc", get(begin)),
+        (&RoutePolicy::PAGES, RequestClass::Review, CALLBACK, get(finish)),
+        (&RoutePolicy::PAGES, RequestClass::Work, "/auth/sign-out", post(sign_out)),
+    ] {
+        let handler = handler.route_layer(no_store.clone()).with_state(routes.auth.clone());
+        routes.add(policy, class, Router::new().route(path, handler));
+    }
 }
 
-async fn with_key(State(gate): State<Arc<Gate>>, parts: Parts, body: Body) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, &gate.app.config().auth)?;
-    let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|_| {
+async fn with_key(
+    State(auth): State<Arc<Authenticator>>,
+    parts: Parts,
+    body: Body,
+) -> Result<Response, ApiError> {
+    refuse_cross_site(&parts, &auth.app.config().auth)?;
+    let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|error| {
         let problem = format!("the form was cut off, or is larger than {MAX_FORM_BYTES} bytes");
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
+        let too_large = ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large");
+        timeout_behind(&error, &auth.app).unwrap_or(too_large)
     })?;
     let next = destination(field(&form, "next"));
     let key = field(&form, "key").unwrap_or_default();
-    gate.limit_guesses(&parts, key.trim())?;
-    match gate.keyring.open_key_session(key.trim()).await? {
-        Some(secret) => enter(&gate, &parts, &secret, &next).await,
+    auth.limit_guesses(&parts, key.trim())?;
+    match auth.keyring.open_key_session(key.trim()).await? {
+        Some(secret) => enter(&auth, &parts, &secret, &next).await,
         None => Ok(back_to_sign_in("bad_key", &next)),
     }
 }
 
-async fn begin(State(gate): State<Arc<Gate>>, parts: Parts) -> Response {
+async fn begin(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Response {
     let (attempt, next) = (Attempt::begin(), destination(parameter(&parts, "next")));
     let url = async {
-        let (provider, client) = console_client(&gate)?;
-        provider.authorization_url(&flow(&gate, &parts, client, &attempt)?).await
+        let (provider, client) = console_client(&auth)?;
+        provider.authorization_url(&flow(&auth, &parts, client, &attempt)?).await
     };
     match url.await {
         Ok(url) => {
             let kept = format!("{}.{}", attempt.seed, BASE64URL_NOPAD.encode(next.as_bytes()));
-            let cookie = Jar::new(&parts, &gate.app.config().auth).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
+            let cookie = Jar::new(&parts, &auth.app.config().auth).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
             ([cookie], Redirect::to(url.as_str())).into_response()
         }
         Err(rejection) => failed(rejection, &next),
     }
 }
 
-async fn finish(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response, ApiError> {
-    let jar = Jar::new(&parts, &gate.app.config().auth);
+async fn finish(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
+    let jar = Jar::new(&parts, &auth.app.config().auth);
     let kept = jar.get(ATTEMPT).unwrap_or_default();
     let (seed, next) = kept.split_once('.').unwrap_or_default();
     let attempt = Attempt { seed: seed.into() };
@@ -81,9 +93,9 @@ async fn finish(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response,
     if seed.is_empty() || parameter(&parts, "state") != Some(attempt.state()) {
         return Ok(back_to_sign_in("expired", &next));
     }
-    let response = match redeem(&gate, &parts, &attempt).await {
+    let response = match redeem(&auth, &parts, &attempt).await {
         Ok(Some(person)) => {
-            enter(&gate, &parts, &gate.keyring.open_oidc_session(person).await?, &next).await?
+            enter(&auth, &parts, &auth.keyring.open_oidc_session(person).await?, &next).await?
         }
         Ok(None) => back_to_sign_in("no_role", &next),
         Err(rejection) => failed(rejection, &next),
@@ -91,16 +103,16 @@ async fn finish(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response,
     Ok((AppendHeaders([jar.remove(ATTEMPT)]), response).into_response())
 }
 
-async fn sign_out(State(gate): State<Arc<Gate>>, parts: Parts) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, &gate.app.config().auth)?;
-    let jar = Jar::new(&parts, &gate.app.config().auth);
-    end_session(&gate, &jar).await?;
+async fn sign_out(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
+    refuse_cross_site(&parts, &auth.app.config().auth)?;
+    let jar = Jar::new(&parts, &auth.app.config().auth);
+    end_session(&auth, &jar).await?;
     Ok((StatusCode::NO_CONTENT, [jar.remove(SESSION)]).into_response())
 }
 
 /// Whom the provider's answer stands for, unless they have no role.
-async fn redeem(gate: &Gate, parts: &Parts, attempt: &Attempt) -> Result<Option<Person>, Rejection> {
-    let (provider, client) = console_client(gate)?;
+async fn redeem(auth: &Authenticator, parts: &Parts, attempt: &Attempt) -> Result<Option<Person>, Rejection> {
+    let (provider, client) = console_client(auth)?;
     if parameter(parts, "iss").is_some_and(|issuer| issuer != provider.settings.issuer) {
         return Err(Rejection::Invalid("the answer is from another issuer".into()));
     }
@@ -108,7 +120,7 @@ async fn redeem(gate: &Gate, parts: &Parts, attempt: &Attempt) -> Result<Option<
         let error = parameter(parts, "error").unwrap_or_default();
         Rejection::Unavailable(format!("the provider sent no code, but the error `{error:.64}`"))
     })?;
-    let person = provider.redeem(&flow(gate, parts, client, attempt)?, &code).await?;
+    let person = provider.redeem(&flow(auth, parts, client, attempt)?, &code).await?;
     let caller = provider.settings.caller(person.clone());
     if caller.roles.is_empty() {
         tracing::info!(principal = caller.principal, groups = ?caller.groups, "no role in `auth.oidc.roles`");
@@ -117,32 +129,32 @@ async fn redeem(gate: &Gate, parts: &Parts, attempt: &Attempt) -> Result<Option<
     Ok(Some(person))
 }
 
-fn console_client(gate: &Gate) -> Result<(&Provider, &OidcClient), Rejection> {
-    gate.console_client().ok_or_else(|| Rejection::Unavailable("`auth.oidc.client_id` is not set".into()))
+fn console_client(auth: &Authenticator) -> Result<(&Provider, &OidcClient), Rejection> {
+    auth.console_client().ok_or_else(|| Rejection::Unavailable("`auth.oidc.client_id` is not set".into()))
 }
 
 fn flow<'a>(
-    gate: &Gate,
+    auth: &Authenticator,
     parts: &Parts,
     client: &'a OidcClient,
     attempt: &'a Attempt,
 ) -> Result<Flow<'a>, Rejection> {
-    let base = base_url(parts, &gate.app.config().auth);
+    let base = base_url(parts, &auth.app.config().auth);
     let base = base.ok_or_else(|| Rejection::Unavailable("`server.public_url` is not set".into()))?;
     Ok(Flow { client, attempt, redirect_uri: format!("{base}{CALLBACK}") })
 }
 
 /// Gives the browser its new session in place of any that it had.
-async fn enter(gate: &Gate, parts: &Parts, secret: &str, next: &str) -> Result<Response, ApiError> {
-    let jar = Jar::new(parts, &gate.app.config().auth);
-    end_session(gate, &jar).await?;
-    Ok(([jar.set(SESSION, secret, gate.app.config().auth.session_lifetime)], Redirect::to(next))
+async fn enter(auth: &Authenticator, parts: &Parts, secret: &str, next: &str) -> Result<Response, ApiError> {
+    let jar = Jar::new(parts, &auth.app.config().auth);
+    end_session(auth, &jar).await?;
+    Ok(([jar.set(SESSION, secret, auth.app.config().auth.session_lifetime)], Redirect::to(next))
         .into_response())
 }
 
-async fn end_session(gate: &Gate, jar: &Jar<'_>) -> Result<(), ApiError> {
+async fn end_session(auth: &Authenticator, jar: &Jar<'_>) -> Result<(), ApiError> {
     let Some(secret) = jar.get(SESSION) else { return Ok(()) };
-    Ok(gate.keyring.end_session(&secret).await?)
+    Ok(auth.keyring.end_session(&secret).await?)
 }
 
 fn failed(rejection: Rejection, next: &str) -> Response {
@@ -157,19 +169,6 @@ fn back_to_sign_in(error: &str, next: &str) -> Response {
     let mut query = form_urlencoded::Serializer::new(String::new());
     let query = query.extend_pairs([("error", error), ("next", next)]).finish();
     Redirect::to(&format!("/sign-in?{query}")).into_response()
-}
-
-/// The path on this server that `next` names, read as a browser would read it, or else the inbox.
-pub(crate) fn destination(next: Option<String>) -> String {
-    let own_path = |next: String| {
-        let here = Url::parse("http://holdpoint.invalid").ok()?;
-        let url =
-            here.join(&next).ok().filter(|url| next.starts_with('/') && url.origin() == here.origin())?;
-        Some(url[Position::BeforePath..].to_owned())
-    };
-    // `/.//host` stays on this server, yet comes out as `//host`, which does not.
-    let is_safe = |path: &String| !path.starts_with("//") && !path.starts_with("/auth/");
-    next.and_then(own_path).filter(|path| is_safe(path) && path.len() <= MAX_NEXT_BYTES).unwrap_or("/".into())
 }
 
 fn parameter(parts: &Parts, name: &str) -> Option<String> {

@@ -1,0 +1,57 @@
+//! The agents on offer, and what one of them runs on for a page.
+
+use axum::Json;
+use holdpoint_core::{CLIENT_LABEL, Host, Role, Setup, Tool};
+use holdpoint_runtime::base::error::Fault;
+use holdpoint_runtime::config::Offering;
+use holdpoint_runtime::engine::Scope;
+use serde_json::{Map, Value, json};
+
+use super::input::Input;
+use crate::access::Runner;
+use crate::error::ApiError;
+
+pub(super) async fn info(Runner(app): Runner) -> Json<Value> {
+    let agents = app.catalog().agents().iter().map(|(name, offering)| {
+        let description = offering.description.as_deref().unwrap_or_default();
+        (
+            name.clone(),
+            json!({ "name": name, "description": description, "capabilities": capabilities(name, offering) }),
+        )
+    });
+    let agents: Map<_, _> = agents.collect();
+    Json(
+        json!({ "version": env!("CARGO_PKG_VERSION"), "mode": "sse", "agents": agents, "telemetryDisabled": true }),
+    )
+}
+
+fn capabilities(name: &str, offering: &Offering) -> Value {
+    let is_workflow = matches!(offering.role, Role::Workflow(_));
+    json!({
+        "identity": { "name": name, "type": "holdpoint", "version": env!("CARGO_PKG_VERSION") },
+        "transport": { "streaming": true },
+        "tools": { "supported": true, "parallelCalls": true, "clientProvided": !is_workflow },
+        "state": { "snapshots": true, "deltas": false, "persistentState": true },
+        "reasoning": { "supported": true, "streaming": true },
+        "multimodal": { "input": { "image": true } },
+        "multiAgent": { "supported": is_workflow },
+        "humanInTheLoop": { "supported": true, "approvals": true, "feedback": true, "interrupts": true, "approveWithEdits": true },
+    })
+}
+
+pub(super) fn offering<'a>(app: &'a Scope, name: &str) -> Result<&'a Offering, ApiError> {
+    app.catalog().agents().get(name).ok_or_else(|| ApiError::not_found("agent", name))
+}
+
+/// The agent with the page's tools, and with its context in the instructions.
+pub(super) async fn setup(app: &Scope, name: &str, input: &Input) -> Result<Setup, Fault> {
+    let mut blueprint = app.catalog().blueprint(app.tenant(), name).await?;
+    if !input.context.is_empty() {
+        let lines = input.context.iter().map(|(description, value)| format!("\n- {description}: {value}"));
+        blueprint.instruct(&format!("Context from the application:{}", lines.collect::<String>()));
+    }
+    if let Some((_, tools)) = blueprint.lead_agent() {
+        tools.extend(input.tools.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
+    }
+    blueprint.pin().map_err(Fault::Misdefined)
+}

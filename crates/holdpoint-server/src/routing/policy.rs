@@ -1,0 +1,50 @@
+//! What a group of routes declares about who may call it.
+
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use holdpoint_core::Channel;
+
+use crate::access::SignIn;
+use crate::app::App;
+
+/// It has no default, so that a new protocol must answer each of these.
+pub(crate) struct RoutePolicy {
+    pub(crate) audience: Audience,
+    pub(crate) cookie: CookieUse,
+    /// How the audit trail says that a request came.
+    pub(crate) channel: fn(&HeaderMap, &SignIn) -> Channel,
+    /// Whether pages from `server.cors_origins` may call it.
+    pub(crate) allows_cors: bool,
+    /// Whether an event stream that answers a GET is cut off once its credential has lapsed.
+    pub(crate) rechecks_feeds: bool,
+}
+
+/// Whose requests reach a handler. In none does a stranger get a scope.
+pub(crate) enum Audience {
+    /// A stranger gets 401.
+    SignedIn,
+    Anyone,
+    /// Anyone. A GET that passes this test also skips sign-in and limits, so it needs no store.
+    Probes(fn(&Parts, &App) -> bool),
+}
+
+/// Whether the console's cookie signs a caller in.
+#[derive(PartialEq, Eq)]
+pub(crate) enum CookieUse {
+    Ignored,
+    /// A request that may change anything needs the page's CSRF token too.
+    Accepted,
+    /// Only for a route that does nothing in the caller's name.
+    AcceptedWithoutCsrfToken,
+}
+
+impl RoutePolicy {
+    /// For what a browser opens, such as the console, which sends strangers to its sign-in page.
+    pub(crate) const PAGES: Self = Self {
+        audience: Audience::Anyone,
+        cookie: CookieUse::Accepted,
+        channel: |_, _| Channel::Console,
+        allows_cors: false,
+        rechecks_feeds: true,
+    };
+}
