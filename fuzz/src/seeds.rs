@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::threads::PAUSED;
 
 pub(crate) const EXPORT: &str = include_str!("../../tests/fixtures/format-1/export.json");
-const CAPTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/holdpoint/src/model/tests/captures");
+const CAPTURES: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/holdpoint-runtime/src/model/tests/captures");
 
 pub(crate) fn model_streams() -> Vec<Vec<u8>> {
     let events =

@@ -13,6 +13,7 @@ use crate::services::check::CheckReport;
 use crate::services::identity::Keyring;
 use crate::services::sweeps::{deadlines, retention, rewinds};
 use crate::services::{check, metrics, notifications};
+use crate::store::{self, Access};
 
 /// A running Holdpoint. Clones share it. It leads to threads only through a [`Scope`].
 #[derive(Clone, Debug)]
@@ -21,7 +22,7 @@ pub struct Runtime(Arc<Engine>);
 impl Runtime {
     /// Opens the store, and sets its unfinished threads going again.
     pub async fn start(config: Config, catalog: Catalog) -> Result<Self, Fault> {
-        let store = config.boot.store.open(config.boot.node.sharing).await?;
+        let store = store::open(&config.boot.store, Access::Serve(config.boot.node.cluster)).await?;
         let engine = Arc::new(Engine::new(config, catalog, store));
         notifications::start(&engine)?;
         match engine.store.cluster() {

@@ -8,7 +8,7 @@ use holdpoint_core::{Author, Channel, FUNCTIONS_LABEL};
 use holdpoint_runtime::base::caller::Caller;
 use holdpoint_runtime::base::error::{Error, Fault};
 use holdpoint_runtime::config;
-use holdpoint_runtime::config::{Additions, Tables};
+use holdpoint_runtime::config::{BuilderInputs, Tables};
 use holdpoint_runtime::engine::Catalog;
 use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::check::require_tools;
@@ -31,7 +31,7 @@ use crate::workflow::Workflow;
 pub struct Builder {
     config: Option<Config>,
     store: Option<PathBuf>,
-    additions: Additions,
+    additions: BuilderInputs,
     scripts: BTreeMap<String, ScriptedModel>,
     /// By label, with the functions under their own.
     code: BTreeMap<String, Vec<RustTool>>,

@@ -1,8 +1,10 @@
 use std::path::Path;
+use std::time::Duration;
 
 use holdpoint_core::{Conduct, OnUnknown, RuleEffect, ToolExecution};
 use secrecy::ExposeSecret;
 
+use super::syntax::Source;
 use super::*;
 
 type Variables<'a> = &'a [(&'a str, &'a str)];
@@ -160,13 +162,14 @@ fn files_saved_on_windows_read_the_same() {
         marked.clone().into_bytes(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        crlf.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         let config = load(ConfigInputs::default(), bytes, &[("KEY", "k")]).unwrap();
         assert_eq!(agent(&config, "clerk").instructions.as_deref(), Some("Be brief.\nBe right."));
     }
     let latin1 = error(b"\n# caf\xE9\n");
     assert!(latin1.contains("holdpoint.toml:2") && latin1.contains("save it as UTF-8"), "{latin1}");
+    let unmarked = error(crlf.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert!(unmarked.contains("save it as UTF-8"), "{unmarked}");
 }
 
 #[test]
@@ -369,7 +372,7 @@ fn a_base_url_that_stops_short_is_completed() {
 
 #[test]
 fn the_environment_picks_each_providers_own_api() {
-    use crate::model::Api::{Anthropic, Chat, Responses};
+    use super::settings::presets::Api::{Anthropic, Chat, Responses};
     for (variable, api) in [
         (("ANTHROPIC_API_KEY", "k"), Anthropic),
         (("OPENAI_API_KEY", "k"), Responses),

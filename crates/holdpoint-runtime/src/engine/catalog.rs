@@ -14,12 +14,10 @@ use http::HeaderMap;
 use url::Url;
 
 use crate::base::error::Fault;
-use crate::config::allow_list::AllowList;
-use crate::config::{Config, DEMO_PROVIDER, Offering};
-use crate::model;
-use crate::model::{HostedTool, Model};
+use crate::config::{AllowList, Config, DEMO_PROVIDER, HostedTool, Offering, Target};
+use crate::model::{self, Model};
 use crate::tools::ToolHost;
-use crate::tools::mcp::{Pool, Target};
+use crate::tools::mcp::Pool;
 use crate::tools::rust::{RustTool, ToolSet};
 
 /// How long a server's list of tools is reused for new turns.

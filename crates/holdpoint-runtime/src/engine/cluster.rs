@@ -17,7 +17,8 @@ use super::mailbox::StoreUpdate;
 use super::shared::Engine;
 use super::stuck::Stuck;
 use crate::base::error::Fault;
-use crate::store::{Cluster, Hint, Sharing, StoreError, Vacancy};
+use crate::config::ClusterSettings;
+use crate::store::{Cluster, Hint, StoreError, Takeover};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -34,7 +35,7 @@ async fn relay_hints(engine: Weak<Engine>, mut hints: broadcast::Receiver<Hint>,
         match hint {
             Ok(Hint::Thread(thread)) => engine.mailboxes.tell(thread, StoreUpdate::Changed),
             Ok(Hint::Hold(change)) => drop(engine.hold_changes.send(Some(change))),
-            Ok(Hint::Vacancy) => is_due.notify_one(),
+            Ok(Hint::LeaseReleased) => is_due.notify_one(),
             Ok(Hint::Missed) | Err(RecvError::Lagged(_)) => {
                 let _ = engine.hold_changes.send(None);
                 is_due.notify_one();
@@ -51,15 +52,15 @@ async fn poll_forever(engine: Weak<Engine>, is_due: Arc<Notify>) {
         let (Some(cluster), Some(threads)) = (engine.store.cluster(), engine.mailboxes.threads()) else {
             return;
         };
-        let Sharing { lease, query_timeout, .. } = engine.config.boot.node.sharing;
+        let ClusterSettings { lease, query_timeout, .. } = engine.config.boot.node.cluster;
         // While the store is away every lease runs out. Their holders get time to renew them, or the calls
         // that they have in flight would all be called unknown.
         // One of them may still be waiting on an attempt that began during the outage.
         let last_attempt =
             if has_been_away { query_timeout.min(lease) + 2 * LONGEST_INTERVAL } else { Duration::ZERO };
         let is_settled = in_touch_since.is_some_and(|since| since.elapsed() >= last_attempt.max(lease / 2));
-        let vacancy = if is_settled { Vacancy::FreeOrExpired } else { Vacancy::Free };
-        match poll(&engine, cluster, &threads, vacancy, &stuck).await {
+        let takeover = if is_settled { Takeover::FreeOrExpired } else { Takeover::Free };
+        match poll(&engine, cluster, &threads, takeover, &stuck).await {
             Ok(()) if in_touch_since.is_none() => {
                 tracing::info!("the store is back");
                 (in_touch_since, has_been_away) = (Some(Instant::now()), true);
@@ -83,7 +84,7 @@ async fn poll(
     engine: &Arc<Engine>,
     cluster: &dyn Cluster,
     threads: &[ThreadId],
-    vacancy: Vacancy,
+    takeover: Takeover,
     stuck: &Arc<Mutex<Stuck>>,
 ) -> Result<(), StoreError> {
     let held: Vec<_> = engine.leases.lock().iter().map(|(thread, epoch)| (*thread, *epoch)).collect();
@@ -95,10 +96,10 @@ async fn poll(
         threads.iter().for_each(|id| engine.mailboxes.tell(*id, StoreUpdate::Polled(heads.get(id).copied())));
     }
     // A few at a time, so that the nodes share them, and only until the next renewal is due.
-    let deadline = Instant::now() + engine.config.boot.node.sharing.lease / 5;
+    let deadline = Instant::now() + engine.config.boot.node.cluster.lease / 5;
     let mut except = stuck.lock().paused();
     while !engine.stop.is_draining() && Instant::now() < deadline {
-        let taken = cluster.take_over(vacancy, &except).await?;
+        let taken = cluster.take_over(takeover, &except).await?;
         if taken.is_empty() {
             break;
         }

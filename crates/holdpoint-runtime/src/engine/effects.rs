@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use holdpoint_core::{
@@ -20,7 +21,7 @@ use super::shared::Engine;
 use super::telemetry::timers::{ModelTimer, ToolTimer};
 use crate::base::clock::SystemEntropy;
 use crate::base::limits::max_thread_weight;
-use crate::tools::{Invocation, Listing, Room, ToolHost, Unreachable};
+use crate::tools::{Invocation, Listing, ResultBudget, ToolHost, Unreachable};
 
 /// How old the listing may be that an approval is checked against. Approvals in a burst share one.
 const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
@@ -28,8 +29,10 @@ const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
 /// How long a released call waits for its server to come back, if a person has answered for it and if not.
 const PATIENCE_AFTER_A_HOLD: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(2);
-const FIRST_RECONNECT: Duration = Duration::from_millis(100);
-const LONGEST_RECONNECT: Duration = Duration::from_secs(2);
+const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 /// How long after a call's timeout its result is still listened for.
 const LATE_RESULT_WINDOW: Duration = Duration::from_secs(600);
@@ -149,16 +152,12 @@ async fn list_patiently(
     max_age: Duration,
     patience: Duration,
 ) -> Result<Arc<Listing>, Unreachable> {
-    let (deadline, mut delay) = (Instant::now() + patience, FIRST_RECONNECT);
-    loop {
-        match host.list(max_age).await {
-            Err(Unreachable::Down(_)) if Instant::now() < deadline => {
-                tokio::time::sleep_until(deadline.min(Instant::now() + delay)).await;
-                delay = LONGEST_RECONNECT.min(delay * 2);
-            }
-            result => return result,
-        }
-    }
+    let deadline = Instant::now() + patience;
+    (|| host.list(max_age))
+        .retry(RECONNECT)
+        .sleep(move |delay| tokio::time::sleep_until(deadline.min(Instant::now() + delay)))
+        .when(|error| matches!(error, Unreachable::Down(_)) && Instant::now() < deadline)
+        .await
 }
 
 /// If it was not prepared here, somebody else committed the dispatch, and what they did next is unknown.
@@ -167,19 +166,19 @@ pub(super) fn send(
     thread: &Thread,
     call: CallId,
     attempt: u32,
-    prepared: Option<(PreparedCall, Arc<Room>)>,
+    prepared: Option<(PreparedCall, Arc<ResultBudget>)>,
     lease: &Lease,
     start_timer: impl FnOnce(&Call) -> ToolTimer,
 ) -> Started {
     let ended = move |report| Command::CallEnded { call, attempt, report };
-    let (Some((PreparedCall { host, spec, timeout }, room)), Some(state)) = (prepared, thread.call(call))
+    let (Some((PreparedCall { host, spec, timeout }, budget)), Some(state)) = (prepared, thread.call(call))
     else {
         let cause = "Holdpoint stopped before it had recorded the result";
         return Started::Done(Box::new(ended(CallReport::Lost(cause.into())).into()));
     };
     let (arguments, input) = (state.arguments().clone(), state.input.clone());
     let (progress, deadline) = (feed.progress_of(call), Instant::now().checked_add(timeout));
-    let invocation = Invocation { id: call, tool: spec, arguments, input, progress, deadline, room };
+    let invocation = Invocation { id: call, tool: spec, arguments, input, progress, deadline, budget };
     let mut result = Box::pin(async move {
         let report = AssertUnwindSafe(host.call(invocation)).catch_unwind().await;
         report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))

@@ -62,7 +62,7 @@ impl Lease {
         async move {
             let Some((cluster, epoch)) = engine.store.cluster().zip(epoch) else { return true };
             while extended
-                .is_none_or(|extended| extended.elapsed() >= engine.config.boot.node.sharing.lease / 2)
+                .is_none_or(|extended| extended.elapsed() >= engine.config.boot.node.cluster.lease / 2)
             {
                 let asked = Instant::now();
                 match cluster.confirm(thread, epoch).await {

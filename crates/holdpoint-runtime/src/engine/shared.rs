@@ -23,7 +23,7 @@ use crate::base::error::Fault;
 use crate::base::limits::{Limits, Overload, PerSender, max_thread_weight};
 use crate::config::Config;
 use crate::store;
-use crate::store::{Commit, Epoch, Erasure, Footprint, Hint, HoldChange, Store, StoreError, replay};
+use crate::store::{Commit, Epoch, Erasure, Hint, HoldChange, Store, StoreError, ThreadRow, replay};
 
 /// It reaches every tenant's threads, so it never leaves this crate. Callers get a `Scope`.
 pub(crate) struct Engine {
@@ -64,7 +64,7 @@ impl Engine {
     }
 
     pub(crate) fn continuity(&self) -> Continuity {
-        self.store.standing().continuity.clone()
+        self.store.continuity_row().continuity.clone()
     }
 
     /// Counts a request that a limit has turned away.
@@ -106,13 +106,13 @@ impl Engine {
         thread: &mut Thread,
         command: Command,
     ) -> Result<Handled, Refusal> {
-        let standing = self.store.standing();
+        let row = self.store.continuity_row();
         let mut context = Context {
             now: now(),
             entropy: &mut SystemEntropy,
             policy: &self.config.policy,
             definitions,
-            continuity: &standing.continuity,
+            continuity: &row.continuity,
             max_thread_weight: max_thread_weight(self.config.boot.max_body_bytes),
         };
         thread.handle(command, &mut context)
@@ -148,11 +148,11 @@ impl Engine {
     /// It is [`Fault::Contended`] if the thread moves on meanwhile, or has not the length that is expected.
     pub(crate) async fn erase_thread(&self, mut erasure: Erasure) -> Result<(), Fault> {
         let thread = erasure.thread;
-        let is_in_reach = |found: &Footprint| {
+        let is_in_reach = |found: &ThreadRow| {
             erasure.by.as_ref().is_none_or(|(_, reach)| reach.covers(&found.tenant, &found.owner))
         };
-        let Footprint { tenant, owner, length, format, open_holds } =
-            self.store.footprint(thread).await?.filter(is_in_reach).ok_or(Fault::UnknownThread(thread))?;
+        let ThreadRow { tenant, owner, length, format, open_holds } =
+            self.store.thread_row(thread).await?.filter(is_in_reach).ok_or(Fault::UnknownThread(thread))?;
         if format > FORMAT {
             return Err(Fault::Newer { thread, format });
         }

@@ -16,25 +16,25 @@ use super::feed::Feed;
 use super::lease::Lease;
 use super::shared::Engine;
 use super::telemetry::timers::ToolTimer;
-use crate::tools::Room;
+use crate::tools::ResultBudget;
 
 /// Calls that return within this time of being sent share a commit. A slower call's result never waits.
 const PROMPT_RETURN: Duration = Duration::from_millis(2);
 
-/// The room for each batch's results, under the id of its first call.
+/// The budget for each batch's results, under the id of its first call.
 #[derive(Default)]
-struct Rooms(HashMap<CallId, Arc<Room>>);
+struct ResultBudgets(HashMap<CallId, Arc<ResultBudget>>);
 
-impl Rooms {
-    fn of(&mut self, thread: &Thread, call: CallId) -> Arc<Room> {
+impl ResultBudgets {
+    fn of(&mut self, thread: &Thread, call: CallId) -> Arc<ResultBudget> {
         let calls = thread.batch_of(call).map(|batch| batch.calls).unwrap_or_default();
         let first = calls.first().map_or(call, |first| first.id());
-        self.0.retain(|&batch, room| batch == first || Arc::strong_count(room) > 1);
+        self.0.retain(|&batch, budget| batch == first || Arc::strong_count(budget) > 1);
         let results = calls.iter().filter_map(|call| match call.outcome()? {
             Outcome::Returned(output) => Some(&**output),
             _ => None,
         });
-        self.0.entry(first).or_insert_with(|| Room::beside(results).into()).clone()
+        self.0.entry(first).or_insert_with(|| ResultBudget::left_by(results).into()).clone()
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Work {
     /// They outlast a commit that fails, but not the lease. Only a lease's holder can dispatch, so if one of them
     /// turns up in the log, it was only the acknowledgement that was lost.
     prepared: HashMap<(CallId, u32), PreparedCall>,
-    rooms: Rooms,
+    budgets: ResultBudgets,
     /// The servers that requests named, with their secrets, until those requests' runs end.
     servers: Vec<RequestedServer>,
     /// The last of those runs.
@@ -63,7 +63,7 @@ pub(super) struct Work {
 
 impl Work {
     pub(super) fn new(engine: Arc<Engine>, feed: Feed) -> Self {
-        let (tasks, under_way, reports, prepared, rooms, servers, server_run, last_sent, in_flight) =
+        let (tasks, under_way, reports, prepared, budgets, servers, server_run, last_sent, in_flight) =
             Default::default();
         Self {
             engine,
@@ -72,7 +72,7 @@ impl Work {
             under_way,
             reports,
             prepared,
-            rooms,
+            budgets,
             servers,
             server_run,
             last_sent,
@@ -269,7 +269,7 @@ impl Work {
                 attempt,
                 self.prepared
                     .remove(&(call, attempt))
-                    .map(|prepared| (prepared, self.rooms.of(thread, call))),
+                    .map(|prepared| (prepared, self.budgets.of(thread, call))),
                 lease,
                 |call| ToolTimer::start(&engine.telemetry, thread, call, definitions),
             ),

@@ -4,25 +4,8 @@ use std::borrow::Cow;
 
 use holdpoint_core::{DataUrl, Digest, Part};
 
-use super::quirks::{Quirk, Quirks};
-
-/// A kind of attachment that the operator may have a provider's models only told about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Attachment {
-    Images,
-    Files,
-}
-
-impl Attachment {
-    pub(crate) const NAMES: [(&str, Self); 2] = [("images", Self::Images), ("files", Self::Files)];
-
-    pub(super) fn mention(self) -> Quirk {
-        match self {
-            Self::Images => Quirk::MentionImages,
-            Self::Files => Quirk::MentionFiles,
-        }
-    }
-}
+use super::quirks::Quirks;
+use crate::config::Quirk;
 
 pub(super) enum Piece<'a> {
     Text(Cow<'a, str>),
@@ -40,13 +23,13 @@ pub(super) struct Media {
 
 /// How one message of a history is sent.
 #[derive(Clone)]
-pub(super) struct Form {
+pub(super) struct SendOptions {
     pub(super) quirks: Quirks,
     /// The attachments that the client was told are refused, before the user went on.
     pub(super) given_up: Vec<Digest>,
 }
 
-impl Form {
+impl SendOptions {
     fn has_given_up(&self, url: &str) -> bool {
         !self.given_up.is_empty() && self.given_up.contains(&Digest::of_bytes(url.as_bytes()))
     }
@@ -54,10 +37,10 @@ impl Form {
 
 impl Media {
     /// Text alone comes as one piece, since every server takes a string.
-    pub(super) fn pieces<'a>(self, parts: &'a [Part], form: &Form) -> Vec<Piece<'a>> {
+    pub(super) fn pieces<'a>(self, parts: &'a [Part], options: &SendOptions) -> Vec<Piece<'a>> {
         let mut merged = Vec::with_capacity(1);
         for part in parts {
-            match (merged.last_mut(), self.attach(part, form)) {
+            match (merged.last_mut(), self.attach(part, options)) {
                 (_, Some(attachment)) => merged.push(attachment),
                 (Some(Piece::Text(text)), None) => text.to_mut().extend(["\n", &part.as_text()]),
                 (_, None) => merged.push(Piece::Text(part.as_text())),
@@ -67,18 +50,18 @@ impl Media {
     }
 
     /// The name and URL of a file that would only be mentioned, though nobody has chosen that.
-    pub(super) fn unsendable<'a>(self, part: &'a Part, form: &Form) -> Option<(&'a str, &'a str)> {
+    pub(super) fn unsendable<'a>(self, part: &'a Part, options: &SendOptions) -> Option<(&'a str, &'a str)> {
         let Part::File { name, url } = part else { return None };
-        let is_mentioned = !is_picture(url) && self.attach(part, form).is_none() && !part.is_text();
-        (is_mentioned && !form.quirks.has(Quirk::MentionFiles) && !form.has_given_up(url))
+        let is_mentioned = !is_picture(url) && self.attach(part, options).is_none() && !part.is_text();
+        (is_mentioned && !options.quirks.has(Quirk::MentionFiles) && !options.has_given_up(url))
             .then_some((name, url))
     }
 
     /// Gives `None` for a part that goes as text.
-    fn attach<'a>(self, part: &'a Part, form: &Form) -> Option<Piece<'a>> {
-        let quirks = form.quirks;
+    fn attach<'a>(self, part: &'a Part, options: &SendOptions) -> Option<Piece<'a>> {
+        let quirks = options.quirks;
         let image = |url: &'a str| {
-            (!quirks.has(Quirk::MentionImages) && !form.has_given_up(url)).then_some(Piece::Image(url))
+            (!quirks.has(Quirk::MentionImages) && !options.has_given_up(url)).then_some(Piece::Image(url))
         };
         match part {
             Part::Image(url) => image(url),

@@ -11,8 +11,8 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::ProviderSettings;
 use crate::base::outbound::root_cause;
+use crate::config::ProviderSettings;
 
 const MAX_MESSAGE_CHARS: usize = 600;
 

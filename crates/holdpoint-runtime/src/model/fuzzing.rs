@@ -5,14 +5,15 @@ use std::time::Duration;
 use holdpoint_core::{Pinned, Toolbox};
 use parking_lot::Mutex;
 
+use super::interface::Draft;
 use super::provider::Dialect;
 use super::transport::Body;
-use super::{Draft, anthropic, chat, responses};
+use super::{anthropic, chat, responses};
 
 #[derive(Default)]
-struct Written(Mutex<(String, String)>);
+struct Recorded(Mutex<(String, String)>);
 
-impl Draft for Written {
+impl Draft for Recorded {
     fn text(&self, delta: &str) {
         self.0.lock().0.push_str(delta);
     }
@@ -34,7 +35,7 @@ pub async fn read_model_reply(response: impl Fn() -> reqwest::Response) {
 }
 
 async fn check<D: Dialect>(response: reqwest::Response) {
-    let draft = Written::default();
+    let draft = Recorded::default();
     let decoder = D::decoder(&Pinned::new(Toolbox::default()));
     if let Ok(output) = Body::new(response, Duration::MAX).decode(decoder, &draft).await {
         assert_eq!((output.text, output.reasoning), draft.0.into_inner());

@@ -15,13 +15,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::attachments::Media;
-use super::hosted::HostedTool;
-use super::outgoing::Outgoing;
-use super::presets::KeyHeader;
-use super::quirks::{Quirk, Quirks, Scope};
+use super::interface::{Draft, Model};
+use super::prepared::PreparedRequest;
+use super::quirks::{self, Quirks, Scope};
 use super::tool_lists::{Definition, ToolLists};
 use super::transport::{Decoder, Query, Transport};
-use super::{Draft, Model, ProviderSettings, quirks};
+use crate::config::{HostedTool, KeyHeader, ProviderSettings, Quirk};
 
 /// Clients choose the names of models, so what is kept for each needs a bound.
 const REMEMBERED_MODELS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
@@ -42,7 +41,7 @@ pub(super) trait Dialect: Send + Sync + 'static {
 
     fn decoder(toolbox: &Pinned<Toolbox>) -> Self::Decoder;
 
-    fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a;
+    fn body<'a>(prepared: &'a PreparedRequest<'_>) -> impl Serialize + 'a;
 }
 
 pub(super) struct Provider<D> {
@@ -60,10 +59,9 @@ impl<D: Dialect> Provider<D> {
     pub(super) fn new(name: &str, settings: ProviderSettings, client: reqwest::Client) -> Self {
         let headers = headers::<D>(&settings);
         let of_preset = settings.preset.into_iter().flat_map(|preset| preset.quirks.iter().copied());
-        let mentions = settings.mention_only.iter().map(|attachment| attachment.mention());
         Self {
             hosted_tools: settings.hosted_tools.clone(),
-            configured: Quirks::default().with(of_preset.chain(mentions)),
+            configured: Quirks::default().with(of_preset.chain(settings.mention_only.iter().copied())),
             transport: Transport::new(name, settings, client, headers),
             tool_lists: ToolLists::new(D::tool),
             learned: Mutex::new(LruCache::new(REMEMBERED_MODELS)),
@@ -98,14 +96,14 @@ fn headers<D: Dialect>(settings: &ProviderSettings) -> HeaderMap {
 impl<D: Dialect> Model for Provider<D> {
     async fn reply(&self, request: &ModelRequest, draft: &dyn Draft) -> Result<ModelOutput, ModelFailure> {
         let model = &request.agent.model;
-        let outgoing = Outgoing {
+        let prepared = PreparedRequest {
             request,
             provider: self.transport.name(),
             maker: format!("{}/{model}", D::NAME),
             tools: self.tool_lists.get(&request.toolbox),
             quirks: self.quirks_of(model),
         };
-        let mut query = Asking { provider: self, outgoing, amendments: Vec::new() };
+        let mut query = ReplyQuery { provider: self, prepared, amendments: Vec::new() };
         query.check()?;
         let mut output =
             self.transport.ask(&mut query, draft).await.map_err(|failure| query.name_image(failure))?;
@@ -116,7 +114,8 @@ impl<D: Dialect> Model for Provider<D> {
             let quirks = self.quirks_of(model).with(amended(Scope::Model));
             self.learned.lock().put(model.clone(), quirks);
         }
-        output.native = Some(query.outgoing.seal(output.native.take(), amended(Scope::History).collect()));
+        output.native =
+            Some(query.prepared.native_for_reply(output.native.take(), amended(Scope::History).collect()));
         Ok(output)
     }
 
@@ -138,16 +137,16 @@ impl<D: Dialect> Model for Provider<D> {
 /// How many files one error names.
 const MAX_NAMED_FILES: usize = 20;
 
-struct Asking<'a, D> {
+struct ReplyQuery<'a, D> {
     provider: &'a Provider<D>,
-    outgoing: Outgoing<'a>,
+    prepared: PreparedRequest<'a>,
     amendments: Vec<(Quirk, Scope)>,
 }
 
-impl<D: Dialect> Asking<'_, D> {
+impl<D: Dialect> ReplyQuery<'_, D> {
     /// Refuses a request that could only be sent without something that the client gave or asked for.
     fn check(&self) -> Result<(), ModelFailure> {
-        let Outgoing { request, provider, .. } = self.outgoing;
+        let PreparedRequest { request, provider, .. } = self.prepared;
         // The turn may have begun under another configuration, or in another store.
         for tool in &request.agent.settings.hosted_tools {
             HostedTool::admit(
@@ -157,7 +156,7 @@ impl<D: Dialect> Asking<'_, D> {
             )
             .map_err(|problem| ModelFailure::new(FailureKind::Rejected, problem))?;
         }
-        let mut files = self.outgoing.unsendable_files(D::MEDIA);
+        let mut files = self.prepared.unsendable_files(D::MEDIA);
         if files.is_empty() {
             return Ok(());
         }
@@ -184,7 +183,7 @@ impl<D: Dialect> Asking<'_, D> {
         {
             return failure;
         }
-        let advice = match Vec::from_iter(self.outgoing.images_in_doubt(D::MEDIA))[..] {
+        let advice = match Vec::from_iter(self.prepared.images_in_doubt(D::MEDIA))[..] {
             [] => return failure,
             [url] => {
                 failure.refused.push(Digest::of_bytes(url.as_bytes()));
@@ -202,38 +201,38 @@ impl<D: Dialect> Asking<'_, D> {
     }
 }
 
-impl<D: Dialect> Query for Asking<'_, D> {
+impl<D: Dialect> Query for ReplyQuery<'_, D> {
     type Decoder = D::Decoder;
 
     fn url(&self) -> Url {
         let transport = &self.provider.transport;
-        if self.outgoing.quirks.has(Quirk::UnderV1) && transport.lacks_v1() {
+        if self.prepared.quirks.has(Quirk::UnderV1) && transport.lacks_v1() {
             return transport.url(&format!("v1/{}", D::ENDPOINT));
         }
         transport.url(D::ENDPOINT)
     }
 
     fn body(&self) -> Vec<u8> {
-        let tools = self.outgoing.tools.as_deref();
+        let tools = self.prepared.tools.as_deref();
         let mut json = Vec::with_capacity(1024 + tools.map_or(0, |tools| tools.get().len()));
-        serde_json::to_writer(&mut json, &D::body(&self.outgoing)).expect("a request has only string keys");
+        serde_json::to_writer(&mut json, &D::body(&self.prepared)).expect("a request has only string keys");
         json
     }
 
     fn decoder(&self) -> D::Decoder {
-        D::decoder(&self.outgoing.request.toolbox)
+        D::decoder(&self.prepared.request.toolbox)
     }
 
-    fn amend(&mut self, objection: &str) -> bool {
-        let (refused, quirks) = ((self.url(), self.body()), self.outgoing.quirks);
-        for (quirk, scope) in quirks::suspects(objection) {
-            self.outgoing.quirks = quirks.with([quirk]);
+    fn amend(&mut self, error: &str) -> bool {
+        let (refused, quirks) = ((self.url(), self.body()), self.prepared.quirks);
+        for (quirk, scope) in quirks::suggested_by(error) {
+            self.prepared.quirks = quirks.with([quirk]);
             if (self.url(), self.body()) != refused {
                 self.amendments.push((quirk, scope));
                 return true;
             }
         }
-        self.outgoing.quirks = quirks;
+        self.prepared.quirks = quirks;
         false
     }
 }

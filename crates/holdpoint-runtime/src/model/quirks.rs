@@ -1,49 +1,10 @@
 //! What one provider insists on and another refuses, and how a refusal gives that away.
 
-use serde::{Deserialize, Serialize};
+use crate::config::Quirk;
 
 /// Mistral's rules come with its chat template, so they hold wherever these models are served.
 /// The first entry covers Mistral, Codestral, Devstral, Magistral and Ministral.
 const MISTRAL_MODELS: [&str; 4] = ["stral", "mixtral", "pixtral", "voxtral"];
-
-/// One way in which the outgoing copy of a request departs from the common form.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Quirk {
-    /// The endpoint is under a `/v1` that the base URL lacks.
-    UnderV1,
-    /// Call ids are nine letters or digits, and only the assistant may follow a tool result.
-    MistralHistory,
-    /// Only the first message may be a system message.
-    NoLateSystem,
-    /// The output limit is called `max_completion_tokens`.
-    MaxCompletionTokens,
-    NoStreamOptions,
-    /// Every assistant message has a `reasoning_content`, if only an empty one.
-    ReasoningField,
-    /// A schema for the answer can only be given in words.
-    NoJsonSchema,
-    /// Even in the Responses API, the answer's format is read only from `response_format`.
-    ChatFormat,
-    NoCacheControl,
-    /// Thinking takes a budget of tokens, and no level of effort.
-    ThinkingBudget,
-    NoEncryptedReasoning,
-    NoReasoningSummary,
-    /// It takes no file but a text file. Some such servers would ignore one without a word.
-    NoFiles,
-    /// A tool's result is text alone.
-    TextResults,
-    /// The model is only told that an image is there.
-    #[serde(alias = "no_earlier_images")]
-    MentionImages,
-    /// The same for a file that is not text.
-    MentionFiles,
-    /// Reasoning and signatures are left out.
-    NoThinking,
-    /// As `NoThinking`, with a mark on each call that tells Gemini not to look for a signature.
-    Waived,
-}
 
 /// What a refusal was about, and so for how long its quirk holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +18,7 @@ pub(super) enum Scope {
 /// Each quirk with the words that point to it. The more telling words come first.
 ///
 /// Words mislead, so none of these may leave out anything that a client sent.
-const SIGNS: &[(Quirk, Scope, &[&str])] = &[
+const ERROR_PHRASES: &[(Quirk, Scope, &[&str])] = &[
     (Quirk::MistralHistory, Scope::Model, &["length of 9", "length 9", "after role 'tool'"]),
     (Quirk::NoLateSystem, Scope::Model, &["system message", "role 'system'", "roles must alternate"]),
     (Quirk::MaxCompletionTokens, Scope::Model, &["max_completion_tokens"]),
@@ -83,11 +44,12 @@ const SIGNS: &[(Quirk, Scope, &[&str])] = &[
     (Quirk::TextResults, Scope::History, &["image", "multimodal"]),
 ];
 
-/// The quirks that a provider's objection points to, the likeliest first.
-pub(super) fn suspects(objection: &str) -> impl Iterator<Item = (Quirk, Scope)> {
-    let objection = objection.to_ascii_lowercase();
-    let is_wrong_path = objection.starts_with("answered 404") && !objection.contains("model");
-    let named = SIGNS.iter().filter(move |(.., signs)| signs.iter().any(|sign| objection.contains(sign)));
+/// The quirks that a provider's error points to, the likeliest first.
+pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, Scope)> {
+    let error = error.to_ascii_lowercase();
+    let is_wrong_path = error.starts_with("answered 404") && !error.contains("model");
+    let named =
+        ERROR_PHRASES.iter().filter(move |(.., phrases)| phrases.iter().any(|text| error.contains(text)));
     named
         .map(|&(quirk, scope, _)| (quirk, scope))
         .chain(is_wrong_path.then_some((Quirk::UnderV1, Scope::Model)))

@@ -4,9 +4,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-use futures_util::stream;
-use futures_util::stream::{BoxStream, StreamExt};
+use futures_util::stream::{self, BoxStream, StreamExt};
 use holdpoint_core::{FailureKind, MAX_WEIGHT, ModelFailure, ModelOutput, weight};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
@@ -15,15 +15,17 @@ use tokio::time::{sleep, timeout};
 use url::Url;
 
 use super::fault::{Fault, Redactor};
-use super::{Draft, ProviderSettings};
+use super::interface::Draft;
 use crate::base::limits::{Excess, MAX_REPLY_BYTES, Meter};
+use crate::config::ProviderSettings;
 
 /// The most bytes in a stream, where each token comes in an envelope a hundred times its size.
 const MAX_STREAM: usize = 256 << 20;
 
 const MAX_ERROR_BODY: usize = 1 << 20;
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const MAX_BACKOFF: Duration = Duration::from_secs(8);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(8));
 
 /// A provider that asks for a longer wait than this is not tried again.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -47,8 +49,8 @@ pub(super) trait Query: Send {
 
     fn decoder(&self) -> Self::Decoder;
 
-    /// Changes the request to meet a provider's objection, if it can. No change is made twice.
-    fn amend(&mut self, objection: &str) -> bool;
+    /// Changes the request to meet a provider's error, if it can. No change is made twice.
+    fn amend(&mut self, error: &str) -> bool;
 }
 
 /// Puts one attempt's reply together.
@@ -111,7 +113,7 @@ impl Transport {
         query: &mut impl Query,
         draft: &dyn Draft,
     ) -> Result<ModelOutput, ModelFailure> {
-        let mut retries = 0;
+        let mut delays = BACKOFF.with_max_times(self.settings.max_retries as usize).build();
         loop {
             let watched = Watched { draft, is_written: AtomicBool::new(false) };
             let mut fault = match self.attempt(query, &watched).await {
@@ -127,11 +129,12 @@ impl Transport {
                         format!("asked for a wait of {} s, and {}", wait.as_secs(), fault.message);
                     None
                 }
-                Some(wait) if retries < self.settings.max_retries => {
-                    retries += 1;
-                    Some(wait.max(backoff(retries)))
+                // The jitter keeps threads that failed together from returning together.
+                // `backon`'s own would pass the longest delay.
+                Some(wait) => {
+                    delays.next().map(|delay| wait.max(delay.mul_f64(rand::random_range(0.75..=1.0))))
                 }
-                _ => None,
+                None => None,
             };
             let message = self.describe(&fault);
             match wait {
@@ -192,12 +195,6 @@ impl Transport {
     fn describe(&self, fault: &Fault) -> String {
         format!("the provider `{}` {}", self.name, self.redactor.clean(fault.message.clone()))
     }
-}
-
-/// Doubles with each retry. The jitter keeps threads that failed together from returning together.
-fn backoff(retry: u32) -> Duration {
-    let longest = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(retry - 1)).min(MAX_BACKOFF);
-    longest.mul_f64(rand::random_range(0.75..=1.0))
 }
 
 async fn within<T>(

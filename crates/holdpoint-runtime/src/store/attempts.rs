@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use holdpoint_core::{Digest, Event, Record, RequestAttempt, RunId, Thread, Timestamp};
 
+use super::sql::Statement;
+
 /// Some of the attempts of like requests.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LikeAttempts {
@@ -28,6 +30,14 @@ impl LikeAttempts {
         // `0` is the character after `/`.
         let names = prefix(attempt.request, horizon)..format!("{}0", attempt.request);
         Self { names, only_retries: attempt.number == Some(0) }
+    }
+
+    /// Gives the first few of their names, oldest first.
+    pub(super) fn select(&self, tenant: &str, limit: usize) -> Statement {
+        let sql = "SELECT name FROM names WHERE tenant = $1 AND name >= $2 AND name < $3
+                   AND NOT ($4 AND name LIKE '%/0/%') ORDER BY name LIMIT $5";
+        let Self { names, only_retries } = self;
+        Statement::new(sql).bind(tenant).bind(&names.start).bind(&names.end).bind(only_retries).bind(limit)
     }
 }
 

@@ -5,7 +5,8 @@ use holdpoint_core::{HoldId, Position, ThreadId, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast;
 
-use super::{StoreError, StoredBatch};
+use super::error::StoreError;
+use super::rows::StoredBatch;
 
 /// Leases on the threads that have work due, and hints of what other nodes have done.
 ///
@@ -25,7 +26,7 @@ pub(crate) trait Cluster: Send + Sync {
     async fn release(&self, thread: ThreadId, epoch: Epoch) -> Result<(), StoreError>;
 
     /// Takes some of the leases that are to be had.
-    async fn take_over(&self, vacancy: Vacancy, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError>;
+    async fn take_over(&self, takeover: Takeover, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError>;
 
     /// The running threads whose lease's holder has no connection to the store. It may only be cut off.
     async fn orphans(&self) -> Result<Vec<ThreadId>, StoreError>;
@@ -43,13 +44,13 @@ pub(crate) trait Cluster: Send + Sync {
     fn hints(&self) -> broadcast::Receiver<Hint>;
 }
 
-/// Names one tenure of a lease. No two have the same, and a later one has a higher.
+/// Numbers one grant of a lease. No two have the same, and a later one has a higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Epoch(pub(super) i64);
 
 /// Which leases are to be had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Vacancy {
+pub(crate) enum Takeover {
     Free,
     FreeOrExpired,
 }
@@ -72,7 +73,8 @@ pub(crate) enum Hint {
     Thread(ThreadId),
     Hold(HoldChange),
     /// A lease has been given up with work still due.
-    Vacancy,
+    #[serde(rename = "vacancy")]
+    LeaseReleased,
     /// Some hints may have been lost.
     Missed,
 }

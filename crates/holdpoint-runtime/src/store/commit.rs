@@ -1,14 +1,14 @@
-//! The write that a store takes, derived from a thread's records.
+//! The writes that a store takes: a commit, derived from a thread's records, and an erasure.
 
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId, Timestamp,
+    Author, Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId, Timestamp,
 };
 
-use super::attempts;
-use super::attempts::Precondition;
+use super::attempts::{self, Precondition};
 use super::cluster::Epoch;
+use super::query::Reach;
 use super::rows::{AuditRow, HoldRow, Notice};
 
 /// Records to append, with all that the indexes need to know of them.
@@ -17,14 +17,14 @@ pub(crate) struct Commit {
     pub(super) thread: ThreadId,
     pub(super) tenant: String,
     /// Present in a thread's first commit.
-    pub(super) birth: Option<Birth>,
+    pub(super) new_thread: Option<NewThread>,
     /// The length that the log must have.
     pub(crate) expected: Position,
     /// The time that its last record must have. Another node may have erased it and imported another as long.
     pub(crate) follows: Option<Timestamp>,
     /// The lease that its writer acts under, which must not have passed to anyone else.
     pub(crate) epoch: Option<Epoch>,
-    /// That of the store's [`Standing`](super::Standing) when the records were worked out.
+    /// That of the store's row of `continuity` when the records were worked out.
     pub(crate) revision: i64,
     /// The length that the log then has.
     pub(super) position: Position,
@@ -49,7 +49,7 @@ pub(crate) struct Commit {
 }
 
 #[derive(Debug)]
-pub(super) struct Birth {
+pub(super) struct NewThread {
     pub(super) owner: String,
     /// The thread whose log has the records before these, which must still exist.
     pub(super) base: Option<ThreadId>,
@@ -64,7 +64,7 @@ impl Commit {
     pub(crate) fn new(thread: &Thread, records: &[Arc<Record>], definitions: &Definitions) -> Self {
         let header = thread.header();
         let expected = thread.position() - records.len() as Position;
-        let birth = (expected <= thread.start()).then(|| Birth {
+        let new_thread = (expected <= thread.start()).then(|| NewThread {
             owner: header.owner.clone(),
             base: header.parent.filter(|_| expected > 0).map(|parent| parent.thread),
         });
@@ -74,7 +74,7 @@ impl Commit {
         Self {
             thread: header.id,
             tenant: header.tenant.clone(),
-            birth,
+            new_thread,
             expected,
             follows: None,
             epoch: None,
@@ -131,4 +131,28 @@ pub(super) fn names(records: &[Arc<Record>]) -> impl Iterator<Item = Digest> {
         Event::RunStarted(run) => run.key.map(|key| key.name),
         _ => None,
     })
+}
+
+/// Which thread to erase.
+#[derive(Clone, Debug)]
+pub(crate) struct Erasure {
+    pub(crate) thread: ThreadId,
+    /// The length that its log must have, if that matters.
+    pub(crate) expected: Option<Position>,
+    /// Who asks, and whose threads they may erase. `None` for the store's own tidying.
+    pub(crate) by: Option<(Author, Reach)>,
+    pub(crate) time: Timestamp,
+}
+
+impl Erasure {
+    /// Whether it applies to a thread of this tenant, owner and length.
+    pub(super) fn applies_to(&self, tenant: &str, owner: &str, position: Position) -> bool {
+        self.expected.is_none_or(|expected| expected == position)
+            && self.by.as_ref().is_none_or(|(_, reach)| reach.covers(tenant, owner))
+    }
+
+    /// What the audit trail says of it, if a person asked.
+    pub(super) fn audit_row(&self, position: Position) -> Option<AuditRow> {
+        Some(AuditRow::new(self.thread, position, self.time, "erase", Some(&self.by.as_ref()?.0)))
+    }
 }

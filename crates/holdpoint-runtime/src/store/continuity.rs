@@ -1,43 +1,20 @@
 //! What a store records about having gone back in time, and the changes that are made to that.
+//!
+//! Each kind of store detects lost commits in its own way, and records what it finds as a [`Change`].
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use holdpoint_core::{Author, Continuity, Gap, GapNotice, Generation, Status, ThreadId, Timestamp};
+use holdpoint_core::{Author, Continuity, Gap, GapNotice, Generation, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::StoreError;
 use super::rows::AuditRow;
-
-/// Each store looks for evidence of lost commits in its own way, and records it as a [`Change`].
-#[async_trait]
-pub(crate) trait Continuous {
-    /// As it was at the last look.
-    fn standing(&self) -> Arc<Standing>;
-
-    /// Looks again, since another process may have changed it.
-    async fn refresh_standing(&self) -> Result<(), StoreError>;
-
-    /// Commits a change, and looks again.
-    async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError>;
-
-    /// For a process that has opened the store beside its servers: whether there is one.
-    async fn is_served(&self) -> Result<bool, StoreError>;
-
-    /// The next few threads of all tenants that have a status other than idle or running, in order.
-    async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError>;
-}
-
-/// The query of [`Continuous::resting`]. It repeats the conditions of the partial indexes, so that they are used.
-pub(super) const RESTING: &str = "SELECT id FROM threads
-    WHERE status = $1 AND status != 'idle' AND status != 'running' AND id > $2 ORDER BY id LIMIT 64";
 
 /// The row of the table `continuity`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Standing {
+pub(crate) struct ContinuityRow {
     /// A commit must name the revision that it was worked out under. It has a column of its own.
     #[serde(skip)]
     pub(crate) revision: i64,
@@ -56,11 +33,11 @@ pub(crate) enum Change {
     Declare { by: Author, settles_doubt: bool },
     /// The operator, or else every live node, says that none were.
     Confirm(Option<Author>),
-    /// See [`Standing::swept`].
+    /// See [`ContinuityRow::swept`].
     Swept(Generation),
 }
 
-impl Standing {
+impl ContinuityRow {
     pub(super) fn read(revision: i64, json: &str) -> Result<Self, serde_json::Error> {
         Ok(Self { revision, ..serde_json::from_str(json)? })
     }
@@ -105,17 +82,17 @@ impl Standing {
     }
 }
 
-/// The standing that a process acts on.
+/// The row that a process acts on.
 #[derive(Default)]
-pub(super) struct KnownStanding(Mutex<Arc<Standing>>);
+pub(super) struct CachedContinuity(Mutex<Arc<ContinuityRow>>);
 
-impl KnownStanding {
-    pub(super) fn get(&self) -> Arc<Standing> {
+impl CachedContinuity {
+    pub(super) fn get(&self) -> Arc<ContinuityRow> {
         self.0.lock().clone()
     }
 
     /// Logs what is news.
-    pub(super) fn set(&self, new: Standing) {
+    pub(super) fn set(&self, new: ContinuityRow) {
         let new = Arc::new(new);
         let old = std::mem::replace(&mut *self.0.lock(), new.clone());
         let (before, after) = (&old.continuity, &new.continuity);

@@ -3,19 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use holdpoint_core::{Digest, Gap, Position, Record, Thread, ThreadId, Timestamp};
+use serde::Serialize;
 
+use super::attempts;
 use super::commit::{audit, names};
-use super::continuity::Standing;
-use super::{Store, StoreError, attempts};
-
-/// Both stores have the same tables, so one query serves for either.
-#[async_trait]
-pub(crate) trait Inspect {
-    /// `sql` has one parameter, `$1`, and gives one column of text.
-    async fn select(&self, sql: &'static str, key: String) -> Result<Vec<String>, StoreError>;
-}
+use super::continuity::ContinuityRow;
+use super::error::StoreError;
+use super::interface::Store;
+use super::sql::Statement;
 
 /// What the index tables say of thread `$1`, a line for each fact, all read at one instant.
 const FACTS: &str = "
@@ -31,7 +27,7 @@ const FACTS: &str = "
     UNION ALL SELECT 'name ' || name || ' in ' || tenant FROM names WHERE thread = $1";
 
 /// Each row's thread, for the rows of threads that do not exist.
-const STRAYS: &str = "
+const ORPHANED_ROWS: &str = "
     SELECT DISTINCT 'the table ' || source || ' has rows of ' || thread || ', which does not exist' FROM (
         SELECT 'records' AS source, thread FROM records UNION ALL SELECT 'holds', thread FROM holds
         UNION ALL SELECT 'names', thread FROM names UNION ALL SELECT 'pins', thread FROM pins
@@ -39,23 +35,22 @@ const STRAYS: &str = "
 
 /// The next few thread ids as they are stored, in order.
 pub(crate) async fn threads_after(store: &dyn Store, last: String) -> Result<Vec<String>, StoreError> {
-    store.select("SELECT id FROM threads WHERE id > $1 ORDER BY id LIMIT 256", last).await
+    select(store, "SELECT id FROM threads WHERE id > $1 ORDER BY id LIMIT 256", last).await
 }
 
-pub(crate) async fn strays(store: &dyn Store) -> Result<Vec<String>, StoreError> {
-    store.select(STRAYS, String::new()).await
+pub(crate) async fn orphaned_rows(store: &dyn Store) -> Result<Vec<String>, StoreError> {
+    select(store, ORPHANED_ROWS, "").await
 }
 
 /// The doubt that the store has recorded. One of format 1 has no place for any.
 pub(crate) async fn doubt(store: &dyn Store) -> Option<Gap> {
-    let state =
-        store.select("SELECT state FROM continuity WHERE state > $1", String::new()).await.ok()?.pop()?;
-    Standing::read(0, &state).ok()?.continuity.doubt
+    let state = select(store, "SELECT state FROM continuity WHERE state > $1", "").await.ok()?.pop()?;
+    ContinuityRow::read(0, &state).ok()?.continuity.doubt
 }
 
 /// What the tables say of a thread. If it is the same before and after the log is read, it belongs to that log.
 pub(crate) async fn facts(store: &dyn Store, thread: ThreadId) -> Result<BTreeSet<String>, StoreError> {
-    Ok(store.select(FACTS, thread.to_string()).await?.into_iter().collect())
+    Ok(select(store, FACTS, thread).await?.into_iter().collect())
 }
 
 /// Says where `facts`, the audit trail and the definitions disagree with the log.
@@ -77,7 +72,7 @@ pub(crate) async fn differences(
     let entries = audit(thread, own);
     if !entries.is_empty() {
         let sql = "SELECT action || ' at ' || position FROM audit WHERE thread = $1";
-        let trail = store.select(sql, thread.id().to_string()).await?;
+        let trail = select(store, sql, thread.id()).await?;
         let expected = entries.iter().map(|entry| format!("{} at {}", entry.action, entry.position));
         problems.extend(
             expected
@@ -86,7 +81,7 @@ pub(crate) async fn differences(
         );
     }
 
-    let pins = store.select("SELECT digest FROM pins WHERE thread = $1", thread.id().to_string()).await?;
+    let pins = select(store, "SELECT digest FROM pins WHERE thread = $1", thread.id()).await?;
     let casts: BTreeSet<_> = own.iter().filter_map(|record| Some(record.event.cast()?.to_string())).collect();
     problems.extend(
         casts
@@ -128,4 +123,13 @@ fn derive_facts(thread: &Thread, own: &[Arc<Record>]) -> BTreeSet<String> {
     let names = names(own).map(|name| name.to_string()).chain(attempts::names(thread, own));
     facts.extend(names.map(|name| format!("name {name} in {tenant}")));
     facts
+}
+
+/// `sql` has one parameter, and gives one column of text.
+async fn select(
+    store: &dyn Store,
+    sql: &'static str,
+    key: impl Serialize,
+) -> Result<Vec<String>, StoreError> {
+    store.select(Statement::new(sql).bind(key)).await?.column()
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use holdpoint_core::{DecodeError, Position, Record, Thread, ThreadId};
 
-use super::{Store, StoredBatch, Stretch};
+use super::interface::Store;
+use super::rows::{Segment, StoredBatch};
 use crate::base::error::Fault;
 
 const NO_END: Position = i64::MAX as Position;
@@ -37,12 +38,12 @@ fn join(known: &[Arc<Record>], batches: Vec<StoredBatch>) -> Option<Vec<Arc<Reco
 pub(crate) async fn load(store: &dyn Store, id: ThreadId) -> Result<Vec<Arc<Record>>, Fault> {
     let damaged = |problem: String| Fault::Damaged { thread: id, problem };
     let gap = |position| damaged(format!("the records before number {position} are missing"));
-    let mut stretches = Vec::new();
+    let mut segments = Vec::new();
     let (mut thread, mut end) = (id, NO_END);
     let mut missing = None;
     // Each step ends earlier than the last, so even a damaged store cannot make this loop.
     while end > 0 {
-        let Stretch { base, batches } = store.batches(thread, end).await?;
+        let Segment { base, batches } = store.batches(thread, end).await?;
         let Some(start) = batches.first().map(|batch| batch.position) else {
             if end == NO_END {
                 return Ok(Vec::new());
@@ -51,7 +52,7 @@ pub(crate) async fn load(store: &dyn Store, id: ThreadId) -> Result<Vec<Arc<Reco
                 return Err(damaged(format!("{thread} is missing")));
             }
             // It may have been erased just now, in which case another thread has its records.
-            (stretches, thread, end) = (Vec::new(), id, NO_END);
+            (segments, thread, end) = (Vec::new(), id, NO_END);
             continue;
         };
         let mut records = Vec::new();
@@ -69,13 +70,13 @@ pub(crate) async fn load(store: &dyn Store, id: ThreadId) -> Result<Vec<Arc<Reco
             return Err(gap(end));
         }
         records.truncate((end - start) as usize);
-        stretches.push(records);
+        segments.push(records);
         if start > 0 {
             thread = base.ok_or_else(|| gap(start))?;
         }
         end = start;
     }
-    Ok(stretches.into_iter().rev().flatten().collect())
+    Ok(segments.into_iter().rev().flatten().collect())
 }
 
 /// Folds a log that was read for `thread`.

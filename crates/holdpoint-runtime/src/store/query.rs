@@ -90,3 +90,14 @@ pub struct AuditQuery {
     /// At most this many.
     pub limit: u32,
 }
+
+/// What a periodic task looks for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Due {
+    /// Threads with a deadline at or before the time.
+    Deadline,
+    /// Unstored threads that have been at rest since before it.
+    Unstored,
+    /// Threads that have been idle or failed since before it. None has an open hold or work due.
+    Finished,
+}

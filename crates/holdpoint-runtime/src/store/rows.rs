@@ -1,9 +1,11 @@
-//! The rows of the index tables, derived from a thread's records.
+//! The rows of the tables. Those of the indexes are derived from a thread's records.
 
 use holdpoint_core::{
     Author, Call, Event, Hold, HoldId, HoldStatus, Position, Record, Subject, Thread, ThreadId, Timestamp,
 };
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// What lists of holds filter and sort by. Only the status ever changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +18,7 @@ pub(crate) struct HoldRow {
 }
 
 /// What a hold is about, in the operator's words alone, so that it can outlive its thread.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(crate) struct Topic {
     pub(crate) kind: Option<String>,
     /// As `server/tool`.
@@ -25,7 +27,7 @@ pub(crate) struct Topic {
 }
 
 /// Who did what and when, without the content. It stays when its thread is erased.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct AuditRow {
     pub(crate) thread: Option<ThreadId>,
     /// Of its record, or for an erasure the log's length. Without a thread it is 0.
@@ -41,6 +43,7 @@ pub(crate) struct AuditRow {
     pub(crate) key_id: Option<String>,
     pub(crate) key_made_by: Option<String>,
     pub(crate) hold: Option<HoldId>,
+    #[serde(flatten)]
     pub(crate) topic: Topic,
     /// The content of an entry that has no thread to read it from, as JSON.
     pub(crate) detail: Option<String>,
@@ -131,7 +134,7 @@ impl AuditRow {
 }
 
 /// An API key or a console session. Its secret is never stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct KeyRow {
     pub(crate) id: String,
     /// Of the secret.
@@ -146,7 +149,7 @@ pub(crate) struct KeyRow {
 }
 
 /// A message that a webhook is owed. Its content is read from the log when it is sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct Notice {
     /// The webhook's name.
     pub(crate) webhook: String,
@@ -158,10 +161,57 @@ pub(crate) struct Notice {
 }
 
 /// A notice that one sender has taken on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct Delivery {
     pub(crate) number: i64,
     /// How often it has been claimed, this time included.
     pub(crate) attempts: u32,
+    #[serde(flatten)]
     pub(crate) notice: Notice,
+}
+
+/// What the indexes say of a thread at one instant, whether or not its log can be read.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct ThreadRow {
+    pub(crate) tenant: String,
+    pub(crate) owner: String,
+    pub(crate) length: Position,
+    /// The newest that any of its records has.
+    pub(crate) format: u32,
+    pub(crate) open_holds: Vec<HoldId>,
+}
+
+/// The open holds of all tenants.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct OpenHolds {
+    /// How many there are of each kind that has any.
+    pub(crate) by_kind: Vec<(String, i64)>,
+    /// The one that the store has had for longest.
+    pub(crate) oldest: Option<HoldId>,
+}
+
+/// A part of a log, read at one instant.
+#[derive(Debug, Default)]
+pub(crate) struct Segment {
+    /// The thread whose log has the records before these.
+    pub(crate) base: Option<ThreadId>,
+    /// Oldest first.
+    pub(crate) batches: Vec<StoredBatch>,
+}
+
+/// The records of one commit, as they are stored.
+#[derive(Debug, Deserialize)]
+pub(crate) struct StoredBatch {
+    pub(crate) position: Position,
+    pub(crate) format: u32,
+    pub(crate) body: String,
+}
+
+impl StoredBatch {
+    /// Its body without the records from `end` on. One that cannot be read stays as it is.
+    pub(super) fn body_before(self, end: Position) -> String {
+        let Ok(mut records) = serde_json::from_str::<Vec<&RawValue>>(&self.body) else { return self.body };
+        records.truncate(end.saturating_sub(self.position) as usize);
+        serde_json::to_string(&records).expect("they are JSON already")
+    }
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use holdpoint_core::{Arguments, CallId, CallReport, ToolSpec};
 
-use super::{Invocation, Listing, ToolHost, Unreachable};
+use super::host::{Invocation, Listing, ToolHost, Unreachable};
 
 /// Runs one call.
 pub type Handler = Arc<dyn Fn(CallId, Arguments) -> BoxFuture<'static, CallReport> + Send + Sync>;

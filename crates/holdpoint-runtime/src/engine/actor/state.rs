@@ -34,11 +34,11 @@ pub(super) struct Actor {
     pub(super) preconditions: Vec<Precondition>,
     /// Whether another node may have written more, or taken the lease.
     pub(super) is_stale: bool,
-    /// That of the store's standing when the last step began.
+    /// That of the store's row of `continuity` when the last step began.
     pub(super) revision: i64,
     pub(super) lease: Lease,
     /// How many polls in a row have found no node working on the thread.
-    pub(super) vacant_polls: u32,
+    pub(super) unleased_polls: u32,
     pub(super) definitions: Definitions,
     pub(super) feed: Feed,
     pub(super) work: Work,
@@ -46,6 +46,7 @@ pub(super) struct Actor {
     pub(super) slot: Option<Slot>,
     /// How long to wait before trying the store again, while it is failing.
     pub(super) retry: Option<Duration>,
+    pub(super) backoff: Option<Box<backon::ExponentialBackoff>>,
     _is_running: watch::Receiver<()>,
 }
 
@@ -70,12 +71,13 @@ impl Actor {
             is_stale: false,
             revision: 0,
             lease: Lease::new(engine.clone(), id),
-            vacant_polls: 0,
+            unleased_polls: 0,
             definitions: Definitions::new(),
             work: Work::new(engine.clone(), feed.clone()),
             feed,
             slot: None,
             retry: None,
+            backoff: None,
             _is_running: engine.stop.actors.subscribe(),
             engine,
         }
@@ -99,7 +101,7 @@ impl Actor {
         self.is_stale |= match update {
             StoreUpdate::Changed | StoreUpdate::Polled(None) => true,
             StoreUpdate::Polled(Some(Head { position, time, lease })) => {
-                self.vacant_polls = if lease.is_some() { 0 } else { self.vacant_polls.saturating_add(1) };
+                self.unleased_polls = if lease.is_some() { 0 } else { self.unleased_polls.saturating_add(1) };
                 (position, Some(time)) != (self.written, self.feed.time_at(self.written))
                     || (own.is_some() && lease != own)
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use holdpoint_core::{Command, Record, Status, Thread};
 use tokio::time::Instant;
 
@@ -11,8 +12,10 @@ use crate::base::error::Fault;
 use crate::engine::mailbox::Mail;
 use crate::store::Commit;
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LONGEST_RETRY: Duration = Duration::from_secs(2);
+const STORE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 impl Actor {
     pub(super) async fn run(mut self, first: Mail) {
@@ -45,7 +48,7 @@ impl Actor {
 
     async fn step(&mut self) -> Result<(), Fault> {
         let mut records = Vec::new();
-        let revision = std::mem::replace(&mut self.revision, self.engine.store.standing().revision);
+        let revision = std::mem::replace(&mut self.revision, self.engine.store.continuity_row().revision);
         let mut thread = match self.thread.take() {
             Some(thread) if !self.is_stale || thread.position() > self.written => thread,
             // Its state is several times the rest of the actor's, and is seldom needed.
@@ -114,11 +117,11 @@ impl Actor {
         self.preconditions.clear();
         // What was never written cannot be read afresh and tried again.
         let is_written = self.feed.position() <= self.written;
+        // A step that succeeded or met a conflict has reached the store.
+        self.backoff.take_if(|_| self.retry.is_none_or(|delay| delay.is_zero()));
         self.retry = match fault {
             Fault::Contended if is_written => Some(Duration::ZERO),
-            Fault::Store(_) => {
-                Some(self.retry.map_or(FIRST_RETRY, |last| (last * 2).clamp(FIRST_RETRY, LONGEST_RETRY)))
-            }
+            Fault::Store(_) => self.backoff.get_or_insert_with(|| STORE_BACKOFF.build().into()).next(),
             _ => None,
         };
         if fault.is_unreadable() {

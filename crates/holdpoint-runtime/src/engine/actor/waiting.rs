@@ -11,7 +11,7 @@ use crate::base::error::Fault;
 const DRAFT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// After this many polls, a node that is stopping no longer expects another to take its thread.
-const MAX_VACANT_POLLS: u32 = 3;
+const MAX_UNLEASED_POLLS: u32 = 3;
 
 impl Actor {
     /// Waits until there is something to handle. Gives `false` if there never will be.
@@ -45,7 +45,7 @@ impl Actor {
     async fn linger(&mut self) -> bool {
         // It still has one only if the node is stopping, and has left a call unsent.
         self.lease.release().await;
-        let is_unclaimed = self.engine.stop.is_draining() && self.vacant_polls >= MAX_VACANT_POLLS;
+        let is_unclaimed = self.engine.stop.is_draining() && self.unleased_polls >= MAX_UNLEASED_POLLS;
         let is_running = self.thread.as_deref().is_some_and(|thread| thread.status() == Status::Running);
         let runs_elsewhere = self.is_shared() && is_running && !is_unclaimed;
         if !runs_elsewhere {

@@ -39,7 +39,7 @@ impl Destination {
         let at = now();
         let id = ThreadId::mint(at, &mut SystemEntropy);
         let (tenant, owner) = (scope.tenant().into(), scope.author().principal.clone());
-        let generation = scope.engine.store.standing().continuity.generation;
+        let generation = scope.engine.store.continuity_row().continuity.generation;
         let header = Header { id, tenant, owner, kind, alias, parent, generation };
         prefix.push(Arc::new(Record { at, event: Event::ThreadCreated(header) }));
         Self::New(id, prefix)

@@ -117,7 +117,7 @@ impl Scope {
             }
         }
         let mut thread = export.thread.clone();
-        let (revision, by) = (self.engine.store.standing().revision, self.author().clone());
+        let (revision, by) = (self.engine.store.continuity_row().revision, self.author().clone());
         let import = Command::Import { by, is_repeat: self.has_imported(&export.thread).await? };
         let own = self.engine.handle(&export.definitions, &mut thread, import)?.records;
         let mut commit =
@@ -160,17 +160,16 @@ impl AdmittedScope {
         id: ThreadId,
     ) -> Result<Thread, Fault> {
         let (log, source) = self.read_with_log(parent).await?;
-        let standing = self.engine.store.standing();
+        let row = self.engine.store.continuity_row();
         // A fork would carry the turn on as new work.
-        source.check_is_not_in_doubt(&standing.continuity)?;
+        source.check_is_not_in_doubt(&row.continuity)?;
         let point = source.fork_point(&checkpoints(parent, &log)?, at)?;
-        let mut own =
-            source.fork_records(point, id, self.author().clone(), now(), standing.continuity.generation);
+        let mut own = source.fork_records(point, id, self.author().clone(), now(), row.continuity.generation);
         let mut fork = replay(id, &[&log[..point.position as usize], &own].concat())?;
         let definitions = self.engine.load_definitions(parent, fork.casts().collect()).await?;
         own.extend(self.engine.handle(&definitions, &mut fork, Command::Wake)?.records);
         let mut commit = Commit::new(&fork, &own, &definitions);
-        commit.revision = standing.revision;
+        commit.revision = row.revision;
         self.engine.append(&fork, commit).await?;
         Ok(fork)
     }

@@ -12,15 +12,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::attachments::Media;
-use super::outgoing::{Outgoing, without_nulls};
-use super::presets::KeyHeader;
+use super::prepared::{PreparedRequest, without_nulls};
 use super::provider::Dialect;
 use super::tool_lists::Definition;
+use crate::config::KeyHeader;
 
 pub(super) struct Anthropic;
 
 impl Dialect for Anthropic {
-    type Decoder = reply::Assembly;
+    type Decoder = reply::ReplyDecoder;
 
     const NAME: &str = "anthropic";
     const ENDPOINT: &str = "messages";
@@ -35,10 +35,10 @@ impl Dialect for Anthropic {
     }
 
     fn decoder(_: &Pinned<Toolbox>) -> Self::Decoder {
-        reply::Assembly::default()
+        reply::ReplyDecoder::default()
     }
 
-    fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a {
-        request::body(outgoing)
+    fn body<'a>(prepared: &'a PreparedRequest<'_>) -> impl Serialize + 'a {
+        request::body(prepared)
     }
 }

@@ -6,12 +6,12 @@ use holdpoint_core::{ModelOutput, RawCall, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::Draft;
-use crate::model::fault::Fault;
-use crate::model::transport::Decoder;
-use crate::model::written::{
-    Written, check_blocks, check_error, check_size, has_arguments, into_text, parse,
+use crate::model::buffer::{
+    ReplyBuffer, check_blocks, check_error, check_size, has_arguments, into_text, parse,
 };
+use crate::model::fault::Fault;
+use crate::model::interface::Draft;
+use crate::model::transport::Decoder;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -59,8 +59,8 @@ enum Block {
 }
 
 #[derive(Default)]
-pub(in crate::model) struct Assembly {
-    written: Written,
+pub(in crate::model) struct ReplyDecoder {
+    buffer: ReplyBuffer,
     /// With their indexes. Some servers open a block before they close the last.
     blocks: Vec<(Option<u64>, Block)>,
     uncached_input: u64,
@@ -69,7 +69,7 @@ pub(in crate::model) struct Assembly {
     has_stopped: bool,
 }
 
-impl Decoder for Assembly {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &dyn Draft) -> Result<bool, Fault> {
         if data == "[DONE]" {
             return Ok(true);
@@ -107,7 +107,7 @@ impl Decoder for Assembly {
     }
 
     fn is_filtered(&self) -> bool {
-        self.written.is_filtered()
+        self.buffer.is_filtered()
     }
 
     fn finish(self) -> Result<ModelOutput, Fault> {
@@ -120,7 +120,7 @@ impl Decoder for Assembly {
             Block::Call { call, .. } => Some(mem::take(call)),
             _ => None,
         });
-        let mut output = self.written.finish(calls.collect(), None)?;
+        let mut output = self.buffer.finish(calls.collect(), None)?;
         if output.cut_off.is_some() {
             let mut kept_calls = 0..output.calls.len();
             blocks.retain(|block| !matches!(block, Block::Call { .. }) || kept_calls.next().is_some());
@@ -133,7 +133,7 @@ impl Decoder for Assembly {
     }
 }
 
-impl Assembly {
+impl ReplyDecoder {
     /// Takes a whole message, or the empty one with which a stream begins.
     fn message(&mut self, message: Value, draft: &dyn Draft) -> Result<(), Fault> {
         self.has_begun = true;
@@ -146,7 +146,7 @@ impl Assembly {
     fn start(&mut self, index: Option<u64>, mut fields: Fields, draft: &dyn Draft) -> Result<(), Fault> {
         let mut take = |field: &mut Value| {
             let text = into_text(field.take());
-            self.written.size += text.len();
+            self.buffer.size += text.len();
             text
         };
         let block = match fields.r#type.as_str() {
@@ -177,12 +177,12 @@ impl Assembly {
         let Some(block) = find(&mut self.blocks, index) else {
             return Err(Fault::unreadable("it adds to a block that has not begun"));
         };
-        let written = &mut self.written;
+        let buffer = &mut self.buffer;
         match (block, fields) {
             (Block::Other, _) => {}
             (Block::Text(text), Fields { text: Some(more), .. }) => {
                 text.push_str(&more);
-                written.text(&more, draft);
+                buffer.text(&more, draft);
             }
             (Block::Call { call, .. }, Fields { name: Value::String(name), .. })
                 if !name.is_empty() && name != call.name =>
@@ -191,7 +191,7 @@ impl Assembly {
             }
             (Block::Call { call, is_closed: false, .. }, Fields { partial_json: Some(more), .. }) => {
                 call.arguments.push_str(&more);
-                written.size += more.len();
+                buffer.size += more.len();
             }
             (_, Fields { partial_json: Some(_), .. }) => {
                 return Err(Fault::unreadable("it has arguments outside a call"));
@@ -199,22 +199,22 @@ impl Assembly {
             (Block::Thinking { text, signature }, fields) => {
                 let more = fields.thinking.unwrap_or_default();
                 text.push_str(&more);
-                written.reasoning(&more, draft);
+                buffer.reasoning(&more, draft);
                 if let Some(new) = fields.signature.filter(|new| !new.is_empty()) {
-                    written.size += new.len();
+                    buffer.size += new.len();
                     *signature = new;
                 }
             }
             _ => {}
         }
         self.has_stopped = false;
-        check_size(self.written.size)
+        check_size(self.buffer.size)
     }
 
     fn stop(&mut self, reason: Option<&str>, counts: &Value) -> Result<(), Fault> {
         self.count(counts);
         let reason = reason.unwrap_or_default();
-        self.written.stop(reason)?;
+        self.buffer.stop(reason)?;
         self.has_stopped |= !reason.is_empty();
         Ok(())
     }
@@ -224,11 +224,11 @@ impl Assembly {
         if !counts.is_object() {
             return;
         }
-        let so_far = self.written.output.usage.unwrap_or_default();
+        let so_far = self.buffer.output.usage.unwrap_or_default();
         self.uncached_input = counts["input_tokens"].as_u64().unwrap_or(self.uncached_input);
         self.cache_writes = counts["cache_creation_input_tokens"].as_u64().unwrap_or(self.cache_writes);
         let cached = counts["cache_read_input_tokens"].as_u64().or(so_far.cached);
-        self.written.output.usage = Some(Usage {
+        self.buffer.output.usage = Some(Usage {
             input: self.uncached_input.saturating_add(self.cache_writes).saturating_add(cached.unwrap_or(0)),
             output: counts["output_tokens"].as_u64().unwrap_or(so_far.output),
             cached,

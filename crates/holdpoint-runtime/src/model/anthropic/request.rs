@@ -8,9 +8,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::format;
+use crate::config::Quirk;
 use crate::model::attachments::{Media, Piece, inline_pdf};
-use crate::model::outgoing::{Called, Outgoing, Said, Turn, as_user_text, without_nulls};
-use crate::model::quirks::Quirk;
+use crate::model::prepared::{
+    AnsweredCall, AssistantTurn, PreparedRequest, Turn, as_user_text, without_nulls,
+};
 
 pub(super) const MEDIA: Media = Media { takes_file: is_pdf, in_results: true };
 
@@ -36,10 +38,10 @@ pub(super) struct Body<'a> {
     messages: Vec<WireMessage<'a>>,
 }
 
-pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
-    let Outgoing { request, quirks, .. } = outgoing;
+pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
+    let PreparedRequest { request, quirks, .. } = prepared;
     let (settings, tools, turns) =
-        (&request.agent.settings, outgoing.tools.as_deref(), outgoing.turns(MEDIA));
+        (&request.agent.settings, prepared.tools.as_deref(), prepared.turns(MEDIA));
     let max_tokens = settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
     let (thinking, effort) = match settings.reasoning_effort.as_deref() {
         None => (None, None),
@@ -71,7 +73,7 @@ pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
         "thinking": thinking,
         "output_config": (output != json!({})).then_some(output),
     });
-    let system = outgoing.system(outgoing.format_in_words());
+    let system = prepared.system(prepared.format_instruction());
     Body { options: without_nulls(options), tools, system, messages: messages(turns) }
 }
 
@@ -88,7 +90,7 @@ fn budgeted_thinking(effort: &str, max_tokens: u32) -> Option<Value> {
 /// Thinking with a budget goes neither with a forced call, nor with a turn that began without it.
 fn may_think(request: &ModelRequest, turns: &[Turn<'_>]) -> bool {
     let replies = turns.iter().rev().map_while(|turn| match turn {
-        Turn::Assistant(said) => Some(said),
+        Turn::Assistant(turn) => Some(turn),
         _ => None,
     });
     matches!(request.tool_choice, ToolChoice::Auto | ToolChoice::None)
@@ -120,9 +122,9 @@ fn messages(turns: Vec<Turn<'_>>) -> Vec<WireMessage<'_>> {
             // Only some models take a system message among the others.
             Turn::System(text) => add("user", vec![Block::Text { text: as_user_text(&text).into() }]),
             Turn::User(pieces) => add("user", blocks(pieces)),
-            Turn::Assistant(said) => {
-                add("assistant", assistant(&said));
-                add("user", said.calls.into_iter().map(Block::result).collect());
+            Turn::Assistant(turn) => {
+                add("assistant", assistant(&turn));
+                add("user", turn.calls.into_iter().map(Block::result).collect());
             }
         }
     }
@@ -132,20 +134,20 @@ fn messages(turns: Vec<Turn<'_>>) -> Vec<WireMessage<'_>> {
     messages
 }
 
-fn assistant<'a>(said: &Said<'a>) -> Vec<Block<'a>> {
-    let mut calls = said.calls.iter().map(|call| Block::ToolUse {
+fn assistant<'a>(turn: &AssistantTurn<'a>) -> Vec<Block<'a>> {
+    let mut calls = turn.calls.iter().map(|call| Block::ToolUse {
         id: call.id.clone(),
         name: call.name.clone(),
         input: call.arguments,
     });
-    let mut blocks: Vec<_> = match said.state.and_then(Value::as_array) {
+    let mut blocks: Vec<_> = match turn.state.and_then(Value::as_array) {
         Some(kept) => {
             let fill = |block: &'a Value| {
                 if block["type"] == "tool_use" { calls.next() } else { Some(Block::Kept(block)) }
             };
             kept.iter().filter_map(fill).collect()
         }
-        None => Vec::from_iter(Block::of(Piece::Text(said.reply.text.as_str().into()))),
+        None => Vec::from_iter(Block::of(Piece::Text(turn.reply.text.as_str().into()))),
     };
     blocks.extend(calls);
     blocks
@@ -208,7 +210,7 @@ impl<'a> Block<'a> {
         })
     }
 
-    fn result(call: Called<'a>) -> Self {
+    fn result(call: AnsweredCall<'a>) -> Self {
         Self::ToolResult { tool_use_id: call.id, content: blocks(call.result), is_error: call.is_error }
     }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::model::buffer::{NO_ARGUMENTS, check_calls, has_arguments, into_text, is_json};
 use crate::model::fault::Fault;
-use crate::model::written::{NO_ARGUMENTS, check_calls, has_arguments, into_text, is_json};
 
 /// A piece of a call, as it arrives.
 #[derive(Default, Deserialize)]
@@ -63,7 +63,7 @@ struct Partial {
     /// The last slot other than its own from which it took arguments.
     borrowed: Option<Slot>,
     /// Whether an earlier call took arguments that came in this one's slot.
-    was_robbed: bool,
+    lost_arguments: bool,
     /// Whether a later call took arguments that fitted this one too.
     was_passed_over: bool,
 }
@@ -220,7 +220,7 @@ impl Calls {
             return Ok(());
         }
         let mut borrowed = self.calls.iter().filter_map(|call| call.borrowed.as_ref());
-        piece.was_robbed = borrowed.any(|taken| slot.fits(taken) || taken.fits(slot));
+        piece.lost_arguments = borrowed.any(|taken| slot.fits(taken) || taken.fits(slot));
         self.calls.push(piece);
         Ok(())
     }
@@ -279,7 +279,7 @@ impl Calls {
         let is_malformed = |call: &Partial| has_arguments(&call.arguments) && !call.has_whole_arguments();
         let may_be_mixed_up = !is_cut_off && calls.iter().any(is_malformed);
         let is_short = |call: &Partial| {
-            (call.was_robbed || (call.was_passed_over && may_be_mixed_up)) && !call.is_finished()
+            (call.lost_arguments || (call.was_passed_over && may_be_mixed_up)) && !call.is_finished()
         };
         if calls.iter().any(is_short) {
             return Err(Fault::unreadable("it does not say which call some arguments belong to"));

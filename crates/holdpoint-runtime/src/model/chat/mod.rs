@@ -1,4 +1,4 @@
-//! The chat-completions dialect, which nearly every provider speaks with an accent of its own.
+//! The chat-completions dialect, which nearly every provider speaks, each with its own deviations.
 
 mod calls;
 mod reply;
@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 
 pub(super) use self::request::response_format;
 use super::attachments::Media;
-use super::outgoing::Outgoing;
+use super::prepared::PreparedRequest;
 use super::provider::Dialect;
 use super::tool_lists::Definition;
 
 pub(super) struct Chat;
 
 impl Dialect for Chat {
-    type Decoder = reply::Assembly;
+    type Decoder = reply::ReplyDecoder;
 
     const NAME: &str = "chat";
     const ENDPOINT: &str = "chat/completions";
@@ -29,10 +29,10 @@ impl Dialect for Chat {
     }
 
     fn decoder(toolbox: &Pinned<Toolbox>) -> Self::Decoder {
-        reply::Assembly::new(toolbox.clone())
+        reply::ReplyDecoder::new(toolbox.clone())
     }
 
-    fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a {
-        request::body(outgoing)
+    fn body<'a>(prepared: &'a PreparedRequest<'_>) -> impl Serialize + 'a {
+        request::body(prepared)
     }
 }

@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::calls::{Calls, Fragment};
-use super::thinking::{Collected, Place};
-use crate::model::Draft;
+use super::thinking::{ReasoningSource, ThinkingState};
+use crate::model::buffer::{ReplyBuffer, check_error, check_size, parse};
 use crate::model::fault::Fault;
 use crate::model::finish_reason::FinishReason;
+use crate::model::interface::Draft;
 use crate::model::transport::Decoder;
-use crate::model::written::{Written, check_error, check_size, parse};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -70,14 +70,14 @@ enum Progress {
     Done,
 }
 
-pub(in crate::model) struct Assembly {
-    written: Written,
+pub(in crate::model) struct ReplyDecoder {
+    buffer: ReplyBuffer,
     calls: Calls,
-    thinking: Collected,
+    thinking: ThinkingState,
     progress: Progress,
 }
 
-impl Decoder for Assembly {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &dyn Draft) -> Result<bool, Fault> {
         if data == "[DONE]" {
             self.mark_done();
@@ -94,26 +94,26 @@ impl Decoder for Assembly {
     }
 
     fn is_filtered(&self) -> bool {
-        self.written.is_filtered()
+        self.buffer.is_filtered()
     }
 
     fn finish(self) -> Result<ModelOutput, Fault> {
         if self.is_filtered() {
-            return self.written.finish(Vec::new(), None);
+            return self.buffer.finish(Vec::new(), None);
         }
         let has_ended = matches!(self.progress, Progress::Finished | Progress::Done);
         Fault::unless_whole(self.progress != Progress::NotBegun, has_ended)?;
-        let calls = self.calls.finish(self.written.output.cut_off.is_some())?;
-        self.written.finish(calls, self.thinking.into_native())
+        let calls = self.calls.finish(self.buffer.output.cut_off.is_some())?;
+        self.buffer.finish(calls, self.thinking.into_native())
     }
 }
 
-impl Assembly {
+impl ReplyDecoder {
     pub(super) fn new(toolbox: Pinned<Toolbox>) -> Self {
         Self {
-            written: Written::default(),
+            buffer: ReplyBuffer::default(),
             calls: Calls::new(toolbox),
-            thinking: Collected::default(),
+            thinking: ThinkingState::default(),
             progress: Progress::default(),
         }
     }
@@ -131,21 +131,21 @@ impl Assembly {
             check_error(&chunk.message)?;
         }
         if let Some(usage) = chunk.usage.and_then(WireUsage::read) {
-            self.written.output.usage = Some(usage);
+            self.buffer.output.usage = Some(usage);
         }
         chunk.choices.into_iter().flatten().try_for_each(|choice| self.choice(choice, draft))
     }
 
     fn choice(&mut self, choice: Choice, draft: &dyn Draft) -> Result<(), Fault> {
         let reason = choice.finish_reason.as_str().unwrap_or_default();
-        // A filter's verdict counts whatever else is wrong with the chunk that brings it.
+        // A filter's stop counts whatever else is wrong with the chunk that brings it.
         for reason in [reason, choice.native_finish_reason.as_str().unwrap_or_default()] {
             if matches!(FinishReason::read(reason), FinishReason::CutOff(CutOff::ContentFilter)) {
-                self.written.stop(reason)?;
+                self.buffer.stop(reason)?;
             }
         }
         check_error(&choice.error)?;
-        let size_before = self.written.size;
+        let size_before = self.buffer.size;
         match (choice.delta, choice.message) {
             (Some(delta), _) => self.delta(delta, draft)?,
             (None, Some(mut message)) => {
@@ -154,14 +154,14 @@ impl Assembly {
                 if size_before == 0 {
                     self.delta(message, draft)?;
                 }
-                self.written.size += self.calls.add_whole(calls)?;
+                self.buffer.size += self.calls.add_whole(calls)?;
             }
             (None, None) => {}
         }
-        check_size(self.written.size)?;
-        self.written.stop(reason)?;
+        check_size(self.buffer.size)?;
+        self.buffer.stop(reason)?;
         self.progress = match self.progress {
-            Progress::Finished if self.written.size > size_before => Progress::Reopened,
+            Progress::Finished if self.buffer.size > size_before => Progress::Reopened,
             Progress::NotBegun | Progress::Open if reason.is_empty() => Progress::Open,
             Progress::NotBegun | Progress::Open => Progress::Finished,
             progress => progress,
@@ -172,18 +172,18 @@ impl Assembly {
     fn delta(&mut self, delta: Delta, draft: &dyn Draft) -> Result<(), Fault> {
         // A server that sends both fields sends the same text in each.
         match (delta.reasoning_content.as_str(), delta.reasoning.as_str()) {
-            (None | Some(""), Some(text)) => self.reasoning(Place::Reasoning, text, draft),
-            (Some(text), _) => self.reasoning(Place::ReasoningContent, text, draft),
+            (None | Some(""), Some(text)) => self.reasoning(ReasoningSource::Reasoning, text, draft),
+            (Some(text), _) => self.reasoning(ReasoningSource::ReasoningContent, text, draft),
             (None, None) => {}
         }
-        self.written.has_refusal |= !text_of(&delta.refusal).is_empty();
+        self.buffer.has_refusal |= !text_of(&delta.refusal).is_empty();
         for part in parts(&delta.content).iter().chain([&delta.refusal]) {
             if let Some(thoughts) = part.get("thinking") {
                 for thought in parts(thoughts) {
-                    self.reasoning(Place::Content, text_of(thought), draft);
+                    self.reasoning(ReasoningSource::Content, text_of(thought), draft);
                 }
             } else {
-                self.written.text(text_of(part), draft);
+                self.buffer.text(text_of(part), draft);
             }
         }
         let state = [
@@ -192,20 +192,20 @@ impl Assembly {
             ("extra_content", delta.extra_content),
         ];
         for (field, piece) in state.into_iter().filter(|(_, piece)| !piece.is_null()) {
-            self.written.size += self.thinking.add(field, piece);
+            self.buffer.size += self.thinking.add(field, piece);
         }
         for fragment in delta.tool_calls.into_iter().flatten() {
-            self.written.size += self.calls.add(fragment)?;
+            self.buffer.size += self.calls.add(fragment)?;
         }
         Ok(())
     }
 
-    fn reasoning(&mut self, place: Place, text: &str, draft: &dyn Draft) {
+    fn reasoning(&mut self, source: ReasoningSource, text: &str, draft: &dyn Draft) {
         // DeepSeek wants its field back even if it stayed empty.
-        if self.written.output.reasoning.is_empty() {
-            self.thinking.place = Some(place);
+        if self.buffer.output.reasoning.is_empty() {
+            self.thinking.source = Some(source);
         }
-        self.written.reasoning(text, draft);
+        self.buffer.reasoning(text, draft);
     }
 }
 

@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::thinking::{Place, Replay};
+use super::thinking::{ReasoningSource, Replay};
+use crate::config::Quirk;
 use crate::model::attachments::{Media, Piece, inline_pdf, labelled};
-use crate::model::outgoing;
-use crate::model::outgoing::{Outgoing, Said, Turn, as_json_text, without_nulls};
-use crate::model::quirks::{Quirk, Quirks};
+use crate::model::prepared::{self, AssistantTurn, PreparedRequest, Turn, as_json_text, without_nulls};
+use crate::model::quirks::Quirks;
 
 pub(super) const MEDIA: Media = Media { takes_file: |_, url| inline_pdf(url).is_some(), in_results: false };
 
@@ -24,7 +24,7 @@ static WAIVER: LazyLock<Value> = LazyLock::new(
     || json!({"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}),
 );
 
-type Content<'a> = outgoing::Content<'a, WirePart<'a>>;
+type Content<'a> = prepared::Content<'a, WirePart<'a>>;
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -35,9 +35,9 @@ pub(super) struct Body<'a> {
     messages: Vec<WireMessage<'a>>,
 }
 
-pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
-    let Outgoing { request, quirks, .. } = outgoing;
-    let (settings, tools) = (&request.agent.settings, outgoing.tools.as_deref());
+pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
+    let PreparedRequest { request, quirks, .. } = prepared;
+    let (settings, tools) = (&request.agent.settings, prepared.tools.as_deref());
     let limit = if quirks.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
     let options = json!({
         "model": request.agent.model,
@@ -54,7 +54,7 @@ pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
         "reasoning_effort": settings.reasoning_effort,
         "response_format": settings.format.as_ref().map(|format| response_format(format, *quirks)),
     });
-    Body { options: without_nulls(options), tools, messages: messages(outgoing) }
+    Body { options: without_nulls(options), tools, messages: messages(prepared) }
 }
 
 fn tool_choice(choice: &ToolChoice) -> Value {
@@ -76,17 +76,17 @@ pub(in crate::model) fn response_format(format: &OutputFormat, quirks: Quirks) -
     }
 }
 
-fn messages<'a>(outgoing: &Outgoing<'a>) -> Vec<WireMessage<'a>> {
-    let quirks = outgoing.quirks;
-    let system = outgoing.system(outgoing.enforcement_in_words());
+fn messages<'a>(prepared: &PreparedRequest<'a>) -> Vec<WireMessage<'a>> {
+    let quirks = prepared.quirks;
+    let system = prepared.system(prepared.fallback_format_instruction());
     let mut messages = Vec::from_iter(system.map(|text| WireMessage::new("system", Content::Text(text))));
-    for turn in outgoing.turns(MEDIA) {
+    for turn in prepared.turns(MEDIA) {
         let (role, content) = match turn {
             Turn::System(text) => ("system", Content::Text(text)),
             Turn::User(pieces) => ("user", pieces.into()),
-            Turn::Assistant(said) => {
-                messages.push(WireMessage::assistant(&said, quirks));
-                messages.extend(said.calls.into_iter().map(|call| WireMessage {
+            Turn::Assistant(turn) => {
+                messages.push(WireMessage::assistant(&turn, quirks));
+                messages.extend(turn.calls.into_iter().map(|call| WireMessage {
                     tool_call_id: Some(call.id),
                     ..WireMessage::new("tool", call.result.into())
                 }));
@@ -132,14 +132,14 @@ impl<'a> WireMessage<'a> {
         Self { role, content: Some(content), ..Self::default() }
     }
 
-    fn assistant(said: &Said<'a>, quirks: Quirks) -> Self {
-        let calls = said.calls.iter().map(|call| WireCall {
+    fn assistant(turn: &AssistantTurn<'a>, quirks: Quirks) -> Self {
+        let calls = turn.calls.iter().map(|call| WireCall {
             id: call.id.clone(),
             r#type: "function",
             function: Invocation { name: call.name.clone(), arguments: call.arguments },
-            native: if said.is_waived { WAIVER.as_object() } else { call.state.and_then(Value::as_object) },
+            native: if turn.is_waived { WAIVER.as_object() } else { call.state.and_then(Value::as_object) },
         });
-        let text = &said.reply.text;
+        let text = &turn.reply.text;
         let mut message = Self {
             role: "assistant",
             content: (!text.is_empty()).then(|| Content::Text(text.into())),
@@ -147,18 +147,18 @@ impl<'a> WireMessage<'a> {
             reasoning_content: quirks.has(Quirk::ReasoningField).then_some(""),
             ..Self::default()
         };
-        if let Some(state) = said.state {
-            message.replay_thinking(said.reply, Replay::of(state));
+        if let Some(state) = turn.state {
+            message.replay_thinking(turn.reply, Replay::of(state));
         }
         message
     }
 
-    fn replay_thinking(&mut self, reply: &'a Reply, Replay { place, fields }: Replay<'a>) {
+    fn replay_thinking(&mut self, reply: &'a Reply, Replay { source, fields }: Replay<'a>) {
         self.native = fields;
-        match place {
-            Some(Place::ReasoningContent) => self.reasoning_content = Some(&reply.reasoning),
-            Some(Place::Reasoning) => self.reasoning = Some(&reply.reasoning),
-            Some(Place::Content) => {
+        match source {
+            Some(ReasoningSource::ReasoningContent) => self.reasoning_content = Some(&reply.reasoning),
+            Some(ReasoningSource::Reasoning) => self.reasoning = Some(&reply.reasoning),
+            Some(ReasoningSource::Content) => {
                 let thinking = vec![WirePart::Text { text: reply.reasoning.as_str().into() }];
                 let text =
                     (!reply.text.is_empty()).then(|| WirePart::Text { text: reply.text.as_str().into() });

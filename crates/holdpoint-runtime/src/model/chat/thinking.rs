@@ -12,7 +12,7 @@ const TEXT_FIELDS: [&str; 3] = ["text", "thinking", "summary"];
 /// Where in a message a provider puts readable reasoning.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Place {
+pub(super) enum ReasoningSource {
     ReasoningContent,
     Reasoning,
     /// In a `thinking` part of the content.
@@ -21,12 +21,12 @@ pub(super) enum Place {
 
 /// The state of a reply that is still arriving.
 #[derive(Default)]
-pub(super) struct Collected {
-    pub(super) place: Option<Place>,
+pub(super) struct ThinkingState {
+    pub(super) source: Option<ReasoningSource>,
     fields: Map<String, Value>,
 }
 
-impl Collected {
+impl ThinkingState {
     /// Adds a piece of a field. A list holds blocks, which are kept in order, empty ones included.
     ///
     /// Says about how much weight that added.
@@ -60,8 +60,8 @@ impl Collected {
     }
 
     pub(super) fn into_native(self) -> Option<Value> {
-        (self.place.is_some() || !self.fields.is_empty())
-            .then(|| json!({"reasoning_in": self.place, "fields": self.fields}))
+        (self.source.is_some() || !self.fields.is_empty())
+            .then(|| json!({"reasoning_in": self.source, "fields": self.fields}))
     }
 }
 
@@ -94,12 +94,15 @@ fn is_signed(block: &Map<String, Value>) -> bool {
 
 /// The state of a stored reply.
 pub(super) struct Replay<'a> {
-    pub(super) place: Option<Place>,
+    pub(super) source: Option<ReasoningSource>,
     pub(super) fields: Option<&'a Map<String, Value>>,
 }
 
 impl<'a> Replay<'a> {
     pub(super) fn of(state: &'a Value) -> Self {
-        Self { place: Place::deserialize(&state["reasoning_in"]).ok(), fields: state["fields"].as_object() }
+        Self {
+            source: ReasoningSource::deserialize(&state["reasoning_in"]).ok(),
+            fields: state["fields"].as_object(),
+        }
     }
 }

@@ -4,8 +4,8 @@
 use holdpoint_core::RawCall;
 use serde_json::{Map, Value};
 
+use crate::model::buffer::{NO_ARGUMENTS, has_arguments, into_text};
 use crate::model::fault::Fault;
-use crate::model::written::{NO_ARGUMENTS, has_arguments, into_text};
 
 pub(super) type Item = Map<String, Value>;
 

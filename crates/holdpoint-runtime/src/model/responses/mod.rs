@@ -12,14 +12,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::attachments::Media;
-use super::outgoing::Outgoing;
+use super::prepared::PreparedRequest;
 use super::provider::Dialect;
 use super::tool_lists::Definition;
 
 pub(super) struct Responses;
 
 impl Dialect for Responses {
-    type Decoder = reply::Assembly;
+    type Decoder = reply::ReplyDecoder;
 
     const NAME: &str = "responses";
     const ENDPOINT: &str = "responses";
@@ -33,10 +33,10 @@ impl Dialect for Responses {
     }
 
     fn decoder(_: &Pinned<Toolbox>) -> Self::Decoder {
-        reply::Assembly::default()
+        reply::ReplyDecoder::default()
     }
 
-    fn body<'a>(outgoing: &'a Outgoing<'_>) -> impl Serialize + 'a {
-        request::body(outgoing)
+    fn body<'a>(prepared: &'a PreparedRequest<'_>) -> impl Serialize + 'a {
+        request::body(prepared)
     }
 }

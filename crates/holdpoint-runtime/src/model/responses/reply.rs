@@ -9,13 +9,12 @@ use holdpoint_core::{CutOff, ModelOutput, Usage, weight_of_field};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::calls;
-use super::calls::{Item, Streamed, is_same_call, take_call, text};
-use crate::model::Draft;
+use super::calls::{self, Item, Streamed, is_same_call, take_call, text};
+use crate::config::HostedTool;
+use crate::model::buffer::{ReplyBuffer, check_blocks, check_error, check_size, has_arguments, parse};
 use crate::model::fault::Fault;
-use crate::model::hosted::HostedTool;
+use crate::model::interface::Draft;
 use crate::model::transport::Decoder;
-use crate::model::written::{Written, check_blocks, check_error, check_size, has_arguments, parse};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,8 +39,8 @@ struct Response {
 }
 
 #[derive(Default)]
-pub(in crate::model) struct Assembly {
-    written: Written,
+pub(in crate::model) struct ReplyDecoder {
+    buffer: ReplyBuffer,
     items: Vec<Item>,
     /// Counted apart from the deltas, which the items repeat.
     size_of_items: usize,
@@ -50,7 +49,7 @@ pub(in crate::model) struct Assembly {
     has_ended: bool,
 }
 
-impl Decoder for Assembly {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &dyn Draft) -> Result<bool, Fault> {
         if data == "[DONE]" {
             return Ok(true);
@@ -64,27 +63,27 @@ impl Decoder for Assembly {
         self.has_begun = true;
         let [delta, item_id] = [&delta, &item_id].map(|field| field.as_str().unwrap_or_default());
         match kind {
-            "output_text.delta" | "refusal.delta" => self.written.text(delta, draft),
+            "output_text.delta" | "refusal.delta" => self.buffer.text(delta, draft),
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
-                self.written.reasoning(delta, draft);
+                self.buffer.reasoning(delta, draft);
             }
-            "reasoning_summary_part.added" if !self.written.output.reasoning.is_empty() => {
-                self.written.reasoning("\n\n", draft);
+            "reasoning_summary_part.added" if !self.buffer.output.reasoning.is_empty() => {
+                self.buffer.reasoning("\n\n", draft);
             }
             "function_call_arguments.delta" => {
                 self.streamed.arguments(item_id).push_str(delta);
-                self.written.size += delta.len();
+                self.buffer.size += delta.len();
             }
             "function_call_arguments.done" => {
                 let (streamed, whole) =
                     (self.streamed.arguments(item_id), arguments.as_str().unwrap_or_default());
                 if streamed.is_empty() {
                     streamed.push_str(whole);
-                    self.written.size += whole.len();
+                    self.buffer.size += whole.len();
                 }
             }
             "output_item.added" => {
-                self.written.size += item.filter(is_call).map_or(0, |call| self.streamed.begin(&call));
+                self.buffer.size += item.filter(is_call).map_or(0, |call| self.streamed.begin(&call));
             }
             "output_item.done" => self.keep(item.unwrap_or_default())?,
             "completed" | "incomplete" | "failed" => {
@@ -95,7 +94,7 @@ impl Decoder for Assembly {
             _ => {}
         }
         check_blocks(self.streamed.count())?;
-        check_size(self.written.size)?;
+        check_size(self.buffer.size)?;
         Ok(self.has_ended)
     }
 
@@ -106,32 +105,32 @@ impl Decoder for Assembly {
     }
 
     fn is_filtered(&self) -> bool {
-        self.written.is_filtered()
+        self.buffer.is_filtered()
     }
 
     fn finish(mut self) -> Result<ModelOutput, Fault> {
-        let is_cut_off = self.written.output.cut_off.is_some();
+        let is_cut_off = self.buffer.output.cut_off.is_some();
         let is_unfinished = |item: &Item| is_call(item) && text(item, "status") == "incomplete";
         let has_all_calls = !self.items.iter().any(is_unfinished)
             && self.items.iter().filter(|item| is_call(item)).count() >= self.streamed.count();
         Fault::unless_whole(self.has_begun, is_cut_off || (self.has_ended && has_all_calls))?;
         let has_refusal = self.parts("message", "content").any(|part| part["type"] == "refusal");
-        self.written.has_refusal = has_refusal;
-        self.written.output.annotations = self.annotations();
+        self.buffer.has_refusal = has_refusal;
+        self.buffer.output.annotations = self.annotations();
         let hosted = self.items.iter().filter(|item| is_hosted_call(item));
-        self.written.output.hosted_calls = hosted.map(|item| item.clone().into()).collect();
+        self.buffer.output.hosted_calls = hosted.map(|item| item.clone().into()).collect();
 
         let mut calls: Vec<_> = self.items.iter_mut().filter(|item| is_call(item)).map(take_call).collect();
         if !is_cut_off {
             self.streamed.reconcile(&mut calls)?;
         }
-        let mut output = self.written.finish(calls, None)?;
+        let mut output = self.buffer.finish(calls, None)?;
         output.native = state(self.items, output.calls.len());
         Ok(output)
     }
 }
 
-impl Assembly {
+impl ReplyDecoder {
     fn keep(&mut self, item: Item) -> Result<(), Fault> {
         if item.get("id").is_some_and(Value::is_string) && self.items.contains(&item) {
             return Ok(());
@@ -152,21 +151,21 @@ impl Assembly {
         match status {
             "completed" => {}
             "incomplete" => {
-                self.written.output.cut_off = Some(CutOff::MaxOutputTokens);
-                self.written.stop(response.incomplete_details["reason"].as_str().unwrap_or_default())?;
+                self.buffer.output.cut_off = Some(CutOff::MaxOutputTokens);
+                self.buffer.stop(response.incomplete_details["reason"].as_str().unwrap_or_default())?;
             }
             status => return Err(Fault::gave_up(status)),
         }
-        self.written.output.usage = usage(&response.usage);
+        self.buffer.output.usage = usage(&response.usage);
         self.complete(response.output.unwrap_or_default())?;
         // What came without deltas.
-        if self.written.output.reasoning.is_empty() {
+        if self.buffer.output.reasoning.is_empty() {
             let summary = self.texts("reasoning", "summary").join("\n\n");
             let text = if summary.is_empty() { self.texts("reasoning", "content").concat() } else { summary };
-            self.written.reasoning(&text, draft);
+            self.buffer.reasoning(&text, draft);
         }
         let text = self.texts("message", "content").concat();
-        self.written.text(text.strip_prefix(&self.written.output.text).unwrap_or_default(), draft);
+        self.buffer.text(text.strip_prefix(&self.buffer.output.text).unwrap_or_default(), draft);
         self.has_ended = true;
         Ok(())
     }

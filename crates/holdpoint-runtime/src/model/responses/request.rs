@@ -7,18 +7,19 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use crate::config::{HostedTool, Quirk};
 use crate::model::attachments::{Media, Piece, labelled};
-use crate::model::hosted::HostedTool;
-use crate::model::outgoing::{Called, Outgoing, Said, Turn, as_json_text, without_nulls};
-use crate::model::quirks::Quirk;
-use crate::model::{chat, outgoing};
+use crate::model::prepared::{
+    AnsweredCall, AssistantTurn, PreparedRequest, Turn, as_json_text, without_nulls,
+};
+use crate::model::{chat, prepared};
 
 pub(super) const MEDIA: Media = Media {
     takes_file: |_, url| DataUrl::parse(url).is_none_or(|data| data.text().is_none()),
     in_results: true,
 };
 
-type Content<'a> = outgoing::Content<'a, WirePart<'a>>;
+type Content<'a> = prepared::Content<'a, WirePart<'a>>;
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -50,10 +51,10 @@ impl<'a> Tools<'a> {
     }
 }
 
-pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
-    let Outgoing { request, quirks, .. } = outgoing;
+pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
+    let PreparedRequest { request, quirks, .. } = prepared;
     let settings = &request.agent.settings;
-    let tools = Tools::new(outgoing.tools.as_deref(), &settings.hosted_tools);
+    let tools = Tools::new(prepared.tools.as_deref(), &settings.hosted_tools);
     let results = settings
         .hosted_tools
         .iter()
@@ -91,8 +92,8 @@ pub(super) fn body<'a>(outgoing: &'a Outgoing<'_>) -> Body<'a> {
         "text": text,
         "response_format": chat_format.filter(|_| quirks.has(Quirk::ChatFormat)),
     });
-    let instructions = outgoing.system(outgoing.enforcement_in_words());
-    Body { options: without_nulls(options), tools, instructions, input: input(outgoing.turns(MEDIA)) }
+    let instructions = prepared.system(prepared.fallback_format_instruction());
+    Body { options: without_nulls(options), tools, instructions, input: input(prepared.turns(MEDIA)) }
 }
 
 fn input(turns: Vec<Turn<'_>>) -> Vec<Item<'_>> {
@@ -101,13 +102,13 @@ fn input(turns: Vec<Turn<'_>>) -> Vec<Item<'_>> {
         match turn {
             Turn::System(text) => items.push(Item::Message { role: "system", content: Content::Text(text) }),
             Turn::User(pieces) => items.push(Item::Message { role: "user", content: pieces.into() }),
-            Turn::Assistant(said) => {
-                add_reply(&mut items, &said);
-                let output = |Called { id, result, .. }| Item::FunctionCallOutput {
+            Turn::Assistant(turn) => {
+                add_reply(&mut items, &turn);
+                let output = |AnsweredCall { id, result, .. }| Item::FunctionCallOutput {
                     call_id: id,
                     output: result.into(),
                 };
-                items.extend(said.calls.into_iter().map(output));
+                items.extend(turn.calls.into_iter().map(output));
             }
         }
     }
@@ -115,23 +116,23 @@ fn input(turns: Vec<Turn<'_>>) -> Vec<Item<'_>> {
 }
 
 /// The provider ties an item's id to the reasoning before it, so ids go back only with the state.
-fn add_reply<'a>(items: &mut Vec<Item<'a>>, said: &Said<'a>) {
-    let item = |call: &Called<'a>, id| Item::FunctionCall {
+fn add_reply<'a>(items: &mut Vec<Item<'a>>, turn: &AssistantTurn<'a>) {
+    let item = |call: &AnsweredCall<'a>, id| Item::FunctionCall {
         id,
         call_id: call.id.clone(),
         name: call.name.clone(),
         arguments: call.arguments,
     };
-    let mut calls = said.calls.iter();
-    match said.state.and_then(Value::as_array) {
+    let mut calls = turn.calls.iter();
+    match turn.state.and_then(Value::as_array) {
         Some(kept) => items.extend(kept.iter().filter_map(|kept| match kept["type"].as_str() {
             Some("function_call") => calls.next().map(|call| item(call, kept["id"].as_str())),
             _ => Some(Item::Kept(kept)),
         })),
-        None if said.reply.text.is_empty() => {}
+        None if turn.reply.text.is_empty() => {}
         None => items.push(Item::Message {
             role: "assistant",
-            content: Content::Text(said.reply.text.as_str().into()),
+            content: Content::Text(turn.reply.text.as_str().into()),
         }),
     }
     items.extend(calls.map(|call| item(call, None)));

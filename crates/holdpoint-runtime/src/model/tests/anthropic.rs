@@ -3,7 +3,7 @@
 use holdpoint_core::{CutOff, Usage};
 
 use super::*;
-use crate::model::Api::Anthropic;
+use crate::config::Api::Anthropic;
 
 fn start(index: u32, block: Value) -> Value {
     json!({"type": "content_block_start", "index": index, "content_block": block})

@@ -3,7 +3,7 @@
 use holdpoint_core::FailureKind::{RateLimited, Rejected, Unavailable};
 
 use super::*;
-use crate::model::Api::{Anthropic, Responses};
+use crate::config::Api::{Anthropic, Responses};
 
 /// Each with its input tokens, and the words at which it is first known to be whole.
 const CAPTURES: [(Api, &str, u64, &str); 4] = [

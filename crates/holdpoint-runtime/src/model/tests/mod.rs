@@ -30,8 +30,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use super::presets::Preset;
-use super::{Api, Draft, Model, ProviderSettings, connect};
+use super::connect;
+use super::interface::{Draft, Model};
+use crate::config::{Api, Preset, ProviderSettings};
 
 const DONE: &str = "data: [DONE]\n\n";
 const IMAGE: &str = "data:image/png;base64,AAAA";

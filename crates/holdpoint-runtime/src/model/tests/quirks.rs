@@ -1,7 +1,7 @@
 //! Presets, and what is learned from refusals.
 
 use super::*;
-use crate::model::Api::Responses;
+use crate::config::Api::Responses;
 
 fn limited(model: &str) -> ModelRequest {
     with_agent(request(vec![user("Hi")]), |agent| {
@@ -110,7 +110,7 @@ async fn a_presets_quirks_hold_from_the_first_request() {
     ] {
         let mut server = Server::start([says("Hi")]).await;
         server.settings.preset = Preset::named(preset);
-        server.settings.mention_only = vec![crate::model::attachments::Attachment::Files];
+        server.settings.mention_only = vec![crate::config::Quirk::MentionFiles];
         server.ask(&request).await.unwrap();
         assert_eq!(server.bodies()[0].pointer(pointer).unwrap_or_default(), &expected, "{preset}{pointer}");
     }

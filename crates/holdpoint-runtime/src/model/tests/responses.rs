@@ -3,7 +3,7 @@
 use holdpoint_core::CutOff;
 
 use super::*;
-use crate::model::Api::Responses;
+use crate::config::Api::Responses;
 
 fn item(stage: &str, item: &Value) -> Value {
     json!({"type": format!("response.output_item.{stage}"), "item": item})

@@ -7,8 +7,7 @@ use holdpoint_core::{Expression, PathUse, RuleEffect, ToolSpec};
 use super::inventory::Inventory;
 use super::report::{Finding, Severity};
 use super::schema_lookup::{Found, find, has_floor};
-use crate::config::Config;
-use crate::config::diagnostic::{Diagnostic, nearest};
+use crate::config::{Config, Diagnostic, nearest};
 
 const ARGUMENTS: &str = "args";
 
@@ -17,7 +16,7 @@ type Covered<'a> = (&'a str, &'a ToolSpec);
 
 pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (index, (rule, location)) in config.policy.rules.iter().zip(&config.mentions.rules).enumerate() {
+    for (index, (rule, location)) in config.policy.rules.iter().zip(&config.references.rules).enumerate() {
         let tools = inventory
             .listings()
             .flat_map(|(server, listing)| listing.tools.iter().map(move |spec| (server, &**spec)));

@@ -7,8 +7,7 @@ use holdpoint_core::{Arguments, CallId, Case, Channel, Digest, Host, RuleEffect,
 
 use super::report::effect_name;
 use crate::base::names;
-use crate::config::Config;
-use crate::config::diagnostic::{printable, suggest};
+use crate::config::{Config, printable, suggest};
 use crate::tools::mcp::Pool;
 
 /// A call that nobody makes.
@@ -50,7 +49,7 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
         )));
     }
     let case = Case { arguments: &arguments, ..case };
-    for (rule, location) in config.policy.rules.iter().zip(&config.mentions.rules) {
+    for (rule, location) in config.policy.rules.iter().zip(&config.references.rules) {
         if !rule.tool.matches(server, name) {
             continue;
         }

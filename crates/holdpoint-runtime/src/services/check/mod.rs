@@ -23,11 +23,9 @@ use self::inventory::{Inventory, names};
 pub use self::report::CheckReport;
 use self::report::{Finding, Severity, Treatment};
 use crate::base::caller::DEFAULT_TENANT;
-use crate::config::Config;
-use crate::config::additions::explain;
-use crate::config::diagnostic::{Diagnostic, nearest, suggest};
+use crate::config::{Config, Diagnostic, Target, explain, nearest, suggest};
 use crate::engine::Catalog;
-use crate::tools::mcp::{Pool, Target};
+use crate::tools::mcp::Pool;
 use crate::tools::{ToolHost, Unreachable};
 
 /// Lists the tools of every MCP server, on connections of its own, and reports what the configuration gets wrong.
@@ -77,7 +75,7 @@ async fn check_against(config: &Config, hosts: BTreeMap<&str, Arc<dyn ToolHost>>
     findings.extend(conditions::findings(config, &inventory));
     findings.extend(own_tools::unmatched_delegates(config));
     findings.extend(people::findings(config));
-    if let Some(file) = &config.mentions.empty_file {
+    if let Some(file) = &config.references.empty_file {
         let problem = format!("{file} sets nothing, so there are no rules");
         findings.push((Severity::Warning, Diagnostic::new(problem, "fill it in, or remove it")));
     }
@@ -110,7 +108,7 @@ fn server_findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (&server, listing) in &inventory.0 {
         let mut warn = |problem: String, fix: &str| {
-            let location = config.mentions.servers.get(server).cloned();
+            let location = config.references.servers.get(server).cloned();
             findings.push((Severity::Warning, Diagnostic { location, ..Diagnostic::new(problem, fix) }));
         };
         match listing {
@@ -131,7 +129,7 @@ fn server_findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
             }
         }
     }
-    for (server, tool, location) in &config.mentions.tool_tables {
+    for (server, tool, location) in &config.references.tool_tables {
         let Some(Ok(listing)) = inventory.0.get(server.as_str()) else { continue };
         if !names(listing).any(|name| name == tool) {
             let fix = nearest(tool, names(listing)).map_or_else(

@@ -3,8 +3,7 @@
 use holdpoint_core::{AGENTS_LABEL, BuiltIn, FUNCTIONS_LABEL, OWN_LABELS, Role, ToolPattern, Workflow};
 
 use super::report::{Finding, Severity};
-use crate::config::Config;
-use crate::config::diagnostic::{Diagnostic, nearest};
+use crate::config::{Config, Diagnostic, nearest};
 
 /// The label of ours that the pattern spells out, if any. No glob reaches these.
 pub(super) fn label(pattern: &ToolPattern) -> Option<&'static str> {
@@ -13,7 +12,7 @@ pub(super) fn label(pattern: &ToolPattern) -> Option<&'static str> {
 
 /// The `agents/…` patterns that give their agent no tool.
 pub(super) fn unmatched_delegates(config: &Config) -> impl Iterator<Item = Finding> {
-    config.mentions.delegates.iter().filter_map(|(agent, pattern, location)| {
+    config.references.delegates.iter().filter_map(|(agent, pattern, location)| {
         let others: Vec<_> = config.agents.keys().filter(|other| *other != agent).cloned().collect();
         let problem = no_match(pattern, AGENTS_LABEL, &others, "name another agent or a workflow")?;
         Some((Severity::Error, problem.at(location.clone())))
@@ -27,7 +26,7 @@ pub(super) fn unmatched_rule(pattern: &ToolPattern, label: &str, config: &Config
             "remove it: it covers only what an agent has in its `tools`, not a workflow's members",
         ),
         FUNCTIONS_LABEL => (
-            config.mentions.functions.iter().map(|(name, _)| name.clone()).collect(),
+            config.references.functions.iter().map(|(name, _)| name.clone()).collect(),
             "remove it, or name the function of a node",
         ),
         _ => (built_in_names(config), "remove it, or name a built-in tool such as `builtin/ask_user`"),
@@ -36,7 +35,7 @@ pub(super) fn unmatched_rule(pattern: &ToolPattern, label: &str, config: &Config
 }
 
 fn is_a_tool(name: &str, config: &Config) -> bool {
-    let mut delegates = config.mentions.delegates.iter();
+    let mut delegates = config.references.delegates.iter();
     delegates.any(|(agent, pattern, _)| agent != name && pattern.matches(AGENTS_LABEL, name))
 }
 

@@ -3,21 +3,18 @@
 use holdpoint_core::{CLIENT_LABEL, Rule, RuleEffect, ToolPattern};
 
 use super::inventory::Inventory;
-use super::own_tools;
-use super::own_tools::halves;
+use super::own_tools::{self, halves};
 use super::report::{Finding, Severity};
-use crate::config::Config;
-use crate::config::diagnostic::{Diagnostic, nearest};
-use crate::config::source::Location;
+use crate::config::{Config, Diagnostic, Location, nearest};
 
 pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (pattern, location) in &config.mentions.agent_tools {
+    for (pattern, location) in &config.references.agent_tools {
         if matches_nothing(pattern, inventory) {
             findings.push((Severity::Error, no_match(pattern, inventory).at(location.clone())));
         }
     }
-    let rules: Vec<_> = config.policy.rules.iter().zip(&config.mentions.rules).collect();
+    let rules: Vec<_> = config.policy.rules.iter().zip(&config.references.rules).collect();
     for (index, &(rule, location)) in rules.iter().enumerate() {
         let finding = shadowed(rule, &rules[..index]).or_else(|| match own_tools::label(&rule.tool) {
             Some(label) => own_tools::unmatched_rule(&rule.tool, label, config),

@@ -7,13 +7,12 @@ use holdpoint_core::{Approver, Requirement, Rule};
 use super::report::{Finding, Severity};
 use crate::base::caller::{Caller, Role};
 use crate::base::names;
-use crate::config::diagnostic::Diagnostic;
-use crate::config::{AuthSettings, Config};
+use crate::config::{AuthSettings, Config, Diagnostic};
 
 /// They are warnings, since the store's keys and the people whom a program signs in are not in the file.
 pub(super) fn findings(config: &Config) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (rule, location) in config.policy.rules.iter().zip(&config.mentions.rules) {
+    for (rule, location) in config.policy.rules.iter().zip(&config.references.rules) {
         let unanswerable = unanswerable(rule, &config.auth).filter(|_| !location.is_in_rust());
         let found = unanswerable.into_iter().chain(misspelled_caller(rule));
         findings.extend(found.map(|diagnostic| (Severity::Warning, diagnostic.at(location.clone()))));

@@ -5,7 +5,7 @@ use std::fmt;
 use annotate_snippets::Level;
 use holdpoint_core::RuleEffect;
 
-use crate::config::diagnostic::{Diagnostic, printable};
+use crate::config::{Diagnostic, printable};
 
 pub(super) type Finding = (Severity, Diagnostic);
 

@@ -1,11 +1,10 @@
-use crate::tools::Listing;
 use async_trait::async_trait;
 use holdpoint_core::{CallReport, Schema, ToolSpec};
 use tokio::sync::Barrier;
 
 use super::*;
 use crate::config::tests::config;
-use crate::tools::Invocation;
+use crate::tools::{Invocation, Listing};
 
 const SERVERS: &str = "\
 providers.local.base_url = 'http://127.0.0.1:1'

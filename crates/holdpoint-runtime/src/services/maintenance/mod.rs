@@ -10,12 +10,12 @@ use holdpoint_core::{Author, Channel, GapNotice};
 pub use self::verify::VerifySummary;
 use crate::base::clock::now;
 use crate::base::error::Fault;
-use crate::config::{Config, store_location};
+use crate::config::{Config, StoreLocation, store_location};
 use crate::store;
-use crate::store::{Change, Location, Store, inspect};
+use crate::store::{Access, Change, Store, inspect};
 
 /// A store that has not been opened. It displays without its password.
-pub struct StoreAdmin(Location);
+pub struct StoreAdmin(StoreLocation);
 
 impl StoreAdmin {
     /// The store that a configuration names.
@@ -35,7 +35,7 @@ impl StoreAdmin {
         &self,
         progress: impl FnMut(&VerifySummary, Vec<String>),
     ) -> Result<VerifySummary, Fault> {
-        verify::all(&*self.0.open_to_read().await?, progress).await
+        verify::all(&*store::open(&self.0, Access::Read).await?, progress).await
     }
 
     /// Copies a SQLite store to a new file. A server may be using it.
@@ -66,7 +66,7 @@ impl StoreAdmin {
     ) -> Result<(), Fault> {
         let copied = match (&self.0, &target.0) {
             #[cfg(feature = "postgres")]
-            (Location::Sqlite(file), Location::Postgres(address)) => {
+            (StoreLocation::Sqlite(file), StoreLocation::Postgres(address)) => {
                 store::copy(file, address, &mut progress).await.map_err(|error| error.to_string())
             }
             _ => Err("a copy goes from a SQLite file to a postgres:// URL".to_owned()),
@@ -76,16 +76,16 @@ impl StoreAdmin {
 
     /// What to tell the operator, if the store has been found to be in doubt.
     pub async fn doubt(&self) -> Result<Option<String>, Fault> {
-        let doubt = inspect::doubt(&*self.0.open_to_read().await?).await;
+        let doubt = inspect::doubt(&*store::open(&self.0, Access::Read).await?).await;
         Ok(doubt.map(|gap| GapNotice::StoreInDoubt(&gap.cause).to_string()))
     }
 
     /// Says that nothing was lost, and tells the operator what follows. Servers may be using the store.
     pub async fn confirm(&self, operator: String) -> Result<&'static str, Fault> {
-        let store = self.0.open_beside_servers().await?;
-        let standing = store.standing();
+        let store = store::open(&self.0, Access::Administer).await?;
+        let row = store.continuity_row();
         commit(&*store, Change::Confirm(Some(Author::new(operator, Channel::Cli)))).await?;
-        Ok(match (&standing.continuity.doubt, standing.unswept()) {
+        Ok(match (&row.continuity.doubt, row.unswept()) {
             (Some(_), _) => "is confirmed. The turns that waited go on, and their approved calls are sent.",
             (None, Some(_)) => "has certainly gone back in time, so it cannot be confirmed.",
             (None, None) => "is not in doubt, so there is nothing to confirm.",
@@ -94,9 +94,9 @@ impl StoreAdmin {
 
     /// Says that commits were lost, and tells the operator what follows. Servers may be using the store.
     pub async fn declare_rewound(&self, operator: String) -> Result<&'static str, Fault> {
-        let store = self.0.open_beside_servers().await?;
+        let store = store::open(&self.0, Access::Administer).await?;
         // A store that nobody serves may be a snapshot that was taken while it was in doubt.
-        let settles_doubt = store.standing().continuity.doubt.is_some() && store.is_served().await?;
+        let settles_doubt = store.continuity_row().continuity.doubt.is_some() && store.is_served().await?;
         commit(&*store, Change::Declare { by: Author::new(operator, Channel::Cli), settles_doubt }).await?;
         Ok(if settles_doubt {
             "is rewound. Each call that was open or due when the doubt arose gets an unknown outcome."
@@ -119,7 +119,7 @@ impl fmt::Debug for StoreAdmin {
 }
 
 async fn commit(store: &dyn Store, change: Change) -> Result<(), Fault> {
-    let changed = store.change_standing(change, now()).await;
+    let changed = store.change_continuity(change, now()).await;
     store.close().await;
     Ok(changed?)
 }

@@ -48,9 +48,9 @@ pub(super) async fn all(
         progress(&summary, problems);
         last = next;
     }
-    let strays = inspect::strays(store).await?;
-    summary.problems += strays.len() as u64;
-    progress(&summary, strays);
+    let orphaned_rows = inspect::orphaned_rows(store).await?;
+    summary.problems += orphaned_rows.len() as u64;
+    progress(&summary, orphaned_rows);
     Ok(summary)
 }
 

@@ -29,7 +29,7 @@ const PAUSED: [Status; 4] = [Status::Suspended, Status::Waiting, Status::NeedsCr
 pub(crate) async fn start(engine: &Arc<Engine>) {
     let _ = tokio::time::timeout(START_PATIENCE, sweep(engine)).await;
     tokio::spawn(sweep_forever(Arc::downgrade(engine)));
-    tokio::spawn(refresh_forever(Arc::downgrade(engine), engine.store.standing().revision));
+    tokio::spawn(refresh_forever(Arc::downgrade(engine), engine.store.continuity_row().revision));
 }
 
 /// Apart from the sweep, which can take long.
@@ -38,8 +38,8 @@ async fn refresh_forever(engine: Weak<Engine>, mut revision: i64) {
         tokio::time::sleep(INTERVAL).await;
         let Some(engine) = engine.upgrade() else { return };
         // Whatever else uses the store reports that it is away.
-        let _ = engine.store.refresh_standing().await;
-        if std::mem::replace(&mut revision, engine.store.standing().revision) != revision {
+        let _ = engine.store.refresh_continuity().await;
+        if std::mem::replace(&mut revision, engine.store.continuity_row().revision) != revision {
             let at_work = engine.mailboxes.threads().unwrap_or_default();
             at_work.into_iter().for_each(|thread| engine.mailboxes.tell(thread, StoreUpdate::Changed));
         }
@@ -51,7 +51,7 @@ async fn sweep_forever(engine: Weak<Engine>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let Some(engine) = engine.upgrade() else { return };
-        let revision = engine.store.standing().revision;
+        let revision = engine.store.continuity_row().revision;
         let is_due = last.is_none_or(|(swept, at)| swept != revision || at.elapsed() >= SECOND_LOOK);
         if is_due && sweep(&engine).await.is_ok() {
             last = Some((revision, Instant::now()));
@@ -60,13 +60,13 @@ async fn sweep_forever(engine: Weak<Engine>) {
 }
 
 async fn sweep(engine: &Arc<Engine>) -> Result<(), Fault> {
-    let standing = engine.store.standing();
-    if let Some(rewind) = standing.unswept() {
+    let row = engine.store.continuity_row();
+    if let Some(rewind) = row.unswept() {
         for status in PAUSED {
             wake_all(engine, status).await?;
         }
-        engine.store.change_standing(Change::Swept(rewind), now()).await?;
-    } else if standing.continuity.doubt.is_none() && !standing.continuity.generation.is_first() {
+        engine.store.change_continuity(Change::Swept(rewind), now()).await?;
+    } else if row.continuity.doubt.is_none() && !row.continuity.generation.is_first() {
         wake_all(engine, Status::Suspended).await?;
     }
     Ok(())
@@ -75,7 +75,7 @@ async fn sweep(engine: &Arc<Engine>) -> Result<(), Fault> {
 async fn wake_all(engine: &Arc<Engine>, status: Status) -> Result<(), Fault> {
     let mut after = None;
     loop {
-        let threads = engine.store.resting(status, after).await?;
+        let threads = engine.store.paused(status, after).await?;
         after = threads.last().copied();
         if after.is_none() {
             return Ok(());

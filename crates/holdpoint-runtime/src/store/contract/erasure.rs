@@ -4,10 +4,12 @@ use holdpoint_core::{Author, Channel, Digest, Header, Timestamp};
 use serde_json::json;
 
 use super::{Log, OWNER, TENANT, reach, with_store};
-use crate::store::commit::Commit;
+use crate::store::commit::{Commit, Erasure};
+use crate::store::error::StoreError;
+use crate::store::inspect;
 use crate::store::log::load;
 use crate::store::query::{AuditQuery, HoldQuery, Reach};
-use crate::store::{Erasure, StoreError, inspect};
+use crate::store::sql::Statement;
 
 fn erasure(log: &Log) -> Erasure {
     Erasure { thread: log.id(), expected: None, by: None, time: Timestamp(7) }
@@ -65,7 +67,8 @@ async fn forks_keep_what_they_share_with_an_erased_parent_and_no_more() {
             log.append_from(store, start).await.unwrap();
         }
         let bodies = async || {
-            store.select("SELECT body FROM records WHERE thread > $1", String::new()).await.unwrap().concat()
+            let rows = store.select(Statement::new("SELECT body FROM records")).await.unwrap();
+            rows.column::<String>().unwrap().concat()
         };
 
         let mut left = vec![&short, &grandchild, &long, &parent];
@@ -77,7 +80,7 @@ async fn forks_keep_what_they_share_with_an_erased_parent_and_no_more() {
                 log.assert_stored_in(store).await;
             }
         }
-        assert_eq!(inspect::strays(store).await, Ok(Vec::new()));
+        assert_eq!(inspect::orphaned_rows(store).await, Ok(Vec::new()));
     })
     .await;
 }

@@ -7,15 +7,16 @@ use serde_json::json;
 
 use super::server::with_nodes;
 use super::{Log, OWNER, TENANT};
-use crate::store::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Vacancy};
-use crate::store::commit::Commit;
-use crate::store::location::Sharing;
+use crate::config::ClusterSettings;
+use crate::store::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Takeover};
+use crate::store::commit::{Commit, Erasure};
+use crate::store::error::StoreError;
+use crate::store::interface::Store;
 use crate::store::log::reload;
-use crate::store::{Erasure, Store, StoreError};
 
 /// Each lease has run out by the next statement.
-fn fleeting() -> Sharing {
-    Sharing { lease: Duration::ZERO, ..Sharing::default() }
+fn fleeting() -> ClusterSettings {
+    ClusterSettings { lease: Duration::ZERO, ..ClusterSettings::default() }
 }
 
 impl Log {
@@ -42,18 +43,18 @@ async fn start(store: &dyn Store) -> (Log, Epoch) {
 
 #[tokio::test]
 async fn a_commit_takes_a_free_lease_and_one_that_ends_the_work_frees_it() {
-    with_nodes(Sharing::default(), async |[one, other]| {
+    with_nodes(ClusterSettings::default(), async |[one, other]| {
         let (mut log, first) = start(one).await;
         assert_eq!(log.step(other, Status::Running, None).await, Ok(None));
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Ok(Some(first)));
         assert_eq!((one.claim(log.id()).await, other.claim(log.id()).await), (Ok(Some(first)), Ok(None)));
-        assert_eq!(other.take_over(Vacancy::FreeOrExpired, &[]).await, Ok(Vec::new()));
+        assert_eq!(other.take_over(Takeover::FreeOrExpired, &[]).await, Ok(Vec::new()));
 
         assert_eq!(log.step(other, Status::Waiting, None).await, Ok(None));
         let head = Head { position: 5, time: log.0[4].at, lease: None };
         assert_eq!(one.heads(&[log.id(), Log::new(None).id()]).await, Ok(vec![(log.id(), head)]));
         assert_eq!(
-            (one.claim(log.id()).await, one.take_over(Vacancy::Free, &[]).await),
+            (one.claim(log.id()).await, one.take_over(Takeover::Free, &[]).await),
             (Ok(None), Ok(Vec::new()))
         );
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Err(StoreError::Conflict));
@@ -66,15 +67,15 @@ async fn a_commit_takes_a_free_lease_and_one_that_ends_the_work_frees_it() {
 async fn a_lease_that_has_run_out_fences_its_holder_only_once_it_is_taken() {
     with_nodes(fleeting(), async |[one, other]| {
         let (mut log, first) = start(one).await;
-        assert_eq!(other.take_over(Vacancy::Free, &[]).await, Ok(Vec::new()));
+        assert_eq!(other.take_over(Takeover::Free, &[]).await, Ok(Vec::new()));
         assert_eq!(one.confirm(log.id(), first).await, Ok(true));
 
-        assert_eq!(other.take_over(Vacancy::FreeOrExpired, &[]).await, Ok(vec![log.id()]));
+        assert_eq!(other.take_over(Takeover::FreeOrExpired, &[]).await, Ok(vec![log.id()]));
 
         assert_eq!(log.step(one, Status::Running, Some(first)).await, Err(StoreError::Conflict));
         assert_eq!((one.confirm(log.id(), first).await, one.claim(log.id()).await), (Ok(false), Ok(None)));
         one.release(log.id(), first).await.unwrap();
-        assert_eq!(one.take_over(Vacancy::Free, &[]).await, Ok(Vec::new()));
+        assert_eq!(one.take_over(Takeover::Free, &[]).await, Ok(Vec::new()));
         assert!(other.claim(log.id()).await.unwrap() > Some(first));
     })
     .await;
@@ -83,11 +84,11 @@ async fn a_lease_that_has_run_out_fences_its_holder_only_once_it_is_taken() {
 #[tokio::test]
 async fn a_lease_that_is_renewed_is_not_taken() {
     let lease = Duration::from_secs(5);
-    with_nodes(Sharing { lease, ..Sharing::default() }, async |[one, other]| {
+    with_nodes(ClusterSettings { lease, ..ClusterSettings::default() }, async |[one, other]| {
         let ((kept, epoch), (forgotten, _)) = (start(one).await, start(one).await);
         let taken = loop {
             one.renew(&[(kept.id(), epoch), (forgotten.id(), epoch)]).await.unwrap();
-            match other.take_over(Vacancy::FreeOrExpired, &[]).await.unwrap() {
+            match other.take_over(Takeover::FreeOrExpired, &[]).await.unwrap() {
                 taken if taken.is_empty() => tokio::time::sleep(lease / 20).await,
                 taken => break taken,
             }
@@ -99,14 +100,14 @@ async fn a_lease_that_is_renewed_is_not_taken() {
 
 #[tokio::test]
 async fn each_lease_that_a_node_gives_up_goes_to_one_other() {
-    with_nodes(Sharing::default(), async |[leaver, one, other]| {
+    with_nodes(ClusterSettings::default(), async |[leaver, one, other]| {
         let mut threads: Vec<ThreadId> = Vec::new();
         for _ in 0..100 {
             threads.push(start(leaver).await.0.id());
         }
         leaver.close().await;
         let (first, second) =
-            tokio::join!(one.take_over(Vacancy::Free, &[]), other.take_over(Vacancy::Free, &[]));
+            tokio::join!(one.take_over(Takeover::Free, &[]), other.take_over(Takeover::Free, &[]));
         let mut taken = [first.unwrap(), second.unwrap()].concat();
         taken.sort();
         threads.sort();
@@ -117,7 +118,7 @@ async fn each_lease_that_a_node_gives_up_goes_to_one_other() {
 
 #[tokio::test]
 async fn a_log_that_has_been_replaced_is_not_taken_for_the_old_one() {
-    with_nodes(Sharing::default(), async |[one, other]| {
+    with_nodes(ClusterSettings::default(), async |[one, other]| {
         let start = Log::new(None);
         let old = start.clone().noting(json!("old"));
         let mut new = start.noting(json!("new"));
@@ -139,11 +140,11 @@ async fn a_log_that_has_been_replaced_is_not_taken_for_the_old_one() {
 
 #[tokio::test]
 async fn more_hints_than_one_notification_holds_reach_the_other_node() {
-    with_nodes(Sharing::default(), async |[one, other]| {
+    with_nodes(ClusterSettings::default(), async |[one, other]| {
         let mut heard = other.hints();
         // Until the nodes have heard of each other.
-        while heard.try_recv() != Ok(Hint::Vacancy) {
-            one.hint(Hint::Vacancy);
+        while heard.try_recv() != Ok(Hint::LeaseReleased) {
+            one.hint(Hint::LeaseReleased);
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
         let log = Log::new(None);

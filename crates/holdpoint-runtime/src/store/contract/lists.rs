@@ -4,9 +4,8 @@ use holdpoint_core::{HoldStatus, Status, Timestamp};
 use serde_json::json;
 
 use super::{Log, OWNER, TENANT, reach, with_store};
-use crate::store::census::Due;
 use crate::store::commit::Commit;
-use crate::store::query::{AuditQuery, HoldOrder, HoldQuery, ThreadQuery};
+use crate::store::query::{AuditQuery, Due, HoldOrder, HoldQuery, ThreadQuery};
 use crate::store::rows::{AuditRow, HoldRow, Topic};
 
 fn topic(kind: &str) -> Topic {

@@ -5,7 +5,7 @@ use holdpoint_core::Header;
 use serde_json::json;
 
 use super::{Log, TENANT, with_store};
-use crate::store::StoreError;
+use crate::store::error::StoreError;
 use crate::store::log::load;
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! What every store must do. PostgreSQL is tested too if `HOLDPOINT_TEST_POSTGRES` names a server, as a URL
 //! with no options whose user may create databases. `scripts/with-postgres` starts one.
 
-mod census;
 mod erasure;
 #[cfg(feature = "postgres")]
 mod leases;
@@ -10,6 +9,7 @@ mod logs;
 #[cfg(feature = "postgres")]
 mod server;
 mod side_tables;
+mod sweeps;
 
 use std::sync::Arc;
 
@@ -19,11 +19,12 @@ use holdpoint_core::{
 use serde_json::Value;
 
 use super::commit::Commit;
+use super::error::StoreError;
+use super::interface::{Access, Store};
 use super::log::load;
 use super::query::Reach;
 use super::rows::{HoldRow, Topic};
 use super::sqlite::Sqlite;
-use super::{Store, StoreError};
 use crate::base::clock::{SystemEntropy, now};
 
 /// Every name that people choose has NUL in it, and what an escape of NUL might look like.
@@ -103,9 +104,9 @@ fn reach(owner: Option<&str>) -> Reach {
 
 async fn with_store(test: impl AsyncFn(&dyn Store)) {
     let folder = tempfile::tempdir().unwrap();
-    let store = Sqlite::open(&folder.path().join("store.db")).unwrap();
+    let store = Sqlite::open(&folder.path().join("store.db"), Access::Serve(Default::default())).unwrap();
     test(&store).await;
     store.close().await;
     #[cfg(feature = "postgres")]
-    server::with_nodes(super::Sharing::default(), async |[store]| test(store).await).await;
+    server::with_nodes(Default::default(), async |[store]| test(store).await).await;
 }

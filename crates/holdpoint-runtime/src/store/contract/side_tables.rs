@@ -4,8 +4,8 @@ use futures_util::future::join_all;
 use holdpoint_core::{Digest, Timestamp};
 
 use super::{Log, TENANT, with_store};
-use crate::store::StoreError;
 use crate::store::commit::Commit;
+use crate::store::error::StoreError;
 use crate::store::query::AuditQuery;
 use crate::store::rows::{AuditRow, KeyRow, Notice};
 

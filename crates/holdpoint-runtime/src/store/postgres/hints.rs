@@ -1,11 +1,10 @@
 //! Carries hints between nodes with `NOTIFY`.
 //!
-//! A transaction that notifies takes a lock on the whole server, so hints go in bulletins of their own, a
-//! bounded number a second, and only while there is another node to hear them. Each node sends a bulletin every
-//! second even if it is empty, and numbers them. So a hearer can tell when it may have missed something: a
-//! number is skipped, a node falls silent, or its own bulletins stop coming back.
+//! A transaction that notifies takes a lock on the whole server, so hints go in batches of their own, a
+//! bounded number a second, and only while there is another node to hear them. Each node sends a batch every
+//! second even if it is empty, and numbers them. So a receiver can tell when it may have missed something: a
+//! number is skipped, a node falls silent, or its own batches stop coming back.
 
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,12 +17,13 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{AsyncMessage, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::continuity::Peers;
 use super::pool::Pool;
-use crate::store::StoreError;
 use crate::store::cluster::Hint;
+use crate::store::error::StoreError;
 
 const SPACING: Duration = Duration::from_millis(20);
-const PULSE: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(4);
 const RECONNECT: Duration = Duration::from_millis(250);
 
@@ -32,42 +32,32 @@ const MAX_HINT_BYTES: usize = 7800;
 const BACKLOG: usize = 4096;
 
 pub(super) struct Hints {
-    exchange: Arc<Exchange>,
+    channel: Arc<Channel>,
     tasks: Mutex<JoinSet<()>>,
 }
 
-struct Exchange {
+struct Channel {
     node: i64,
     config: Config,
     tls: MakeRustlsConnect,
     pool: Pool,
     limit: Duration,
-    outgoing: Mutex<Outgoing>,
+    queue: Mutex<SendQueue>,
     is_due: Notify,
     peers: Peers,
-    heard: broadcast::Sender<Hint>,
-}
-
-/// The other nodes, each with its last bulletin's number and time. None is forgotten while this one is cut off.
-#[derive(Clone, Default)]
-pub(super) struct Peers(Arc<Mutex<HashMap<i64, (u64, Instant)>>>);
-
-impl Peers {
-    pub(super) fn all(&self) -> Vec<i64> {
-        self.0.lock().keys().copied().collect()
-    }
+    received: broadcast::Sender<Hint>,
 }
 
 #[derive(Default)]
-struct Outgoing {
+struct SendQueue {
     hints: Vec<Hint>,
     number: u64,
-    /// Whether a hint was dropped, so that the next bulletin must skip a number.
+    /// Whether a hint was dropped, so that the next batch must skip a number.
     has_gap: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Bulletin {
+struct HintBatch {
     node: i64,
     number: u64,
     hints: Vec<Hint>,
@@ -81,43 +71,43 @@ impl Hints {
         pool: Pool,
         limit: Duration,
     ) -> Self {
-        let (outgoing, is_due, peers) = Default::default();
-        let heard = broadcast::Sender::new(BACKLOG);
-        let exchange = Exchange { node, config, tls, pool, limit, outgoing, is_due, peers, heard };
-        Self { exchange: Arc::new(exchange), tasks: Mutex::default() }
+        let (queue, is_due, peers) = Default::default();
+        let received = broadcast::Sender::new(BACKLOG);
+        let channel = Channel { node, config, tls, pool, limit, queue, is_due, peers, received };
+        Self { channel: Arc::new(channel), tasks: Mutex::default() }
     }
 
     /// Returns once this node listens, and has told the others so.
     pub(super) async fn start(&self) -> Result<(), StoreError> {
         let (is_listening, listening) = oneshot::channel();
-        self.tasks.lock().spawn(self.exchange.clone().listen_forever(is_listening));
+        self.tasks.lock().spawn(self.channel.clone().listen_forever(is_listening));
         listening.await.map_err(|_| StoreError::Failed("it cannot be listened to".into()))?;
         self.flush().await;
-        self.tasks.lock().spawn(self.exchange.clone().send_forever());
+        self.tasks.lock().spawn(self.channel.clone().send_forever());
         Ok(())
     }
 
     pub(super) fn post(&self, hint: Hint) {
-        let is_alone = self.exchange.peers.0.lock().is_empty();
-        let mut outgoing = self.exchange.outgoing.lock();
-        if is_alone || outgoing.hints.len() >= BACKLOG {
-            outgoing.has_gap = true;
-        } else if outgoing.hints.last() != Some(&hint) {
-            outgoing.hints.push(hint);
-            self.exchange.is_due.notify_one();
+        let is_alone = self.channel.peers.0.lock().is_empty();
+        let mut queue = self.channel.queue.lock();
+        if is_alone || queue.hints.len() >= BACKLOG {
+            queue.has_gap = true;
+        } else if queue.hints.last() != Some(&hint) {
+            queue.hints.push(hint);
+            self.channel.is_due.notify_one();
         }
     }
 
     pub(super) fn peers(&self) -> Peers {
-        self.exchange.peers.clone()
+        self.channel.peers.clone()
     }
 
     pub(super) fn subscribe(&self) -> broadcast::Receiver<Hint> {
-        self.exchange.heard.subscribe()
+        self.channel.received.subscribe()
     }
 
     pub(super) async fn flush(&self) {
-        self.exchange.send().await;
+        self.channel.send().await;
     }
 
     pub(super) fn stop(&self) {
@@ -125,17 +115,17 @@ impl Hints {
     }
 }
 
-impl Exchange {
+impl Channel {
     async fn send_forever(self: Arc<Self>) {
         loop {
-            let _ = timeout(PULSE, self.is_due.notified()).await;
+            let _ = timeout(HEARTBEAT, self.is_due.notified()).await;
             self.send().await;
             sleep(SPACING).await;
         }
     }
 
     async fn send(&self) {
-        let payloads = self.outgoing.lock().pack(self.node);
+        let payloads = self.queue.lock().pack(self.node);
         let sql = "SELECT pg_notify('holdpoint', payload) FROM unnest($1::text[]) payload";
         // If it fails, the numbers that it used up tell the others.
         let _ = self.pool.query(sql, &[&payloads]).await;
@@ -146,7 +136,7 @@ impl Exchange {
         loop {
             let on_listening = || match first.take() {
                 Some(first) => drop(first.send(())),
-                None => drop(self.heard.send(Hint::Missed)),
+                None => drop(self.received.send(Hint::Missed)),
             };
             self.listen(on_listening).await;
             if first.is_some() {
@@ -171,9 +161,9 @@ impl Exchange {
             loop {
                 let message = timeout(SILENCE, poll_fn(|context| connection.poll_message(context))).await;
                 if let AsyncMessage::Notification(notification) = message.ok()??.ok()?
-                    && let Ok(bulletin) = serde_json::from_str(notification.payload())
+                    && let Ok(batch) = serde_json::from_str(notification.payload())
                 {
-                    self.hear(bulletin);
+                    self.receive(batch);
                 }
             }
         };
@@ -183,11 +173,11 @@ impl Exchange {
         }
     }
 
-    fn hear(&self, Bulletin { node, number, mut hints }: Bulletin) {
+    fn receive(&self, HintBatch { node, number, mut hints }: HintBatch) {
         let mut peers = self.peers.0.lock();
         let has_missed = if node == self.node {
             hints.clear();
-            peers.extract_if(|_, (_, heard)| heard.elapsed() > SILENCE).count() > 0
+            peers.extract_if(|_, (_, received)| received.elapsed() > SILENCE).count() > 0
         } else if let Some((last, _)) = peers.insert(node, (number, Instant::now())) {
             number != last.wrapping_add(1)
         } else {
@@ -197,19 +187,19 @@ impl Exchange {
             number > 1
         };
         for hint in hints.into_iter().chain(has_missed.then_some(Hint::Missed)) {
-            let _ = self.heard.send(hint);
+            let _ = self.received.send(hint);
         }
     }
 }
 
-impl Outgoing {
+impl SendQueue {
     /// At least one payload.
     fn pack(&mut self, node: i64) -> Vec<String> {
         self.number += u64::from(std::mem::take(&mut self.has_gap));
         let (mut payloads, mut hints, mut bytes) = (Vec::new(), Vec::new(), 0);
         let mut seal = |hints| {
             self.number += 1;
-            payloads.push(json(&Bulletin { node, number: self.number, hints }));
+            payloads.push(json(&HintBatch { node, number: self.number, hints }));
         };
         for hint in self.hints.drain(..) {
             let size = json(&hint).len() + 1;

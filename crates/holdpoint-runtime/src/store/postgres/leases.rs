@@ -1,14 +1,14 @@
 //! Leases, which are three columns of a thread's row and run on the database's clock.
 
 use async_trait::async_trait;
-use holdpoint_core::{Position, ThreadId, Timestamp};
+use holdpoint_core::{Position, ThreadId};
 use tokio::sync::broadcast;
-use tokio_postgres::Row;
 
-use super::columns::{id, ids, number};
-use super::{Postgres, read_batches};
-use crate::store::cluster::{Cluster, Epoch, Head, Hint, Vacancy};
-use crate::store::{StoreError, StoredBatch};
+use super::handle::Postgres;
+use crate::store::cluster::{Cluster, Epoch, Head, Hint, Takeover};
+use crate::store::error::StoreError;
+use crate::store::rows::StoredBatch;
+use crate::store::sql::Statement;
 
 #[async_trait]
 impl Cluster for Postgres {
@@ -19,8 +19,8 @@ impl Cluster for Postgres {
                        WHERE id = $1 AND status = 'running' AND holder IS NULL RETURNING epoch
                    )
                    SELECT epoch FROM taken UNION ALL SELECT epoch FROM threads WHERE id = $1 AND holder = $2";
-        let rows = self.pool.query(sql, &[&thread.to_string(), &self.node, &self.lease_seconds]).await?;
-        Ok(rows.first().map(|row| row.try_get(0)).transpose()?.map(Epoch))
+        let claim = Statement::new(sql).bind(thread).bind(self.node).bind(self.lease_seconds);
+        Ok(self.pool.run(claim).await?.column()?.into_iter().next().map(Epoch))
     }
 
     async fn confirm(&self, thread: ThreadId, epoch: Epoch) -> Result<bool, StoreError> {
@@ -33,25 +33,25 @@ impl Cluster for Postgres {
         // A row that is locked has a commit under way, which must not hold up the other leases.
         let sql = "UPDATE threads SET leased_until = clock_timestamp() + make_interval(secs => $3)
                    WHERE id = ANY (ARRAY (
-                       SELECT id FROM unnest($1::text[], $2::bigint[]) AS held (thread, tenure), LATERAL (
-                           SELECT id FROM threads WHERE id = thread AND epoch = tenure
+                       SELECT id FROM unnest($1::text[], $2::bigint[]) AS held (thread, held_epoch), LATERAL (
+                           SELECT id FROM threads WHERE id = thread AND epoch = held_epoch
                                AND leased_until < now() + make_interval(secs => $3::float8 * 0.8)
                            FOR UPDATE SKIP LOCKED
                        ) due
                    ))";
         let (threads, epochs): (Vec<_>, Vec<_>) =
             leases.iter().map(|(thread, epoch)| (thread.to_string(), epoch.0)).unzip();
-        self.reserve.query(sql, &[&threads, &epochs, &self.lease_seconds]).await.map(drop)
+        self.priority_pool.query(sql, &[&threads, &epochs, &self.lease_seconds]).await.map(drop)
     }
 
     async fn release(&self, thread: ThreadId, epoch: Epoch) -> Result<(), StoreError> {
         let sql = "UPDATE threads SET holder = NULL, epoch = NULL, leased_until = NULL WHERE id = $1 AND epoch = $2";
         self.pool.query(sql, &[&thread.to_string(), &epoch.0]).await?;
-        self.hint(Hint::Vacancy);
+        self.hint(Hint::LeaseReleased);
         Ok(())
     }
 
-    async fn take_over(&self, vacancy: Vacancy, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError> {
+    async fn take_over(&self, takeover: Takeover, except: &[ThreadId]) -> Result<Vec<ThreadId>, StoreError> {
         let sql = "UPDATE threads SET holder = $1, epoch = CASE WHEN holder = $1 THEN epoch ELSE nextval('epochs') END,
                        leased_until = clock_timestamp() + make_interval(secs => $2)
                    WHERE id = ANY (ARRAY (
@@ -59,9 +59,10 @@ impl Cluster for Postgres {
                            AND id != ALL ($4)
                        ORDER BY id LIMIT 64 FOR UPDATE SKIP LOCKED
                    )) RETURNING id";
-        let takes_expired = vacancy == Vacancy::FreeOrExpired;
-        let except: Vec<_> = except.iter().map(ThreadId::to_string).collect();
-        ids(self.reserve.query(sql, &[&self.node, &self.lease_seconds, &takes_expired, &except]).await?)
+        let takes_expired = takeover == Takeover::FreeOrExpired;
+        let take =
+            Statement::new(sql).bind(self.node).bind(self.lease_seconds).bind(takes_expired).bind(except);
+        self.priority_pool.run(take).await?.column()
     }
 
     async fn orphans(&self) -> Result<Vec<ThreadId>, StoreError> {
@@ -70,25 +71,22 @@ impl Cluster for Postgres {
                        SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
                        WHERE locktype = 'advisory' AND objsubid = 1
                    )";
-        ids(self.reserve.query(sql, &[&self.node]).await?)
+        self.priority_pool.run(Statement::new(sql).bind(self.node)).await?.column()
     }
 
     async fn heads(&self, threads: &[ThreadId]) -> Result<Vec<(ThreadId, Head)>, StoreError> {
         let sql = "SELECT id, position, updated_at, epoch FROM threads WHERE id = ANY ($1)";
-        let threads: Vec<_> = threads.iter().map(ThreadId::to_string).collect();
-        let read = |row: &Row| {
-            let (position, time) = (number(row, "position")?, Timestamp(row.try_get("updated_at")?));
-            let lease = row.try_get::<_, Option<i64>>("epoch")?.map(Epoch);
-            Ok((id(row, "id")?, Head { position, time, lease }))
-        };
-        self.reserve.query(sql, &[&threads]).await?.iter().map(read).collect()
+        let rows = self.priority_pool.run(Statement::new(sql).bind(threads)).await?.tuples()?;
+        let read =
+            |(id, position, time, epoch)| (id, Head { position, time, lease: Option::map(epoch, Epoch) });
+        Ok(rows.into_iter().map(read).collect())
     }
 
     async fn tail(&self, thread: ThreadId, position: Position) -> Result<Vec<StoredBatch>, StoreError> {
         let sql = "SELECT position, format, body FROM records WHERE thread = $1
                        AND position >= (SELECT max(position) FROM records WHERE thread = $1 AND position < $2)
                    ORDER BY position";
-        read_batches(&self.pool.query(sql, &[&thread.to_string(), &(position as i64)]).await?)
+        self.pool.run(Statement::new(sql).bind(thread).bind(position)).await?.structs()
     }
 
     fn hint(&self, hint: Hint) {
@@ -104,8 +102,8 @@ impl Postgres {
     pub(super) async fn release_all(&self) -> Result<(), StoreError> {
         let sql = "UPDATE threads SET holder = NULL, epoch = NULL, leased_until = NULL
                    WHERE status = 'running' AND holder = $1";
-        self.reserve.query(sql, &[&self.node]).await?;
-        self.hint(Hint::Vacancy);
+        self.priority_pool.query(sql, &[&self.node]).await?;
+        self.hint(Hint::LeaseReleased);
         Ok(())
     }
 }

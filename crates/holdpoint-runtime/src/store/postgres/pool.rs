@@ -11,8 +11,10 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::continuity::Witness;
-use crate::store::StoreError;
+use super::continuity::LossDetector;
+use super::sql::{Parameter, read_rows};
+use crate::store::error::StoreError;
+use crate::store::sql::{Rows, Statement};
 
 /// Lets the server's own time limit come first, which keeps the connection.
 const MARGIN: Duration = Duration::from_millis(500);
@@ -29,19 +31,19 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// It connects on demand. A new connection may lead to another database, so the witness sees it first.
+    /// It connects on demand. A new connection may lead to another database, so the detector sees it first.
     pub(super) fn new(
         config: &Config,
         tls: &MakeRustlsConnect,
         size: usize,
         limit: Duration,
-        witness: Arc<Witness>,
+        detector: Arc<LossDetector>,
     ) -> Self {
         let set_up = Hook::async_fn(move |client, _| {
-            let witness = witness.clone();
+            let detector = detector.clone();
             Box::pin(async move {
                 client.batch_execute(&settings(limit)).await.map_err(HookError::Backend)?;
-                witness.look(client, None).await.map_err(|error| HookError::message(error.to_string()))
+                detector.check(client, None).await.map_err(|error| HookError::message(error.to_string()))
             })
         });
         let builder = deadpool_postgres::Pool::builder(Manager::new(config.clone(), tls.clone()));
@@ -57,15 +59,18 @@ impl Pool {
         self.conclude(client, result.ok())
     }
 
-    /// Runs a statement that is planned for these very values, so a filter that is null costs nothing.
-    pub(super) async fn search(
-        &self,
-        sql: &str,
-        values: &[(Value<'_>, Type)],
-    ) -> Result<Vec<Row>, StoreError> {
+    /// One that was built from filters is planned for its very values.
+    pub(super) async fn run(&self, statement: Statement) -> Result<Rows, StoreError> {
+        let values: Vec<_> = statement.values.into_iter().map(Parameter::escaped).collect();
+        if !statement.is_filtered {
+            let values: Vec<_> = values.iter().map(|value| value as Value<'_>).collect();
+            return read_rows(&self.query(&statement.sql, &values).await?);
+        }
+        let kind = |value: &Parameter| if value.0.is_number() { Type::INT8 } else { Type::TEXT };
+        let values: Vec<_> = values.iter().map(|value| (value as Value<'_>, kind(value))).collect();
         let client = self.connect().await?;
-        let result = timeout(self.limit + MARGIN, client.query_typed(sql, values)).await;
-        self.conclude(client, result.ok())
+        let result = timeout(self.limit + MARGIN, client.query_typed(&statement.sql, &values)).await;
+        read_rows(&self.conclude(client, result.ok())?)
     }
 
     /// Does several things on one connection, which is thrown away if they fail.

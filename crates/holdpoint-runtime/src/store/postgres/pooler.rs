@@ -3,7 +3,7 @@
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::store::StoreError;
+use crate::store::error::StoreError;
 
 const REFUSAL: &str = "its URL leads to a connection pooler, such as PgBouncer, in transaction or statement mode. \
     Holdpoint needs whole sessions: connect to PostgreSQL directly, or set the pooler's `pool_mode` to `session`";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio_postgres::{GenericClient, Transaction};
 
 use super::pool::Pool;
-use crate::store::StoreError;
+use crate::store::error::StoreError;
 
 /// `deployment.version` counts those applied. A released one is never edited.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];

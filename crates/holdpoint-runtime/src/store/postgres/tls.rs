@@ -11,66 +11,46 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, crypto};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// The paths are of PEM files.
-#[derive(Clone, Default)]
-pub(super) struct Tls {
-    pub(super) verification: Verification,
-    /// `None` for the system's.
-    pub(super) roots: Option<String>,
-    pub(super) certificate: Option<String>,
-    pub(super) key: Option<String>,
-}
+use crate::config::{PostgresTls, Verification};
 
-/// What is checked of the server's certificate.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Verification {
-    #[default]
-    None,
-    Issuer,
-    /// Its issuer and its name.
-    Full,
-}
-
-impl Tls {
-    pub(super) fn connector(&self) -> Result<MakeRustlsConnect, String> {
-        let provider = crypto::aws_lc_rs::default_provider();
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
-        let roots = (self.verification != Verification::None).then(|| self.load_roots()).transpose()?;
-        let builder = match roots {
-            Some(roots) if self.verification == Verification::Full => builder.with_root_certificates(roots),
-            roots => {
-                builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
-            }
-        };
-        let mut config = match self.certificate.as_ref().zip(self.key.as_ref()) {
-            Some((certificate, key)) => {
-                let key = PrivateKeyDer::from_pem_file(key)
-                    .map_err(|error| format!("cannot read the key {key}: {error}"))?;
-                builder
-                    .with_client_auth_cert(read_certificates(certificate)?, key)
-                    .map_err(|error| format!("cannot use `sslcert` with `sslkey`: {error}"))?
-            }
-            None => builder.with_no_client_auth(),
-        };
-        // `sslnegotiation=direct` needs it.
-        config.alpn_protocols = vec![b"postgresql".into()];
-        Ok(MakeRustlsConnect::new(config))
-    }
-
-    fn load_roots(&self) -> Result<RootCertStore, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.roots {
-            Some(path) => read_certificates(path)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        if roots.is_empty() {
-            return Err("there is no root certificate to trust; name a PEM file as `sslrootcert`".into());
+pub(super) fn connector(tls: &PostgresTls) -> Result<MakeRustlsConnect, String> {
+    let provider = crypto::aws_lc_rs::default_provider();
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?;
+    let roots = (tls.verification != Verification::None).then(|| load_roots(tls)).transpose()?;
+    let builder = match roots {
+        Some(roots) if tls.verification == Verification::Full => builder.with_root_certificates(roots),
+        roots => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
         }
-        Ok(roots)
+    };
+    let mut config = match tls.certificate.as_ref().zip(tls.key.as_ref()) {
+        Some((certificate, key)) => {
+            let key = PrivateKeyDer::from_pem_file(key)
+                .map_err(|error| format!("cannot read the key {key}: {error}"))?;
+            builder
+                .with_client_auth_cert(read_certificates(certificate)?, key)
+                .map_err(|error| format!("cannot use `sslcert` with `sslkey`: {error}"))?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    // `sslnegotiation=direct` needs it.
+    config.alpn_protocols = vec![b"postgresql".into()];
+    Ok(MakeRustlsConnect::new(config))
+}
+
+fn load_roots(tls: &PostgresTls) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(match &tls.roots {
+        Some(path) => read_certificates(path)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if roots.is_empty() {
+        return Err("there is no root certificate to trust; name a PEM file as `sslrootcert`".into());
     }
+    Ok(roots)
 }
 
 fn read_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -3,14 +3,12 @@
 use holdpoint_core::FORMAT;
 use serde_json::{Map, Value, json};
 
-use super::Postgres;
-use super::columns::{escape, escape_some};
+use super::handle::Postgres;
+use super::sql::{about, audit_entry, escape, escape_some};
 use crate::store::attempts::Precondition;
 use crate::store::cluster::Epoch;
-use crate::store::commit::Commit;
-use crate::store::continuity::Continuous;
-use crate::store::rows::{AuditRow, Topic};
-use crate::store::{Erasure, StoreError};
+use crate::store::commit::{Commit, Erasure};
+use crate::store::error::StoreError;
 
 impl Postgres {
     pub(super) async fn write_commit(&self, commit: &Commit) -> Result<Option<Epoch>, StoreError> {
@@ -18,7 +16,7 @@ impl Postgres {
                    FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14::text::jsonb,
                                $15, $16, $17, $18, $19, $20) epoch
                    WHERE epoch IS NOT NULL";
-        let birth = commit.birth.as_ref();
+        let new_thread = commit.new_thread.as_ref();
         // In one order, so that two commits never wait for each other's.
         let mut pins: Vec<_> = commit.definitions.iter().collect();
         pins.sort_by_key(|(digest, _, position)| (*digest, *position));
@@ -34,8 +32,8 @@ impl Postgres {
                 &[
                     &commit.thread.to_string(),
                     &escape(&commit.tenant),
-                    &birth.map(|birth| escape(&birth.owner)),
-                    &birth.and_then(|birth| birth.base).map(|base| base.to_string()),
+                    &new_thread.map(|new_thread| escape(&new_thread.owner)),
+                    &new_thread.and_then(|new_thread| new_thread.base).map(|base| base.to_string()),
                     &(commit.expected as i64),
                     &commit.follows.map(|time| time.0),
                     &(commit.position as i64),
@@ -56,12 +54,12 @@ impl Postgres {
                 ],
             )
             .await;
-        // `count_commit` raises a conflict if the standing has changed. A thread that has moved on only gives no row.
+        // `count_commit` raises a conflict if `continuity` has changed. A thread that has moved on only gives no row.
         if matches!(rows, Err(StoreError::Conflict)) {
-            self.refresh_standing().await?;
+            self.check_continuity().await?;
         }
         let row = rows?.pop().ok_or(StoreError::Conflict)?;
-        self.witness.note_commit(&row.try_get::<_, Vec<i64>>(1)?);
+        self.detector.note_commit(&row.try_get::<_, Vec<i64>>(1)?);
         Ok(Some(row.try_get(0)?).filter(|epoch| *epoch != 0).map(Epoch))
     }
 
@@ -116,22 +114,4 @@ fn index_rows(commit: &Commit) -> String {
     ];
     let filled = tables.into_iter().filter(|(_, rows)| !rows.is_empty());
     Value::Object(filled.map(|(table, rows)| (table.into(), rows.into())).collect::<Map<_, _>>()).to_string()
-}
-
-/// An element of the list that the function `add_to_audit` takes.
-pub(super) fn audit_entry(row: &AuditRow) -> Value {
-    let entry = json!({
-        "thread": row.thread, "position": row.position, "time": row.time, "action": row.action,
-        "is_vote": row.is_vote, "principal": escape_some(&row.principal), "via": row.via, "hold": row.hold,
-        "key_id": escape_some(&row.key_id), "key_made_by": escape_some(&row.key_made_by),
-        "detail": escape_some(&row.detail),
-    });
-    about(&row.topic, entry)
-}
-
-fn about(topic: &Topic, mut row: Value) -> Value {
-    for (column, text) in [("kind", &topic.kind), ("tool", &topic.tool), ("rule", &topic.rule)] {
-        row[column] = escape_some(text).into();
-    }
-    row
 }

@@ -6,8 +6,7 @@ use std::path::Path;
 use rusqlite::Connection;
 
 use super::continuity::MARK_AS_BACKUP;
-use super::file;
-use super::file::OpenError;
+use super::file::{self, OpenError};
 
 /// Writes the store as it stands at one instant to a new file, whether or not a server has it.
 pub(crate) fn back_up(store: &Path, destination: &Path) -> Result<(), OpenError> {

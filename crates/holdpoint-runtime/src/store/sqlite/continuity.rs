@@ -1,19 +1,15 @@
 //! Finds out whether a file is a backup or an old copy, and keeps what is known of that.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use async_trait::async_trait;
-use holdpoint_core::{Status, ThreadId, Timestamp};
+use holdpoint_core::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Connection, params};
 
 use super::file::OpenError;
 use super::mark::Mark;
-use super::writer::{Write, add_to_audit};
-use super::{Sqlite, ids};
-use crate::store::StoreError;
-use crate::store::continuity::{Change, Continuous, RESTING, Standing};
+use super::sql::add_to_audit;
+use crate::store::continuity::{Change, ContinuityRow};
 
 /// The table by which a backup is known. It is no part of any format, so an older release can open the file still.
 pub(super) const MARK_AS_BACKUP: &str = "CREATE TABLE IF NOT EXISTS is_backup (unused INTEGER)";
@@ -69,43 +65,15 @@ pub(super) fn count_commit(db: &Connection) -> rusqlite::Result<(i64, i64)> {
     db.prepare_cached(sql)?.query_row([], |row| row.try_into())
 }
 
-pub(super) fn read(db: &Connection) -> rusqlite::Result<Standing> {
+pub(super) fn read(db: &Connection) -> rusqlite::Result<ContinuityRow> {
     let (revision, state): (i64, String) =
         db.prepare_cached("SELECT revision, state FROM continuity")?.query_row([], |row| row.try_into())?;
-    Standing::read(revision, &state)
+    ContinuityRow::read(revision, &state)
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(1, Type::Text, Box::new(error)))
 }
 
-fn change(db: &Connection, change: &Change, now: Timestamp) -> rusqlite::Result<()> {
-    let mut standing = read(db)?;
-    standing.apply(change, now).iter().try_for_each(|entry| add_to_audit(db, None, entry))?;
-    db.execute("UPDATE continuity SET revision = ?, state = ?", params![standing.revision, standing.json()])
-        .map(drop)
-}
-
-#[async_trait]
-impl Continuous for Sqlite {
-    fn standing(&self) -> Arc<Standing> {
-        self.standing.get()
-    }
-
-    async fn refresh_standing(&self) -> Result<(), StoreError> {
-        let _turn = self.refreshing.lock().await;
-        self.standing.set(self.read(read).await?);
-        Ok(())
-    }
-
-    async fn change_standing(&self, change: Change, now: Timestamp) -> Result<(), StoreError> {
-        self.write(Write::Other(Box::new(move |db| self::change(db, &change, now).map(|()| true)))).await?;
-        self.refresh_standing().await
-    }
-
-    async fn is_served(&self) -> Result<bool, StoreError> {
-        Ok(self.is_second_writer)
-    }
-
-    async fn resting(&self, status: Status, after: Option<ThreadId>) -> Result<Vec<ThreadId>, StoreError> {
-        let after = after.map(|thread| thread.to_string()).unwrap_or_default();
-        self.read(move |db| ids(db, RESTING, [status.name(), &after])).await
-    }
+pub(super) fn change(db: &Connection, change: &Change, now: Timestamp) -> rusqlite::Result<()> {
+    let mut row = read(db)?;
+    row.apply(change, now).iter().try_for_each(|entry| add_to_audit(db, None, entry))?;
+    db.execute("UPDATE continuity SET revision = ?, state = ?", params![row.revision, row.json()]).map(drop)
 }

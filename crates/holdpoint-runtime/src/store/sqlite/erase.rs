@@ -3,9 +3,9 @@
 use holdpoint_core::Position;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::read_batch;
-use super::writer::add_to_audit;
-use crate::store::Erasure;
+use super::sql::add_to_audit;
+use crate::store::commit::Erasure;
+use crate::store::rows::StoredBatch;
 
 /// Gives `false`, with nothing changed, if the thread is not as expected.
 pub(super) fn erase(db: &Connection, erasure: &Erasure) -> rusqlite::Result<bool> {
@@ -23,7 +23,7 @@ pub(super) fn erase(db: &Connection, erasure: &Erasure) -> rusqlite::Result<bool
         .audit_row(position as Position)
         .iter()
         .try_for_each(|row| add_to_audit(db, Some(&tenant), row))?;
-    hand_down(db, &thread, base, start)?;
+    transfer_shared_records(db, &thread, base, start)?;
     db.execute(
         "DELETE FROM definitions WHERE digest IN (SELECT digest FROM pins WHERE thread = ?1)
          AND NOT EXISTS (SELECT 1 FROM pins WHERE digest = definitions.digest AND thread != ?1)",
@@ -36,17 +36,23 @@ pub(super) fn erase(db: &Connection, erasure: &Erasure) -> rusqlite::Result<bool
 }
 
 /// Gives the records that forks share to the fork that shares most.
-fn hand_down(db: &Connection, thread: &str, base: Option<String>, start: i64) -> rusqlite::Result<()> {
+fn transfer_shared_records(
+    db: &Connection,
+    thread: &str,
+    base: Option<String>,
+    start: i64,
+) -> rusqlite::Result<()> {
     let sql = "SELECT id, start FROM threads WHERE base = ? ORDER BY start DESC LIMIT 1";
-    let Some((heir, end)): Option<(String, i64)> =
+    let Some((fork, end)): Option<(String, i64)> =
         db.query_row(sql, [thread], |row| row.try_into()).optional()?
     else {
         return Ok(());
     };
     let sql =
         "SELECT position, format, body FROM records WHERE thread = ? AND position < ? ORDER BY position DESC";
-    if let Some(last) = db.query_row(sql, params![thread, end], read_batch).optional()? {
-        let position = last.position as i64;
+    let last = db.query_row(sql, params![thread, end], |row| <(u32, _, _)>::try_from(row)).optional()?;
+    if let Some((position, format, body)) = last {
+        let last = StoredBatch { position: position.into(), format, body };
         db.execute(
             "UPDATE records SET body = ? WHERE thread = ? AND position = ?",
             params![last.body_before(end as Position), thread, position],
@@ -54,10 +60,10 @@ fn hand_down(db: &Connection, thread: &str, base: Option<String>, start: i64) ->
     }
     for table in ["records", "pins"] {
         let sql = format!("UPDATE OR REPLACE {table} SET thread = ? WHERE thread = ? AND position < ?");
-        db.execute(&sql, params![heir, thread, end])?;
+        db.execute(&sql, params![fork, thread, end])?;
     }
-    db.execute("UPDATE threads SET base = ?, start = ? WHERE id = ?", params![base, start, heir])?;
-    db.execute("UPDATE threads SET base = ? WHERE base = ?", [&heir, thread])?;
+    db.execute("UPDATE threads SET base = ?, start = ? WHERE id = ?", params![base, start, fork])?;
+    db.execute("UPDATE threads SET base = ? WHERE base = ?", [&fork, thread])?;
     Ok(())
 }
 

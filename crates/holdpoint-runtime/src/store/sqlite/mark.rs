@@ -1,8 +1,7 @@
 //! A small file beside the store that counts its commits. A copy of the store alone falls behind it.
 
 use std::fs::File;
-use std::io;
-use std::io::{ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::file::create_private;

@@ -7,16 +7,15 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
 use super::continuity::count_commit;
-use super::file::Database;
-use super::{erase, file};
-use crate::store::commit::Commit;
-use crate::store::rows::AuditRow;
-use crate::store::{Erasure, StoreError};
+use super::database::Database;
+use super::sql::add_to_audit;
+use super::{erase, file, sql};
+use crate::store::commit::{Commit, Erasure};
+use crate::store::error::StoreError;
 
 /// Bounds how long the first of a group waits for the last.
 const MAX_GROUP: usize = 512;
 
-/// A change to a table that is no part of any log. It gives `false` for a conflict.
 type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<bool> + Send>;
 
 pub(super) enum Write {
@@ -26,6 +25,13 @@ pub(super) enum Write {
     /// Writes only if the last write failed.
     Check,
     Close,
+}
+
+impl Write {
+    /// A change to a table that is no part of any log. It gives `false` for a conflict.
+    pub(super) fn other(change: impl Fn(&Connection) -> rusqlite::Result<bool> + Send + 'static) -> Self {
+        Self::Other(Box::new(change))
+    }
 }
 
 pub(super) type Job = (Write, oneshot::Sender<Result<(), StoreError>>);
@@ -101,7 +107,7 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
         }
     }
     for expected in &commit.preconditions {
-        if super::attempts(db, tenant, &expected.attempts, expected.count + 1)?.len() != expected.count {
+        if sql::run(db, &expected.attempts.select(tenant, expected.count + 1))?.rows.len() != expected.count {
             return Ok(false);
         }
     }
@@ -156,36 +162,13 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     Ok(true)
 }
 
-/// Without a tenant, the row is in every tenant's trail.
-pub(super) fn add_to_audit(db: &Connection, tenant: Option<&str>, row: &AuditRow) -> rusqlite::Result<()> {
-    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-        .execute(params![
-            tenant,
-            row.thread.map(|thread| thread.to_string()),
-            row.position as i64,
-            row.time.0,
-            row.action,
-            row.is_vote,
-            row.principal,
-            row.via,
-            row.hold.map(|hold| hold.to_string()),
-            row.topic.kind,
-            row.topic.tool,
-            row.topic.rule,
-            row.key_id,
-            row.key_made_by,
-            row.detail,
-        ])?;
-    Ok(())
-}
-
 /// Moves the thread's row on, if it is where the commit expects it.
 fn advance(db: &Connection, thread: &str, commit: &Commit) -> rusqlite::Result<bool> {
     let (position, status) = (commit.position as i64, commit.status.name());
     let wake_at = commit.wake_at.map(|time| time.0);
-    let changed = match &commit.birth {
-        Some(birth) => {
-            let (base, start) = (birth.base.map(|base| base.to_string()), commit.expected as i64);
+    let changed = match &commit.new_thread {
+        Some(new_thread) => {
+            let (base, start) = (new_thread.base.map(|base| base.to_string()), commit.expected as i64);
             db.prepare_cached(
                 "INSERT OR IGNORE INTO threads SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10
                  WHERE ?4 IS NULL OR EXISTS (SELECT 1 FROM threads WHERE id = ?4 AND position >= ?5)",
@@ -193,7 +176,7 @@ fn advance(db: &Connection, thread: &str, commit: &Commit) -> rusqlite::Result<b
             .execute(params![
                 thread,
                 commit.tenant,
-                birth.owner,
+                new_thread.owner,
                 base,
                 start,
                 position,

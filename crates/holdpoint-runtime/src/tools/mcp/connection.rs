@@ -27,22 +27,26 @@ use url::Url;
 use super::fault::Fault;
 use super::http::{Clients, Endpoint, TransportError};
 use super::legacy_sse::LegacySse;
-use super::lines::Outflow;
+use super::lines::StdoutState;
 use super::oauth::Tokens;
 use super::progress::Listeners;
 use super::secrets::Secrets;
-use super::target::Target;
 use super::{input, stdio};
 use crate::base::limits::Excess;
-use crate::tools::Invocation;
+use crate::config::Target;
+use crate::tools::host::Invocation;
 
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 
+const MAX_HEADERS: usize = 100;
+/// For the URL and the headers together.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
 type Service = RunningService<RoleClient, Handler>;
 
 /// Opens connections to one target.
-pub(super) struct Dialer {
+pub(super) struct Connector {
     pub(super) target: Target,
     /// Worked out on first use, once the target is known to be of a modest size.
     secrets: OnceLock<Arc<Secrets>>,
@@ -51,7 +55,7 @@ pub(super) struct Dialer {
     clients: Clients,
 }
 
-impl Dialer {
+impl Connector {
     pub(super) fn new(target: Target, clients: Clients) -> Self {
         Self { target, secrets: OnceLock::new(), tokens: OnceLock::new(), clients }
     }
@@ -62,7 +66,7 @@ impl Dialer {
 
     /// Finds out which revision the server speaks. The caller sets the timeout.
     pub(super) async fn connect(&self) -> Result<Connection, Fault> {
-        self.target.check_size()?;
+        check_size(&self.target)?;
         let auto = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
@@ -85,7 +89,7 @@ impl Dialer {
         Ok(Connection {
             peer,
             listeners: service.service().listeners.clone(),
-            outflow: service.service().outflow.clone(),
+            stdout_state: service.service().stdout_state.clone(),
             service: Mutex::new(Some(service)),
             secrets: self.secrets().clone(),
             changes,
@@ -106,7 +110,7 @@ impl Dialer {
             }
             Target::Stdio { command, args, env, cwd } => {
                 let child =
-                    stdio::spawn(command, args, env, cwd.as_deref(), secrets, handler.outflow.clone())?;
+                    stdio::spawn(command, args, env, cwd.as_deref(), secrets, handler.stdout_state.clone())?;
                 serve_client_with_lifecycle(handler, child, mode).await
             }
         })
@@ -124,7 +128,7 @@ impl Dialer {
         Handler {
             changes: Arc::default(),
             listeners: Arc::default(),
-            outflow: Arc::default(),
+            stdout_state: Arc::default(),
             secrets: self.secrets().clone(),
         }
     }
@@ -165,6 +169,19 @@ impl Dialer {
     }
 }
 
+/// A request can name a URL and headers of any size.
+fn check_size(target: &Target) -> Result<(), Fault> {
+    let Target::Http { url, headers, .. } = target else { return Ok(()) };
+    let header_bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    if headers.len() > MAX_HEADERS || url.as_str().len() + header_bytes > MAX_HEAD_BYTES {
+        let limit = MAX_HEAD_BYTES >> 10;
+        return Err(Fault::Refused(format!(
+            "the limit is {MAX_HEADERS} headers, and {limit} KiB for them and the URL together"
+        )));
+    }
+    Ok(())
+}
+
 /// Some old servers exit on a method that they do not know, or answer it with nonsense. They get
 /// a fresh start with the old handshake alone.
 fn probe_may_be_to_blame(error: &ClientInitializeError) -> bool {
@@ -183,7 +200,7 @@ pub(super) struct Connection {
     secrets: Arc<Secrets>,
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
-    outflow: Arc<Outflow>,
+    stdout_state: Arc<StdoutState>,
     retired: AtomicBool,
     /// The requests that wait for an answer, with the deadlines of those that are calls.
     in_flight: Mutex<HashMap<ProgressToken, Option<Instant>>>,
@@ -191,14 +208,15 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn is_usable(&self) -> bool {
-        self.retire_if_wedged();
+        self.retire_if_stuck();
         !self.retired.load(Ordering::Relaxed) && !self.peer.is_transport_closed()
     }
 
     /// A slow line may yet end, so its child is kept for the calls that it has, but gets no more.
-    fn retire_if_wedged(&self) {
+    fn retire_if_stuck(&self) {
         let is_overdue = |deadline: &Instant| *deadline <= Instant::now();
-        if self.outflow.is_stuck_in_a_line() && self.in_flight.lock().values().flatten().any(is_overdue) {
+        if self.stdout_state.is_stuck_in_a_line() && self.in_flight.lock().values().flatten().any(is_overdue)
+        {
             self.retire();
         }
     }
@@ -214,11 +232,11 @@ impl Connection {
     }
 
     /// Makes the last list out of date, so that the connection is tried with another before a call.
-    pub(super) fn doubt(&self) {
+    pub(super) fn invalidate_list(&self) {
         self.changes.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// How often a list has been made out of date, by a notice from the server or by doubt.
+    /// How often a list has been made out of date, by a notice from the server or by a failed call.
     pub(super) fn changes(&self) -> u64 {
         self.changes.load(Ordering::Relaxed)
     }
@@ -280,7 +298,7 @@ impl Connection {
         let pending = sent.map(|handle| Pending::new(self, handle, call));
         drop(expecting);
         let outcome = match pending {
-            Ok(pending) => pending.answer().await.map_err(|error| self.judge(error)),
+            Ok(pending) => pending.answer().await.map_err(|error| self.classify(error)),
             Err(_) => Err(Fault::Stale("the connection had closed".into())),
         };
         if let Err(Fault::Stale(_)) = outcome {
@@ -292,12 +310,12 @@ impl Connection {
         }
     }
 
-    fn judge(&self, error: ServiceError) -> Fault {
+    fn classify(&self, error: ServiceError) -> Fault {
         match error {
             ServiceError::McpError(error) => Fault::of_error(&error, &self.secrets),
             ServiceError::TransportSend(error) => transport_fault(&error),
             ServiceError::ResponseTooLarge { .. } => Excess::Size.into(),
-            _ => self.outflow.ending.get().map_or_else(unanswered, |excess| {
+            _ => self.stdout_state.ending.get().map_or_else(unanswered, |excess| {
                 Fault::Lost(format!("the server was stopped, because it wrote a line of {excess}"))
             }),
         }
@@ -347,7 +365,7 @@ impl<'a> Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.connection.retire_if_wedged();
+        self.connection.retire_if_stuck();
         self.connection.in_flight.lock().remove(&self.token);
         self.connection.listeners.remove(&self.token);
         if let Some(handle) = self.unanswered.take()
@@ -362,7 +380,7 @@ impl Drop for Pending<'_> {
 struct Handler {
     changes: Arc<AtomicU64>,
     listeners: Arc<Listeners>,
-    outflow: Arc<Outflow>,
+    stdout_state: Arc<StdoutState>,
     secrets: Arc<Secrets>,
 }
 

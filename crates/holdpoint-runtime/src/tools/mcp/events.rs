@@ -10,7 +10,7 @@ use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use sse_stream_for_rmcp::{Sse, SseStream};
 
 use super::fault::{UNREADABLE, excess_error};
-use super::heavy;
+use super::large_messages;
 use crate::base::limits::Meter;
 
 /// The event id of a stream that must not be resumed. In SSE, an empty id clears the last one.
@@ -47,7 +47,7 @@ pub(super) fn read(response: Response, request: Option<RequestId>) -> BoxedSseRe
                 return Ok(failure(ErrorData::new(UNREADABLE, "no readable answer", None), request.clone()));
             }
             let retry = event.retry.map(|ms| ms.clamp(MIN_RETRY_MS, MAX_RETRY_MS));
-            Ok(Sse { retry, data: event.data.and_then(heavy::screen), ..event })
+            Ok(Sse { retry, data: event.data.and_then(large_messages::filter), ..event })
         }
     });
     let ending = stream::once(ready((excess, request))).filter_map(|(excess, request)| {

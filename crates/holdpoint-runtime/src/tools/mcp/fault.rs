@@ -68,7 +68,7 @@ pub(super) struct HttpFailure<'a> {
 }
 
 impl Fault {
-    /// Judges a JSON-RPC error that answers the request.
+    /// Classifies a JSON-RPC error that answers the request.
     pub(super) fn of_error(error: &ErrorData, secrets: &Secrets) -> Self {
         if error.code == TOO_LARGE {
             return Self::Lost(secrets.quote(&error.message));
@@ -82,7 +82,7 @@ impl Fault {
         Self::Rejected { code: error.code.0, message: secrets.quote(&error.message) }
     }
 
-    /// Judges an HTTP failure. The status comes first: after a 5xx, no body shows what ran.
+    /// Classifies an HTTP failure. The status comes first: after a 5xx, no body shows what ran.
     pub(super) fn of_http(failure: &HttpFailure<'_>, secrets: &Secrets) -> Self {
         let HttpFailure { status, had_session, body, error, is_answer } = *failure;
         let words = error.map_or(body, |error| &error.message).trim();
@@ -117,7 +117,7 @@ impl Fault {
         }
     }
 
-    /// Judges a failure to get a whole HTTP reply. Once connected, the request may have been read.
+    /// Classifies a failure to get a whole HTTP reply. Once connected, the request may have been read.
     pub(super) fn of_transfer(error: reqwest::Error, secrets: &Secrets) -> Self {
         let error = error.without_url();
         let cause = secrets.quote(&root_cause(&error));

@@ -7,9 +7,9 @@ use rmcp::model::RequestId;
 use serde_json::Value;
 
 use super::secrets::Secrets;
-use super::target::Target;
 use super::{events, input, listing, output};
-use crate::tools::room::Room;
+use crate::config::Target;
+use crate::tools::budget::ResultBudget;
 
 static SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
     let env = [("TOKEN".into(), "a-token-to-redact".into())].into();
@@ -22,7 +22,9 @@ pub async fn read_mcp_events(response: reqwest::Response) {
     while let Some(Ok(event)) = events.next().await {
         let Some(Ok(message)) = event.data.as_deref().map(serde_json::from_str::<Value>) else { continue };
         let result = &message["result"];
-        drop(output::read(result.clone(), &SECRETS, &Room::beside([])).map(|output| output.to_text()));
+        drop(
+            output::read(result.clone(), &SECRETS, &ResultBudget::left_by([])).map(|output| output.to_text()),
+        );
         drop(input::read(result.clone()));
         for spec in result["tools"].as_array().into_iter().flatten().cloned().filter_map(listing::parse) {
             listing::objection_to(&spec.schema);

@@ -27,11 +27,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::events;
 use super::fault::{Fault, HttpFailure};
+use super::large_messages::read_text;
 use super::oauth::Tokens;
 use super::secrets::Secrets;
-use super::{events, heavy};
-use crate::base::limits::{Excess, Meter};
+use crate::base::limits::Excess;
 use crate::base::outbound;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -79,27 +80,6 @@ pub(super) struct Clients {
 impl Clients {
     pub(super) fn reaching(&self, url: &Url) -> Client {
         if outbound::skips_proxy(url) { self.direct.clone() } else { self.proxied.clone() }
-    }
-}
-
-/// A body that is fit to be parsed. The outer error is one that passed a limit, and so proves nothing.
-pub(super) async fn read_text(
-    mut response: Response,
-    secrets: &Secrets,
-) -> Result<Result<String, Fault>, Excess> {
-    let (mut body, mut meter) = (Vec::new(), Meter::default());
-    while let Some(chunk) = meter.wait(response.chunk()).await?.transpose() {
-        match chunk {
-            Ok(chunk) => {
-                meter.count(&chunk).await?;
-                body.extend_from_slice(&chunk);
-            }
-            Err(error) => return Ok(Err(Fault::of_transfer(error, secrets))),
-        }
-    }
-    match String::from_utf8(body) {
-        Ok(text) => heavy::screen(text).map(Ok).ok_or(Excess::Weight),
-        Err(_) => Ok(Err(Fault::malformed())),
     }
 }
 
@@ -246,7 +226,7 @@ impl Endpoint {
                 Ok(Some(self.clone().read_events(response, None)))
             }
             status if status.is_server_error() || is_unauthorised(status) => {
-                Err(self.judge(response, None, false).await)
+                Err(self.classify(response, None, false).await)
             }
             _ => Ok(None),
         }
@@ -270,7 +250,7 @@ impl Endpoint {
     pub(super) async fn deliver(&self, message: &ClientJsonRpcMessage) -> Result<(), Fault> {
         let response = self.send(self.request(Method::POST, None, HashMap::new()).json(message)).await?;
         if !response.status().is_success() {
-            return Err(self.judge(response, id_of(message), true).await);
+            return Err(self.classify(response, id_of(message), true).await);
         }
         // Only a connection that is read to the end is used again.
         let _ = self.read_body(response).await;
@@ -278,7 +258,7 @@ impl Endpoint {
     }
 
     /// What a reply that is no success proves.
-    async fn judge(&self, response: Response, request: Option<&RequestId>, had_session: bool) -> Fault {
+    async fn classify(&self, response: Response, request: Option<&RequestId>, had_session: bool) -> Fault {
         let status = response.status();
         let body = match self.read_body(response).await {
             Ok(body) => body.unwrap_or_default(),
@@ -306,7 +286,7 @@ impl Endpoint {
                 self.read_answer(request, response).await
             }
             _ if status.is_success() => Ok(Posted::Accepted),
-            _ => Err(self.judge(response, id_of(&message), session.is_some()).await),
+            _ => Err(self.classify(response, id_of(&message), session.is_some()).await),
         }
     }
 }

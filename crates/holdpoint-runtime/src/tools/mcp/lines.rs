@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexS
 use tokio::process::ChildStdout;
 use tokio::time::{Instant, timeout};
 
-use super::heavy;
+use super::large_messages;
 use crate::base::limits::{Excess, MAX_REPLY_BYTES, Meter};
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -23,37 +23,37 @@ const PROMPT_LINE: Duration = Duration::from_millis(500);
 
 /// What is known of a child's stdout.
 #[derive(Default)]
-pub(super) struct Outflow {
+pub(super) struct StdoutState {
     /// Why it is no longer read.
     pub(super) ending: OnceLock<Excess>,
     /// When the line that has not ended yet began.
     line_start: Mutex<Option<Instant>>,
 }
 
-impl Outflow {
+impl StdoutState {
     /// Whether the child is in the middle of a line, behind which no answer can come.
     pub(super) fn is_stuck_in_a_line(&self) -> bool {
         self.line_start.lock().is_some_and(|start| start.elapsed() > PROMPT_LINE)
     }
 }
 
-/// The lines that are fit to be parsed. An endless one ends them, and is noted in `outflow`.
-pub(super) fn screen(stdout: ChildStdout, command: String, outflow: Arc<Outflow>) -> DuplexStream {
-    let (screened, sink) = tokio::io::duplex(PIECE_BYTES);
-    let mut lines = Lines { stdout: BufReader::new(stdout), sink, outflow };
+/// The lines that are fit to be parsed. An endless one ends them, and is noted in `stdout_state`.
+pub(super) fn filter(stdout: ChildStdout, command: String, stdout_state: Arc<StdoutState>) -> DuplexStream {
+    let (filtered, sink) = tokio::io::duplex(PIECE_BYTES);
+    let mut lines = Lines { stdout: BufReader::new(stdout), sink, stdout_state };
     tokio::spawn(async move {
         if let Ok(excess) = lines.pass_on().await {
             tracing::warn!(command, "a server is stopped, because it wrote a line of {excess}");
-            lines.outflow.ending.get_or_init(|| excess);
+            lines.stdout_state.ending.get_or_init(|| excess);
         }
     });
-    screened
+    filtered
 }
 
 struct Lines {
     stdout: BufReader<ChildStdout>,
     sink: DuplexStream,
-    outflow: Arc<Outflow>,
+    stdout_state: Arc<StdoutState>,
 }
 
 impl Lines {
@@ -70,7 +70,7 @@ impl Lines {
                 }
             } else if !line.ends_with(b"\n") {
                 continue;
-            } else if let Some(message) = String::from_utf8(line).ok().and_then(heavy::screen) {
+            } else if let Some(message) = String::from_utf8(line).ok().and_then(large_messages::filter) {
                 self.sink.write_all(message.trim_end().as_bytes()).await?;
                 self.sink.write_all(b"\n").await?;
             }
@@ -98,10 +98,10 @@ impl Lines {
         if self.stdout.fill_buf().await?.is_empty() {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        self.outflow.line_start.lock().get_or_insert_with(Instant::now);
+        self.stdout_state.line_start.lock().get_or_insert_with(Instant::now);
         (&mut self.stdout).take(PIECE_BYTES as u64).read_until(b'\n', line).await?;
         if line.ends_with(b"\n") {
-            *self.outflow.line_start.lock() = None;
+            *self.stdout_state.line_start.lock() = None;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::connection::Connection;
 use super::fault::Fault;
-use crate::tools::Listing;
+use crate::tools::host::Listing;
 
 const MAX_PAGES: usize = 100;
 const MAX_TOOLS: usize = 10_000;
@@ -20,12 +20,12 @@ const MAX_LIST_BYTES: usize = 8 << 20;
 /// The weight of the lists that this process is reading. A list can be read again, so one more fails.
 static BEING_READ: Semaphore = Semaphore::const_new(2 * MAX_WEIGHT);
 /// A list up to this weight is read whatever else is.
-pub(super) const LIGHT_LIST: usize = 256 << 10;
+pub(super) const SMALL_LIST: usize = 256 << 10;
 
 /// Reads the list. What is unchanged is shared with `previous`, so that no schema is compiled twice.
 pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Result<Arc<Listing>, Fault> {
-    let mut room = Vec::new();
-    let (tools, weight) = fetch(connection, &mut room).await?;
+    let mut permits = Vec::new();
+    let (tools, weight) = fetch(connection, &mut permits).await?;
     let specs: Vec<_> = tools.into_iter().map(parse).collect();
     let known = previous.tools.iter().map(|tool| Some(&**tool));
     if previous.left_out.is_empty() && specs.iter().map(Option::as_ref).eq(known) {
@@ -33,16 +33,16 @@ pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Re
     }
     // Compiling a server's schemas can take long enough to hold up other work.
     let previous = previous.clone();
-    tokio::task::spawn_blocking(move || (build(specs, weight, &previous), room))
+    tokio::task::spawn_blocking(move || (build(specs, weight, &previous), permits))
         .await
-        .map(|(listing, _room)| listing)
+        .map(|(listing, _permits)| listing)
         .map_err(|_| Fault::Refused("the tools' schemas could not be compiled".into()))
 }
 
 /// Every page of the list, and their weight. A cursor that comes round again ends it, as nothing new can follow.
 async fn fetch(
     connection: &Connection,
-    room: &mut Vec<SemaphorePermit<'static>>,
+    permits: &mut Vec<SemaphorePermit<'static>>,
 ) -> Result<(Vec<Value>, usize), Fault> {
     let over = |limit: String| Err(Fault::Refused(format!("the list of tools has more than {limit}")));
     let (mut tools, mut size, mut weight) = (Vec::new(), 0, 0);
@@ -59,9 +59,9 @@ async fn fetch(
         if weight > MAX_WEIGHT {
             return over(format!("{} MiB when it is parsed", MAX_WEIGHT >> 20));
         }
-        if weight > LIGHT_LIST {
+        if weight > SMALL_LIST {
             let crowded = |_| Fault::Refused("too many large lists of tools are being read at once".into());
-            room.push(BEING_READ.try_acquire_many(added as u32).map_err(crowded)?);
+            permits.push(BEING_READ.try_acquire_many(added as u32).map_err(crowded)?);
         }
         tools.append(page.get_mut("tools").and_then(Value::as_array_mut).ok_or_else(Fault::malformed)?);
         if tools.len() > MAX_TOOLS {

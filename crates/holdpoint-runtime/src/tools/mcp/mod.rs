@@ -9,9 +9,9 @@ mod events;
 mod fault;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod heavy;
 mod http;
 mod input;
+mod large_messages;
 mod legacy_sse;
 mod lines;
 mod listing;
@@ -22,12 +22,9 @@ mod progress;
 mod secrets;
 mod server;
 mod stdio;
-mod target;
 #[cfg(test)]
 mod tests;
 mod watchdog;
 
 pub use self::listing::objection_to;
-pub(crate) use self::oauth::{AuthMethod, ClientCredentials};
 pub(crate) use self::pool::Pool;
-pub(crate) use self::target::Target;

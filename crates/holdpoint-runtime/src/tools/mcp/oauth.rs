@@ -13,36 +13,19 @@ use http::HeaderValue;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use parking_lot::Mutex;
 use reqwest::{Client, RequestBuilder};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::time::Instant;
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use super::fault::Fault;
-use super::http::read_text;
-use super::secrets::Secrets;
+use super::large_messages::read_text;
+use super::secrets::{Secrets, form_encoded};
+use crate::config::{AuthMethod, ClientCredentials};
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long before its expiry a token is replaced, or half its life if that is less.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(30);
-
-/// How to get a token.
-pub(crate) struct ClientCredentials {
-    pub(crate) token_url: Url,
-    pub(crate) client_id: String,
-    pub(crate) client_secret: SecretString,
-    pub(crate) auth_method: AuthMethod,
-    /// Left out if it is empty, like `resource`.
-    pub(crate) scope: String,
-    pub(crate) resource: String,
-}
-
-/// Where a token request carries the client's id and secret.
-#[derive(Clone, Copy)]
-pub(crate) enum AuthMethod {
-    Basic,
-    Post,
-}
 
 /// One server's current token.
 pub(super) struct Tokens {
@@ -126,10 +109,6 @@ impl Tokens {
             .body(form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
             .timeout(TOKEN_TIMEOUT)
     }
-}
-
-pub(super) fn form_encoded(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 /// Only a reply's two fields for errors are ever quoted, since the rest may hold a token.

@@ -5,9 +5,9 @@ use holdpoint_core::{Part, ToolOutput, json_size, weight, weight_of};
 use serde_json::Value;
 
 use super::fault::Fault;
-use super::heavy::UNPARSED;
+use super::large_messages::UNPARSED;
 use super::secrets::Secrets;
-use crate::tools::room::{Room, Share};
+use crate::tools::budget::{Allowance, ResultBudget};
 
 const MAX_TEXT_BYTES: usize = 256 << 10;
 const MAX_MEDIA_BYTES: usize = 8 << 20;
@@ -17,7 +17,7 @@ const MAX_LABEL_BYTES: usize = 500;
 /// The types that the major providers all take. Another would make them refuse the whole history.
 const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
 
-pub(super) fn read(result: Value, secrets: &Secrets, room: &Room) -> Result<ToolOutput, Fault> {
+pub(super) fn read(result: Value, secrets: &Secrets, budget: &ResultBudget) -> Result<ToolOutput, Fault> {
     let is_unparsed = result["_meta"][UNPARSED] == true;
     let Value::Object(mut fields) = result else { return Err(Fault::malformed()) };
     let mut take = |key| fields.remove(key).filter(|value| !value.is_null());
@@ -49,7 +49,7 @@ pub(super) fn read(result: Value, secrets: &Secrets, room: &Room) -> Result<Tool
         false => secrets.redact_result(value),
     };
 
-    let mut parts = Parts::new(room);
+    let mut parts = Parts::new(budget);
     blocks.into_iter().for_each(|block| parts.add_block(block));
     let structured = structured.and_then(|structured| parts.fit_structured(structured, is_unparsed, redact));
     Ok(ToolOutput { parts: parts.finish(), structured, is_error })
@@ -57,8 +57,8 @@ pub(super) fn read(result: Value, secrets: &Secrets, room: &Room) -> Result<Tool
 
 /// The parts of one result, and how much of each limit they have used.
 struct Parts<'a> {
-    text_room: Share<'a>,
-    data_room: Share<'a>,
+    text_budget: Allowance<'a>,
+    data_budget: Allowance<'a>,
     kept: Vec<Part>,
     text_bytes: usize,
     media_bytes: usize,
@@ -67,11 +67,11 @@ struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    fn new(room: &'a Room) -> Self {
-        let (text_room, data_room) = (room.for_text(), room.for_data());
+    fn new(budget: &'a ResultBudget) -> Self {
+        let (text_budget, data_budget) = (budget.for_text(), budget.for_data());
         Self {
-            text_room,
-            data_room,
+            text_budget,
+            data_budget,
             kept: Vec::new(),
             text_bytes: 0,
             media_bytes: 0,
@@ -97,10 +97,11 @@ impl<'a> Parts<'a> {
     }
 
     fn add_text(&mut self, mut text: String) {
-        let room = self.text_room.take_up_to(text.len().min(MAX_TEXT_BYTES.saturating_sub(self.text_bytes)));
+        let limit =
+            self.text_budget.take_up_to(text.len().min(MAX_TEXT_BYTES.saturating_sub(self.text_bytes)));
         self.text_bytes += text.len();
-        if text.len() > room {
-            let end = text.floor_char_boundary(room);
+        if text.len() > limit {
+            let end = text.floor_char_boundary(limit);
             self.text_bytes_cut += text.len() - end;
             if end == 0 {
                 return;
@@ -119,7 +120,7 @@ impl<'a> Parts<'a> {
             let limit = MAX_MEDIA_BYTES >> 20;
             return self.kept.push(Part::Text(format!("[{label}: left out, over the limit of {limit} MiB]")));
         }
-        if !self.data_room.take(weight_of(&block)) {
+        if !self.data_budget.take(weight_of(&block)) {
             return self
                 .kept
                 .push(Part::Text(format!("[{label}: left out, as this batch's results are too large]")));
@@ -142,7 +143,7 @@ impl<'a> Parts<'a> {
     ) -> Option<Value> {
         if let (true, Value::String(json)) = (is_unparsed, &structured) {
             if json.len() <= MAX_TEXT_BYTES
-                && self.data_room.take(weight(json.as_bytes()))
+                && self.data_budget.take(weight(json.as_bytes()))
                 && let Ok(mut parsed) = serde_json::from_str(json)
             {
                 redact(&mut parsed);
@@ -151,7 +152,8 @@ impl<'a> Parts<'a> {
             redact(&mut structured);
         } else {
             redact(&mut structured);
-            if structured.to_string().len() <= MAX_TEXT_BYTES && self.data_room.take(weight_of(&structured)) {
+            if structured.to_string().len() <= MAX_TEXT_BYTES && self.data_budget.take(weight_of(&structured))
+            {
                 return Some(structured);
             }
         }

@@ -10,17 +10,18 @@ use futures_util::future::join_all;
 use holdpoint_core::Digest;
 use lru::LruCache;
 use parking_lot::Mutex;
+use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
-use super::connection::Dialer;
+use super::connection::Connector;
 use super::http::{Clients, client_builder};
 use super::server::{Server, Timeouts};
-use super::target::Target;
-use crate::tools::ToolHost;
+use crate::config::Target;
+use crate::tools::host::ToolHost;
 
 /// Requests can name any number of URLs and tokens.
 const MAX_HTTP_SERVERS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
-/// For their heavy lists together.
+/// For their large lists together.
 const MAX_LIST_WEIGHT: usize = 48 << 20;
 /// How long an unused HTTP server is kept, and its token with it.
 const IDLE_LIMIT: Duration = Duration::from_secs(60);
@@ -61,11 +62,11 @@ impl Pool {
 
     /// The host for a target, which connects on first use. Must be called within a Tokio runtime.
     pub(crate) fn host(&self, tenant: &str, target: &Target) -> Arc<dyn ToolHost> {
-        let key = target.key(tenant);
+        let key = key(target, tenant);
         let new_server = || {
             let servers = Arc::downgrade(&self.servers);
-            let make_room = move || servers.upgrade().iter().for_each(|servers| servers.lock().drop_heavy());
-            Server::new(Dialer::new(target.clone(), self.clients.clone()), Timeouts::default(), make_room)
+            let evict = move || servers.upgrade().iter().for_each(|servers| servers.lock().drop_large());
+            Server::new(Connector::new(target.clone(), self.clients.clone()), Timeouts::default(), evict)
         };
         let mut servers = self.servers.lock();
         if servers.is_closed {
@@ -98,11 +99,11 @@ impl Pool {
 }
 
 impl Servers {
-    /// Keeps the heavy lists that were used last. Whoever holds a dropped server can still use it.
-    fn drop_heavy(&mut self) {
-        let heavy = self.http.iter().filter_map(|(key, entry)| Some((*key, entry.server.heavy_list()?)));
+    /// Keeps the large lists that were used last. Whoever holds a dropped server can still use it.
+    fn drop_large(&mut self) {
+        let large = self.http.iter().filter_map(|(key, entry)| Some((*key, entry.server.large_list()?)));
         let mut kept = 0;
-        for (key, weight) in heavy.collect::<Vec<_>>() {
+        for (key, weight) in large.collect::<Vec<_>>() {
             kept += weight;
             if kept > MAX_LIST_WEIGHT {
                 self.http.pop(&key);
@@ -144,6 +145,46 @@ async fn sweep(servers: Weak<Mutex<Servers>>) {
             return;
         }
     }
+}
+
+/// Covers the credentials too. Only targets with the same key may share anything.
+pub(super) fn key(target: &Target, tenant: &str) -> Digest {
+    let mut bytes = Vec::with_capacity(256);
+    let mut add = |kind: u8, field: &[u8]| {
+        bytes.push(kind);
+        bytes.extend(field.len().to_le_bytes());
+        bytes.extend(field);
+    };
+    add(b't', tenant.as_bytes());
+    match target {
+        Target::Http { url, headers, oauth } => {
+            add(b'u', url.as_str().as_bytes());
+            if let Some(oauth) = oauth {
+                let secret = oauth.client_secret.expose_secret();
+                for field in
+                    [oauth.token_url.as_str(), &oauth.client_id, secret, &oauth.scope, &oauth.resource]
+                {
+                    add(b'o', field.as_bytes());
+                }
+            }
+            let mut headers: Vec<_> = headers.iter().collect();
+            headers.sort_by_key(|(name, _)| name.as_str());
+            for (name, value) in headers {
+                add(b'n', name.as_ref());
+                add(b'v', value.as_bytes());
+            }
+        }
+        Target::Stdio { command, args, env, cwd } => {
+            cwd.iter().for_each(|cwd| add(b'd', cwd.as_os_str().as_encoded_bytes()));
+            add(b'c', command.as_bytes());
+            args.iter().for_each(|arg| add(b'a', arg.as_bytes()));
+            for (name, value) in env {
+                add(b'n', name.as_bytes());
+                add(b'v', value.expose_secret().as_bytes());
+            }
+        }
+    }
+    Digest::of_bytes(&bytes)
 }
 
 #[cfg(test)]

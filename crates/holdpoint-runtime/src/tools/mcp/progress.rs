@@ -7,7 +7,7 @@ use rmcp::model::{ProgressNotificationParam, ProgressToken};
 use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::secrets::Secrets;
-use crate::tools::{Progress, ProgressSink};
+use crate::tools::host::{Progress, ProgressSink};
 
 const MAX_MESSAGE_BYTES: usize = 500;
 

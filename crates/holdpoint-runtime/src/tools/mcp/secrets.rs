@@ -10,10 +10,9 @@ use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use url::Url;
+use url::{Url, form_urlencoded};
 
-use super::oauth::form_encoded;
-use super::target::Target;
+use crate::config::Target;
 
 /// Shorter values, such as the `1` of `?v=1`, guard nothing and would match everywhere.
 const MIN_SECRET_BYTES: usize = 4;
@@ -28,11 +27,11 @@ const REDACTED: &str = "[redacted]";
 
 pub(super) struct Secrets {
     /// Taken out of errors and log lines.
-    pub(super) all: Spellings,
+    pub(super) all: Redactor,
     /// Taken out of results and tool lists too.
-    pub(super) credentials: Spellings,
+    pub(super) credentials: Redactor,
     /// Whole paths that hold a secret. One segment alone may be a name that a result rightly has.
-    pub(super) paths: Spellings,
+    pub(super) paths: Redactor,
 }
 
 impl Secrets {
@@ -55,9 +54,9 @@ impl Secrets {
             }
         }
         Self {
-            all: Spellings::new(found.all, MIN_SECRET_BYTES),
-            credentials: Spellings::new(found.credentials, MIN_CREDENTIAL_BYTES),
-            paths: Spellings::new(found.paths, MIN_CREDENTIAL_BYTES),
+            all: Redactor::new(found.all, MIN_SECRET_BYTES),
+            credentials: Redactor::new(found.credentials, MIN_CREDENTIAL_BYTES),
+            paths: Redactor::new(found.paths, MIN_CREDENTIAL_BYTES),
         }
     }
 
@@ -108,14 +107,14 @@ impl Secrets {
 }
 
 /// The ways in which a server might repeat some secrets. One pass finds them all, however many.
-pub(super) struct Spellings {
+pub(super) struct Redactor {
     configured: Option<AhoCorasick>,
     /// The latest access tokens, oldest first.
     tokens: RwLock<Vec<String>>,
     min_bytes: usize,
 }
 
-impl Spellings {
+impl Redactor {
     fn new(mut spellings: Vec<String>, min_bytes: usize) -> Self {
         spellings.retain(|spelling| spelling.len() >= min_bytes);
         let configured = (!spellings.is_empty()).then(|| {
@@ -260,4 +259,8 @@ fn in_url(piece: &str) -> [String; 3] {
 
 fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+pub(super) fn form_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

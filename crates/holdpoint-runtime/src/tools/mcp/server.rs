@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout};
 
-use super::connection::{Connection, Dialer};
+use super::connection::{Connection, Connector};
 use super::fault::Fault;
-use super::secrets::Spellings;
-use super::target::Target;
+use super::secrets::Redactor;
 use super::{input, listing, output};
-use crate::tools::{Invocation, Listing, ToolHost, Unreachable};
+use crate::config::Target;
+use crate::tools::host::{Invocation, Listing, ToolHost, Unreachable};
 
 /// How many of one list's unusable tools are logged.
 const MAX_WARNINGS: usize = 20;
@@ -37,12 +37,12 @@ impl Default for Timeouts {
 }
 
 pub(super) struct Server {
-    dialer: Dialer,
+    connector: Connector,
     timeouts: Timeouts,
     state: Mutex<State>,
     this: Weak<Self>,
-    /// Called after a heavy list has been read.
-    on_heavy_list: Box<dyn Fn() + Send + Sync>,
+    /// Called after a large list has been read.
+    on_large_list: Box<dyn Fn() + Send + Sync>,
 }
 
 #[derive(Default)]
@@ -93,24 +93,24 @@ impl ToolHost for Server {
 
 impl Server {
     pub(super) fn new(
-        dialer: Dialer,
+        connector: Connector,
         timeouts: Timeouts,
-        on_heavy_list: impl Fn() + Send + Sync + 'static,
+        on_large_list: impl Fn() + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let on_heavy_list = Box::new(on_heavy_list);
+        let on_large_list = Box::new(on_large_list);
         Arc::new_cyclic(|this| Self {
-            dialer,
+            connector,
             timeouts,
             state: Mutex::default(),
             this: this.clone(),
-            on_heavy_list,
+            on_large_list,
         })
     }
 
-    /// The weight of the list that it keeps, unless that is light.
-    pub(super) fn heavy_list(&self) -> Option<usize> {
+    /// The weight of the list that it keeps, unless that is small.
+    pub(super) fn large_list(&self) -> Option<usize> {
         let weight = self.state.lock().snapshot.as_ref()?.listing.weight;
-        Some(weight).filter(|&weight| weight > listing::LIGHT_LIST)
+        Some(weight).filter(|&weight| weight > listing::SMALL_LIST)
     }
 
     /// Refuses to make another connection at once. The future ends the present one.
@@ -144,23 +144,25 @@ impl Server {
         let result = connection.call(invocation).await;
         // The session may have expired in words that we do not know. Later calls need not fail too.
         if result.is_err() && self.has_sessions() {
-            connection.doubt();
+            connection.invalidate_list();
         }
         match result? {
             result if input::is_required(&result) => {
                 Ok(CallReport::InputRequired(input::read(result)?.into()))
             }
-            result => output::read(result, self.dialer.secrets(), &invocation.room).map(CallReport::Returned),
+            result => {
+                output::read(result, self.connector.secrets(), &invocation.budget).map(CallReport::Returned)
+            }
         }
     }
 
     fn wants_new_token(&self, fault: &Fault) -> bool {
-        matches!(fault, Fault::Unauthorised(_)) && self.dialer.target.oauth().is_some()
+        matches!(fault, Fault::Unauthorised(_)) && self.connector.target.oauth().is_some()
     }
 
     /// A child has none: its connection is good for as long as it lives.
     fn has_sessions(&self) -> bool {
-        matches!(self.dialer.target, Target::Http { .. })
+        matches!(self.connector.target, Target::Http { .. })
     }
 
     /// Waits for two refreshes at most: one that was under way, and one that began after this did.
@@ -203,8 +205,8 @@ impl Server {
             let snapshot = outcome.map_err(|fault| self.unreachable(&fault))?;
             state.snapshot = Some(snapshot.clone());
             drop(state);
-            if self.heavy_list().is_some() {
-                (self.on_heavy_list)();
+            if self.large_list().is_some() {
+                (self.on_large_list)();
             }
             Ok(snapshot)
         });
@@ -215,8 +217,8 @@ impl Server {
     }
 
     fn unreachable(&self, fault: &Fault) -> Unreachable {
-        let cause = format!("{}: {fault}", self.dialer.target);
-        tracing::warn!(server = %self.dialer.target, cause = fault.to_string(), "a server's tools could not be listed");
+        let cause = format!("{}: {fault}", self.connector.target);
+        tracing::warn!(server = %self.connector.target, cause = fault.to_string(), "a server's tools could not be listed");
         match fault {
             Fault::Unauthorised(_) | Fault::NoToken(_) => Unreachable::Unauthorised(cause),
             _ => Unreachable::Down(cause),
@@ -230,12 +232,12 @@ impl Server {
             match self.list_on(&connection, &known).await? {
                 Err(fault @ Fault::NoToken(_)) => return Err(fault),
                 Err(fault) if self.has_sessions() || !connection.is_usable() => {
-                    tracing::debug!(server = %self.dialer.target, cause = fault.to_string(), "reconnecting");
+                    tracing::debug!(server = %self.connector.target, cause = fault.to_string(), "reconnecting");
                 }
                 outcome => return outcome,
             }
         }
-        let connection = timeout(self.timeouts.connect, self.dialer.connect())
+        let connection = timeout(self.timeouts.connect, self.connector.connect())
             .await
             .map_err(|_| timed_out("finish the handshake", self.timeouts.connect))??;
         self.list_on(&connection.into(), &known).await?
@@ -264,7 +266,7 @@ impl Server {
     fn warn_of_left_out(&self, listing: &Listing, known: &Listing) {
         if listing.left_out != known.left_out {
             for (tool, reason) in listing.left_out.iter().take(MAX_WARNINGS) {
-                tracing::warn!(server = %self.dialer.target, tool, reason, "a tool is left out");
+                tracing::warn!(server = %self.connector.target, tool, reason, "a tool is left out");
             }
         }
     }
@@ -276,7 +278,7 @@ fn hide_state(report: &mut CallReport, invocation: &Invocation) {
         && let CallReport::Rejected { message: text, .. } | CallReport::NotRun(text) | CallReport::Lost(text) =
             report
     {
-        Spellings::of_credential(&state.0).redact(text);
+        Redactor::of_credential(&state.0).redact(text);
     }
 }
 

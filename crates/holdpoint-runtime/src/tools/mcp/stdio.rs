@@ -18,8 +18,7 @@ use tokio::process::{ChildStderr, ChildStdin, Command};
 use tokio::time::timeout;
 
 use super::fault::Fault;
-use super::lines;
-use super::lines::Outflow;
+use super::lines::{self, StdoutState};
 use super::secrets::Secrets;
 use super::watchdog::Watchdog;
 use crate::base::limits::MAX_REPLY_BYTES;
@@ -57,14 +56,14 @@ pub(super) struct Child {
     watchdog: Option<Watchdog>,
 }
 
-/// If the child is given up for an endless line, `outflow` says so.
+/// If the child is given up for an endless line, `stdout_state` says so.
 pub(super) fn spawn(
     program: &str,
     args: &[String],
     env: &BTreeMap<String, SecretString>,
     cwd: Option<&Path>,
     secrets: Arc<Secrets>,
-    outflow: Arc<Outflow>,
+    stdout_state: Arc<StdoutState>,
 ) -> Result<Child, Fault> {
     let mut command = Command::new(program);
     command
@@ -100,7 +99,7 @@ pub(super) fn spawn(
         .zip(process.stderr().take())
         .expect("all are piped");
     tokio::spawn(log_lines(stderr, program.into(), secrets));
-    let pipes = AsyncRwTransport::new(lines::screen(stdout, program.into(), outflow), stdin);
+    let pipes = AsyncRwTransport::new(lines::filter(stdout, program.into(), stdout_state), stdin);
     Ok(Child { pipes: pipes.with_max_line_length(MAX_REPLY_BYTES), process, watchdog })
 }
 

@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::tools::mcp::target::Target;
+use crate::config::Target;
 
 pub(super) const NEW: &str = "2026-07-28";
 pub(super) const OLD: &str = "2025-06-18";

@@ -17,11 +17,11 @@ use std::time::Duration;
 use holdpoint_core::{CallId, CallReport, Entropy, ThreadId, Timestamp, ToolOutput, ToolSpec};
 use serde_json::json;
 
-use super::connection::Dialer;
+use super::connection::Connector;
 use super::http;
 use super::server::{Server, Timeouts};
-use super::target::Target;
-use crate::tools::{Invocation, Listing, ToolHost};
+use crate::config::Target;
+use crate::tools::host::{Invocation, Listing, ToolHost};
 
 const FRESH: Duration = Duration::ZERO;
 const CACHED: Duration = Duration::MAX;
@@ -35,7 +35,7 @@ fn host_with(target: Target, timeouts: Timeouts) -> Arc<Server> {
     static CLIENT: LazyLock<reqwest::Client> =
         LazyLock::new(|| http::client_builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
     Server::new(
-        Dialer::new(target, http::Clients { direct: CLIENT.clone(), proxied: CLIENT.clone() }),
+        Connector::new(target, http::Clients { direct: CLIENT.clone(), proxied: CLIENT.clone() }),
         timeouts,
         || {},
     )
@@ -57,7 +57,7 @@ fn invocation(tool: &Arc<ToolSpec>) -> Invocation {
     }
     let id = CallId::mint(ThreadId::mint(Timestamp(0), &mut Zeros), &mut Zeros);
     let arguments = serde_json::from_value(json!({"to": "ann"})).unwrap();
-    let room = crate::tools::room::Room::beside([]).into();
+    let budget = crate::tools::budget::ResultBudget::left_by([]).into();
     Invocation {
         id,
         tool: tool.clone(),
@@ -65,7 +65,7 @@ fn invocation(tool: &Arc<ToolSpec>) -> Invocation {
         input: None,
         progress: Arc::new(drop),
         deadline: None,
-        room,
+        budget,
     }
 }
 

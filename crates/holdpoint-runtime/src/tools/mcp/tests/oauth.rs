@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::mock::{Mock, NEW, error, plain, text};
 use super::*;
-use crate::tools::mcp::oauth::{AuthMethod, ClientCredentials};
+use crate::config::{AuthMethod, ClientCredentials};
 
 /// An MCP server, and a token endpoint that has one reply for each of `grants`.
 struct Guarded {

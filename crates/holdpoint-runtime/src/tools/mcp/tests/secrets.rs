@@ -2,6 +2,7 @@
 
 use super::mock::{Mock, NEW, error, plain, text};
 use super::*;
+use crate::tools::mcp::pool::key;
 use crate::tools::mcp::secrets::Secrets;
 
 const ECHO: &str = "token-of-the-caller, a b, a%20b/c, a b/c, billing";
@@ -73,7 +74,7 @@ fn a_password_changes_neither_the_identity_nor_the_public_url() {
     let new = target("https://me:new@bank.example/mcp?branch=1");
 
     assert_eq!(old.identity(), new.identity());
-    assert_ne!(old.key("tenant"), new.key("tenant"));
+    assert_ne!(key(&old, "tenant"), key(&new, "tenant"));
     assert_ne!(old.identity(), target("https://me:old@bank.example/mcp?branch=2").identity());
     assert_eq!(old.to_string(), "https://bank.example/mcp");
 }

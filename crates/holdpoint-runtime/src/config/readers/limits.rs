@@ -1,0 +1,58 @@
+//! The `[limits]` table.
+
+use std::time::Duration;
+
+use crate::base::limits::{BodyLimit, LimitSettings};
+use crate::config::syntax::{ConfigError, Diagnostic, Table, values};
+
+/// They admit 5,000 slow streams twice over, and more requests than a few cores can serve.
+const DEFAULT_LIMITS: LimitSettings = LimitSettings {
+    runs: 10_000,
+    followers: 10_000,
+    requests_per_second: 20_000,
+    // Longer than load balancers keep an idle connection, so that they are the ones to close it.
+    head_timeout: Duration::from_secs(75),
+    body_timeout: Duration::from_secs(60),
+    // It follows from `server.max_body`.
+    body_memory: 0,
+};
+
+/// A longer timeout would be none, and could overflow the clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
+
+pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSettings, ConfigError> {
+    let table = root.table("limits")?;
+    table.allow_only(&[
+        "runs",
+        "followers",
+        "requests_per_second",
+        "head_timeout",
+        "body_timeout",
+        "body_memory",
+    ])?;
+    let least_memory = BodyLimit::least_memory(max_body.unwrap_or_default());
+    let memory = table.parse("body_memory", |text| memory(text, least_memory))?;
+    let count = |key| table.count(key, 1);
+    let time = |key| table.parse(key, timeout);
+    Ok(LimitSettings {
+        runs: count("runs")?.unwrap_or(DEFAULT_LIMITS.runs),
+        followers: count("followers")?.unwrap_or(DEFAULT_LIMITS.followers),
+        requests_per_second: count("requests_per_second")?.unwrap_or(DEFAULT_LIMITS.requests_per_second),
+        head_timeout: time("head_timeout")?.unwrap_or(DEFAULT_LIMITS.head_timeout),
+        body_timeout: time("body_timeout")?.unwrap_or(DEFAULT_LIMITS.body_timeout),
+        body_memory: memory.unwrap_or(least_memory),
+    })
+}
+
+fn memory(text: &str, least: usize) -> Result<usize, Diagnostic> {
+    Some(values::byte_size(text)?).filter(|&bytes| bytes >= least).ok_or_else(|| {
+        let fix = format!(r#"write "{}MiB" or more"#, least.div_ceil(1 << 20));
+        Diagnostic::new("this leaves no room for a body of `server.max_body`", fix)
+    })
+}
+
+fn timeout(text: &str) -> Result<Duration, Diagnostic> {
+    Some(values::duration(text)?)
+        .filter(|time| *time <= LONGEST_TIMEOUT)
+        .ok_or_else(|| Diagnostic::new("the timeout is longer than a day", r#"write "24h" or less"#))
+}

@@ -1,0 +1,101 @@
+//! Plain values, all validated. Nothing here reads a file or opens a connection.
+
+pub(super) mod agents;
+pub(super) mod allow_list;
+pub(super) mod auth;
+pub(super) mod boot;
+pub(super) mod hosted_tools;
+pub(super) mod mcp;
+#[cfg(feature = "postgres")]
+pub(super) mod postgres;
+pub(super) mod presets;
+pub(super) mod providers;
+pub(crate) mod webhooks;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+
+use holdpoint_core::{Policy, ToolPattern};
+
+use self::agents::Offering;
+use self::auth::AuthSettings;
+use self::boot::BootSettings;
+use self::mcp::Target;
+use self::providers::ProviderSettings;
+use super::syntax::{ConfigError, Diagnostic, Location};
+
+/// Providers, MCP servers, agents, workflows and rules, all validated.
+#[derive(Clone)]
+pub struct Config {
+    /// What cannot change while a process runs.
+    pub boot: BootSettings,
+    pub(crate) providers: BTreeMap<String, ProviderSettings>,
+    pub(crate) servers: BTreeMap<String, Target>,
+    /// Agents and workflows, which share one set of names.
+    pub(crate) agents: BTreeMap<String, Offering>,
+    /// The rules. It has an entry for each MCP server, and for each set of Rust tools.
+    pub policy: Policy,
+    /// How callers sign in.
+    pub auth: AuthSettings,
+    pub(crate) webhooks: Vec<webhooks::Webhook>,
+    pub(crate) references: References,
+}
+
+/// Shows names only, since a URL or an argument may hold a secret.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("providers", &self.providers.keys())
+            .field("servers", &self.servers.keys())
+            .field("agents", &self.agents.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Config {
+    /// Whether it has nothing to run, and leaves this label free for tools.
+    pub fn has_room_for_demo(&self, label: &str) -> bool {
+        self.providers.is_empty() && self.agents.is_empty() && !self.servers.contains_key(label)
+    }
+
+    /// The SQLite file, unless the store is in PostgreSQL.
+    pub fn store_file(&self) -> Option<&Path> {
+        self.boot.store.file()
+    }
+
+    /// Refuses a node that names a Rust function which this program does not have.
+    pub(crate) fn require_functions(&self, is_registered: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
+        self.missing_functions(is_registered).next().map_or(Ok(()), |missing| Err(missing.into()))
+    }
+
+    pub(crate) fn missing_functions(
+        &self,
+        is_registered: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Diagnostic> {
+        let report = |(name, location): &(String, Location)| {
+            let fix = "register it in a program that embeds the `holdpoint` crate, or serve it over MCP \
+                       and write `tool = \"SERVER/TOOL\"`";
+            Diagnostic::new(format!("this program has no Rust function `{name}`"), fix).at(location.clone())
+        };
+        self.references.functions.iter().filter(move |(name, _)| !is_registered(name)).map(report)
+    }
+}
+
+/// Where the file names servers and tools, which only a live server can confirm.
+#[derive(Clone, Default)]
+pub(crate) struct References {
+    /// The file's name, if it sets nothing at all.
+    pub(crate) empty_file: Option<String>,
+    pub(crate) servers: BTreeMap<String, Location>,
+    /// The server and tool of each `[mcp.SERVER.tools.TOOL]`.
+    pub(crate) tool_tables: Vec<(String, String, Location)>,
+    /// The servers' tools that agents are offered and that nodes call.
+    pub(crate) agent_tools: Vec<(ToolPattern, Location)>,
+    /// Each `agents/…` pattern, with the agent that has it.
+    pub(crate) delegates: Vec<(String, ToolPattern, Location)>,
+    /// The Rust functions that nodes call.
+    pub(crate) functions: Vec<(String, Location)>,
+    /// In step with the policy's rules.
+    pub(crate) rules: Vec<Location>,
+}

@@ -1,0 +1,44 @@
+//! Model providers.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use url::Url;
+
+use super::hosted_tools::HostedTool;
+use super::presets::{Api, Preset, Quirk};
+
+/// How to reach one provider.
+#[derive(Clone, Debug)]
+pub(crate) struct ProviderSettings {
+    pub(crate) api: Api,
+    pub(crate) preset: Option<&'static Preset>,
+    /// The URL under which the API's endpoint and `/models` are found.
+    pub(crate) base_url: Url,
+    pub(crate) api_key: Option<SecretString>,
+    /// The longest wait for the next piece of a reply.
+    pub(crate) idle_timeout: Duration,
+    /// The longest that one attempt may take in all.
+    pub(crate) timeout: Duration,
+    pub(crate) max_retries: u32,
+    pub(crate) hosted_tools: Vec<HostedTool>,
+    /// What its models are told about, and not shown.
+    pub(crate) mention_only: Vec<Quirk>,
+}
+
+impl ProviderSettings {
+    /// The defaults leave room for a reasoning model that is silent for minutes.
+    pub(crate) fn new(base_url: Url) -> Self {
+        Self {
+            api: Api::Chat,
+            preset: None,
+            base_url,
+            api_key: None,
+            idle_timeout: Duration::from_secs(300),
+            timeout: Duration::from_secs(1800),
+            max_retries: 2,
+            hosted_tools: Vec::new(),
+            mention_only: Vec::new(),
+        }
+    }
+}
