@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use holdpoint_core::{Command, Event, ForkPoint, Header, Receipt, Record, Thread, ThreadId, ThreadKind};
 use tokio::sync::oneshot;
 
@@ -128,16 +129,11 @@ impl Scope {
 pub(super) async fn retrying<T, F: Future<Output = Result<T, Fault>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, Fault> {
-    for failures in 0..MAX_ATTEMPTS - 1 {
-        match attempt().await {
-            Err(Fault::Contended) if failures == 0 => {}
-            // Nodes that came back in step would meet again.
-            Err(Fault::Contended) => {
-                let pause = Duration::from_millis(rand::random_range(0..4 * failures));
-                tokio::time::sleep(pause).await;
-            }
-            result => return result,
-        }
-    }
-    attempt().await
+    // After the first, delays are random, or nodes that came back in step would meet again.
+    let delay = |failures| Duration::from_millis(rand::random_range(0..4 * failures));
+    attempt
+        .retry([Duration::ZERO].into_iter().chain((1..MAX_ATTEMPTS - 1).map(delay)))
+        .sleep(tokio::time::sleep)
+        .when(|fault| matches!(fault, Fault::Contended))
+        .await
 }
