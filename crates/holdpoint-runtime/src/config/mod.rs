@@ -22,11 +22,7 @@ pub(crate) use self::settings::boot::{ClusterSettings, StoreLocation};
 pub use self::settings::hosted_tools::HostedTool;
 pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, Target};
 #[cfg(feature = "postgres")]
-pub(crate) use self::settings::postgres::PostgresAddress;
-#[cfg(feature = "postgres")]
-pub(crate) use self::settings::postgres::PostgresTls;
-#[cfg(feature = "postgres")]
-pub(crate) use self::settings::postgres::Verification;
+pub(crate) use self::settings::postgres::{PostgresAddress, PostgresTls, Verification};
 #[cfg(test)]
 pub(crate) use self::settings::presets::Preset;
 pub(crate) use self::settings::presets::{Api, KeyHeader, Quirk};

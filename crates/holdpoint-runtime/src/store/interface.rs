@@ -14,6 +14,8 @@ use super::tables::Tables;
 use crate::config::ClusterSettings;
 
 /// An append-only log for each thread, with indexes that change in the same transaction.
+///
+/// The `entry` of a change to keys joins the tenant's audit trail if, and as, that change is made.
 #[async_trait]
 pub(crate) trait Store: Tables {
     /// Returns once the commit is synced. After an error it may still have been, so read before going on.
@@ -27,7 +29,7 @@ pub(crate) trait Store: Tables {
     /// becomes the base of the others.
     async fn erase(&self, erasure: Erasure) -> Result<(), StoreError>;
 
-    /// Also drops the sessions that have expired by `now`. An `entry` joins the tenant's audit trail with the key.
+    /// Also drops the sessions that have expired by `now`.
     async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError>;
 
     /// Removes a key with its sessions, or a session. It is a conflict if the tenant has none of this id.
