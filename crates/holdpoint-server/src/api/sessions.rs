@@ -119,7 +119,7 @@ async fn import(
     let (body, allowance) =
         receive(request, &runtime, BodyLimit::of_import(app.config().boot.max_body_bytes)).await?;
     allowance.add_weight(weight_in_strings(&body))?;
-    let (thread, import) = app.import(&body).await?;
+    let (thread, import) = app.import(body).await?;
     let status = if import == Imported::Created { StatusCode::CREATED } else { StatusCode::OK };
     Ok((status, Json(ImportedThread { thread: app.snapshot(&thread).await?, import })))
 }

@@ -88,8 +88,11 @@ impl Scope {
     }
 
     /// Takes in an export, and gives the thread as it then stands.
-    pub async fn import(&self, document: &[u8]) -> Result<(Thread, Imported), Fault> {
-        let export = Arc::new(Export::read(document).map_err(|error| Fault::BadExport(error.to_string()))?);
+    pub async fn import(&self, document: impl AsRef<[u8]>) -> Result<(Thread, Imported), Fault> {
+        let export = Export::read(document.as_ref()).map_err(|error| Fault::BadExport(error.to_string()))?;
+        // PostgreSQL's driver needs the room, to copy the commit.
+        drop(document);
+        let export = Arc::new(export);
         let tenant = &export.thread.header().tenant;
         if tenant != self.tenant() {
             return Err(Fault::BadExport(format!("the export belongs to another tenant, {tenant:?}")));
