@@ -21,6 +21,26 @@ from harness.waiting import PATIENCE
 EXAMPLE = ROOT / "examples/copilotkit"
 PENDING = "No result yet"
 
+# Chromium would render these pop-ups of its address bar in each new window, at a second of CPU a test.
+_POP_UPS = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup"]
+# Only the last --disable-features counts, so ours has to repeat Playwright's.
+_OFF_IN_PLAYWRIGHT = [
+    "AimEnabled",
+    "AvoidCorsURLLoaderRestartOnRedirect",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "HttpsFirstBalancedModeAutoEnable",
+    "HttpsUpgrades",
+    "LensOverlay",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "PreconnectToSearch",
+    "SuppressFullscreenFromUnfocusedView",
+    "ThirdPartyStoragePartitioning",
+]
+
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -32,6 +52,7 @@ def chromium() -> Iterator[BrowserContext]:
     with sync_playwright() as playwright:
         # Nothing but loopback resolves, so no page and no part of the browser can call home.
         flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags.append(f"--disable-features={','.join(_POP_UPS + _OFF_IN_PLAYWRIGHT)}")
         browser = playwright.chromium.launch(executable_path=path, args=flags)
         yield browser.new_context(viewport={"width": 860, "height": 1200}, reduced_motion="reduce")
 

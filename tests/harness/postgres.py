@@ -5,6 +5,8 @@
 runs a command with HOLDPOINT_TEST_POSTGRES naming such a server, as the store's contract tests need.
 """
 
+import hashlib
+import hmac
 import itertools
 import os
 import pwd
@@ -15,6 +17,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from base64 import b64encode
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -74,7 +77,7 @@ class Postgres:
 
     def _create(self, settings: dict[str, str | int]) -> None:
         binaries = self._binaries
-        password_file = self.write("password", self.password.encode())
+        password_file = self.write("password", _cheap_verifier(self.password))
         initdb = [binaries / "initdb", self._data, "--username", USER, "--pwfile", password_file]
         initdb += ["--auth", "password", "--encoding", "UTF8", "--no-locale", "--no-sync"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=self.folder, **self._account)
@@ -182,6 +185,15 @@ class Database:
     def close(self) -> None:
         if self.server.process:
             self.server.sql(f"DROP DATABASE {self.name} WITH (FORCE)")
+
+
+def _cheap_verifier(password: str) -> bytes:
+    """The password as PostgreSQL stores it, but hashed once. The usual 4,096 rounds slow every connection."""
+    salt = secrets.token_bytes(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    client_key, server_key = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
+    parts = salt, hashlib.sha256(client_key).digest(), server_key
+    return b"SCRAM-SHA-256$1:%s$%s:%s" % tuple(map(b64encode, parts))
 
 
 def _unprivileged_account() -> dict:
