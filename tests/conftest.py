@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
+import certifi
 import pytest
 
 from harness import Json, config
@@ -16,20 +17,41 @@ from harness.model import Model
 from harness.node import Driver
 from harness.postgres import QUICK_NODE, STEADY_NODE, Database, Postgres, find_binaries
 from harness.server import BINARY, Holdpoint, run_holdpoint
+from harness.stores import ABOUT_THE_FILE, NOT_REPEATED, ON_BOTH_STORES, is_among
 from harness.team import Team
 from harness.threads import Threads
 
-# These tests reach into the SQLite file, or choose their own stores.
-ABOUT_THE_FILE = [
-    "test_full_disk.py",
-    "test_restores.py",
-    "test_store_commands.py",
-    "test_store_in_doubt.py",
-    "test_a_copy_from_sqlite",
-    "test_a_damaged_thread_hides_no_other",
-    "test_a_second_process_on_one_store",
-    "test_a_store_from_a_newer_version",
-]
+STORE = os.environ.get("HOLDPOINT_TEST_STORE") or "sqlite"
+assert STORE in ("sqlite", "postgres", "both"), "HOLDPOINT_TEST_STORE must be sqlite, postgres or both"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests also wait for leases, deadlines and the disk."""
+    return (yield) + 1
+
+
+def pytest_generate_tests(metafunc) -> None:
+    """With HOLDPOINT_TEST_STORE=both, a test that has a store gets a twin on PostgreSQL."""
+    test = metafunc.definition
+    if STORE != "both" or "open_store" not in metafunc.fixturenames:
+        return
+    if ON_BOTH_STORES.mark in test.iter_markers() or is_among(test.nodeid, ABOUT_THE_FILE + NOT_REPEATED):
+        return
+    stores = [pytest.param("sqlite", id=pytest.HIDDEN_PARAM), "postgres"]
+    metafunc.parametrize("open_store", stores, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_trusted_root(tmp_path_factory) -> Iterator[None]:
+    """Parsing the system's roots is most of a debug build's start. With none at all, it would not start."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----\n")
+    file = tmp_path_factory.mktemp("roots") / "root.pem"
+    file.write_text(first + end)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(file))
+        patch.delenv("SSL_CERT_DIR", raising=False)
+        yield
 
 
 @pytest.fixture
@@ -70,9 +92,8 @@ def open_database(postgres) -> Iterator[Callable[[], Database]]:
 @pytest.fixture
 def open_store(request) -> Callable[[], Database | None]:
     """With HOLDPOINT_TEST_STORE=postgres, a test's servers run on databases instead of files."""
-    needs_a_file = any(name in request.node.nodeid for name in ABOUT_THE_FILE)
-    store = getattr(request, "param", os.environ.get("HOLDPOINT_TEST_STORE"))
-    is_postgres = store == "postgres" and not needs_a_file
+    store = getattr(request, "param", STORE)
+    is_postgres = store == "postgres" and not is_among(request.node.nodeid, ABOUT_THE_FILE)
     return request.getfixturevalue("open_database") if is_postgres else lambda: None
 
 

@@ -18,7 +18,7 @@ identity people who sign in with keys
 nginx    a real reverse proxy
 postgres a database server of our own; `cluster` puts nodes on it, and `link` comes between
 restores what to expect of a restored store; `replication` copies a database server, and runs PgBouncer
-stores   a mark that runs a test on both stores, and a way to change their rows
+stores   which tests run on which store, and a way to change its rows
 lossy    a load balancer that loses requests and replies
 codex    the Codex CLI
 feed     the live feed of holds; `webhooks` receives and verifies notices

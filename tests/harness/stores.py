@@ -1,4 +1,4 @@
-"""Both kinds of store behind one server, and ways to change their rows."""
+"""Which tests run on which store, and ways to change a store's rows."""
 
 import sqlite3
 from contextlib import closing
@@ -8,6 +8,67 @@ import pytest
 from harness.server import Holdpoint
 
 ON_BOTH_STORES = pytest.mark.parametrize("open_store", ["sqlite", "postgres"], indirect=True)
+
+# These lists hold parts of tests' ids.
+
+# These tests reach into the SQLite file, or choose their own stores.
+ABOUT_THE_FILE = [
+    "test_full_disk.py",
+    "test_postgres_connection.py",
+    "test_restores.py",
+    "test_store_commands.py",
+    "test_store_in_doubt.py",
+    "test_a_copy_from_sqlite",
+    "test_a_damaged_thread_hides_no_other",
+    "test_a_second_process_on_one_store",
+    "test_a_store_from_a_newer_version",
+]
+
+# A test takes three times the CPU on PostgreSQL, so HOLDPOINT_TEST_STORE=both does not repeat these.
+# All but the last group test code that is the same on either store.
+NOT_REPEATED = [
+    # What is said to providers and MCP servers.
+    "test_attachments.py",
+    "test_call_fragments.py",
+    "test_hosted_tools.py",
+    "/test_mcp",
+    "test_presets.py",
+    "/test_provider",
+    "test_proxy.py",
+    "test_request_options.py",
+    # How requests are read and replies are spelled.
+    "test_agui_events.py",
+    "test_agui_http.py",
+    "test_agui_numbers.py",
+    "test_clients.py",
+    "test_decision_shapes.py",
+    "test_openapi.py",
+    "test_questions.py",
+    # Sign-in that does not look in the store.
+    "test_exposure.py",
+    "test_guard.py",
+    "test_reverse_proxy.py",
+    "test_sign_in.py",
+    "test_tokens.py",
+    # Rules and budgets, which the core works out.
+    "/test_check_",
+    "test_conditions.py",
+    "test_context_budget.py",
+    "test_rules.py",
+    "test_self_approval.py",
+    # Commands, pages and examples, which are clients of routes that other tests repeat.
+    "console/",
+    "test_agui_browser.py",
+    "/test_cli",
+    "/test_docs_",
+    "test_examples.py",
+    # Peak memory. It does depend on the store, but these tests take minutes.
+    "_memory.py",
+]
+
+
+def is_among(test_id: str, parts: list[str]) -> bool:
+    return any(part in test_id for part in parts)
 
 
 def change_rows(holdpoint: Holdpoint, statement: str) -> None:
