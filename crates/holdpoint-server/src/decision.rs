@@ -20,8 +20,8 @@ pub(crate) fn parse_hold_id(text: &str) -> Option<HoldId> {
 /// Reads the decision that is found at `at`, which is empty for a whole body.
 pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError> {
     let path = |key: &str| format!("{at}.{key}").trim_start_matches('.').to_owned();
-    read_decision(body).map_err(|misread| match misread {
-        InvalidDecision::NotAnObject => ApiError::invalid(&at, misread),
+    read_decision(body).map_err(|invalid| match invalid {
+        InvalidDecision::NotAnObject => ApiError::invalid(&at, invalid),
         InvalidDecision::Missing(key) => ApiError::missing(path(key)),
         InvalidDecision::Field(key, problem) => ApiError::invalid(path(&key), problem),
     })

@@ -10,13 +10,15 @@ use axum::response::{IntoResponse, Response};
 use holdpoint_core::Refusal;
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::base::limits::Overload;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
 /// Messages quote what was sent, which may be huge.
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(inline)]
 pub(crate) struct ApiError {
     #[serde(skip)]
     pub(crate) status: StatusCode,
@@ -25,10 +27,13 @@ pub(crate) struct ApiError {
     retry_after: Option<u16>,
     pub(crate) message: String,
     r#type: &'static str,
+    /// The field or parameter that is at fault.
     pub(crate) param: Option<String>,
+    /// A stable name for the cause, such as `already_decided`.
     pub(crate) code: Option<Cow<'static, str>>,
     /// The response that failed, from which a client can carry on.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     response_id: Option<Box<str>>,
 }
 
@@ -109,7 +114,7 @@ pub(crate) fn is_unknown_id(fault: &Fault) -> bool {
     )
 }
 
-/// Words such a fault in terms of the id that the client gave.
+/// Describes such a fault in terms of the id that the client gave.
 pub(crate) fn or_not_found(what: &str, id: &str) -> impl FnOnce(Fault) -> ApiError {
     move |fault| if is_unknown_id(&fault) { ApiError::not_found(what, id) } else { fault.into() }
 }

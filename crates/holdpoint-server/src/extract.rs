@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
-use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -17,7 +16,7 @@ use serde_json::{Map, Value};
 
 use crate::app::App;
 use crate::error::ApiError;
-use crate::upload::{Allowance, receive};
+use crate::upload::{BodyCharge, receive};
 
 /// A JSON object within the limits on size, weight and depth. An empty body is an empty object.
 pub(crate) struct Body(pub(crate) Document);
@@ -25,7 +24,7 @@ pub(crate) struct Body(pub(crate) Document);
 /// A parsed body, which counts against the memory for bodies until it is dropped.
 pub(crate) struct Document {
     value: Value,
-    pub(crate) allowance: Allowance,
+    pub(crate) memory: BodyCharge,
 }
 
 impl Deref for Document {
@@ -46,21 +45,8 @@ impl FromRequest<App> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let RawBody(bytes, allowance) = RawBody::from_request(request, app).await?;
-        Ok(Self(Document { value: parse(&bytes)?, allowance }))
-    }
-}
-
-/// A body that is fit to be parsed.
-pub(crate) struct RawBody(pub(crate) Bytes, pub(crate) Allowance);
-
-impl FromRequest<App> for RawBody {
-    type Rejection = ApiError;
-
-    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let (bytes, allowance) =
-            receive(request, app, BodyLimit::of_request(app.config().boot.max_body_bytes)).await?;
-        Ok(Self(bytes, allowance))
+        let (bytes, memory) = receive(request, app, BodyLimit::of_request).await?;
+        Ok(Self(Document { value: parse(&bytes)?, memory }))
     }
 }
 
@@ -71,13 +57,13 @@ impl FromRequest<App> for ExactBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let RawBody(bytes, allowance) = RawBody::from_request(request, app).await?;
+        let (bytes, memory) = receive(request, app, BodyLimit::of_request).await?;
         // It is parsed twice, and a decision is copied to all who are shown its hold.
-        allowance.add_weight(weight(&bytes))?;
+        memory.add_weight(weight(&bytes))?;
         let value = parse(&bytes)?;
         let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;
-        Ok(Self(Document { value, allowance }))
+        Ok(Self(Document { value, memory }))
     }
 }
 

@@ -23,8 +23,7 @@ mod decision;
 mod error;
 mod extract;
 mod filters;
-mod health;
-mod metrics;
+mod probes;
 mod responses;
 mod routing;
 mod sign_in;
@@ -59,7 +58,6 @@ fn mount_all(mut routes: Routes) -> Router {
     api::mount(&mut routes);
     console::mount(&mut routes);
     sign_in::mount(&mut routes);
-    health::mount(&mut routes);
-    metrics::mount(&mut routes);
+    probes::mount(&mut routes);
     routes.into_router()
 }

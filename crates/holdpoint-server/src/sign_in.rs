@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use data_encoding::BASE64URL_NOPAD;
-use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::base::limits::RequestClass::{Review, Work};
 use holdpoint_runtime::config::{OidcClient, Person};
 use holdpoint_runtime::services::identity::Attempt;
 use url::form_urlencoded;
@@ -35,16 +34,16 @@ const ATTEMPT_LIFETIME: Duration = Duration::from_mins(10);
 const MAX_FORM_BYTES: usize = 16 << 10;
 
 pub(crate) fn mount(routes: &mut Routes) {
+    let auth = routes.auth.clone();
     let no_store = map_response(async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply));
-    for (policy, class, path, handler) in [
-        (&KEY_FORM, RequestClass::Work, "/auth/key", post(with_key)),
-        (&RoutePolicy::PAGES, RequestClass::Review, "/auth/oidc", get(begin)),
-        (&RoutePolicy::PAGES, RequestClass::Review, CALLBACK, get(finish)),
-        (&RoutePolicy::PAGES, RequestClass::Work, "/auth/sign-out", post(sign_out)),
-    ] {
-        let handler = handler.route_layer(no_store.clone()).with_state(routes.auth.clone());
-        routes.add(policy, class, Router::new().route(path, handler));
-    }
+    let uncached = |methods: MethodRouter<_>| methods.route_layer(no_store.clone()).with_state(auth.clone());
+    routes.add(&KEY_FORM, [(Work, "/auth/key", uncached(post(with_key)))]);
+    let table = [
+        (Review, "/auth/oidc", uncached(get(begin))),
+        (Review, CALLBACK, uncached(get(finish))),
+        (Work, "/auth/sign-out", uncached(post(sign_out))),
+    ];
+    routes.add(&RoutePolicy::PAGES, table);
 }
 
 async fn with_key(
@@ -52,7 +51,7 @@ async fn with_key(
     parts: Parts,
     body: Body,
 ) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, &auth.app.config().auth)?;
+    refuse_cross_site(&parts, auth.settings())?;
     let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|error| {
         let problem = format!("the form was cut off, or is larger than {MAX_FORM_BYTES} bytes");
         let too_large = ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large");
@@ -76,7 +75,7 @@ async fn begin(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Response
     match url.await {
         Ok(url) => {
             let kept = format!("{}.{}", attempt.seed, BASE64URL_NOPAD.encode(next.as_bytes()));
-            let cookie = Jar::new(&parts, &auth.app.config().auth).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
+            let cookie = Jar::new(&parts, auth.settings()).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
             ([cookie], Redirect::to(url.as_str())).into_response()
         }
         Err(rejection) => failed(rejection, &next),
@@ -84,7 +83,7 @@ async fn begin(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Response
 }
 
 async fn finish(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
-    let jar = Jar::new(&parts, &auth.app.config().auth);
+    let jar = Jar::new(&parts, auth.settings());
     let kept = jar.get(ATTEMPT).unwrap_or_default();
     let (seed, next) = kept.split_once('.').unwrap_or_default();
     let attempt = Attempt { seed: seed.into() };
@@ -104,8 +103,8 @@ async fn finish(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<
 }
 
 async fn sign_out(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, &auth.app.config().auth)?;
-    let jar = Jar::new(&parts, &auth.app.config().auth);
+    refuse_cross_site(&parts, auth.settings())?;
+    let jar = Jar::new(&parts, auth.settings());
     end_session(&auth, &jar).await?;
     Ok((StatusCode::NO_CONTENT, [jar.remove(SESSION)]).into_response())
 }
@@ -139,17 +138,16 @@ fn flow<'a>(
     client: &'a OidcClient,
     attempt: &'a Attempt,
 ) -> Result<Flow<'a>, Rejection> {
-    let base = base_url(parts, &auth.app.config().auth);
+    let base = base_url(parts, auth.settings());
     let base = base.ok_or_else(|| Rejection::Unavailable("`server.public_url` is not set".into()))?;
     Ok(Flow { client, attempt, redirect_uri: format!("{base}{CALLBACK}") })
 }
 
 /// Gives the browser its new session in place of any that it had.
 async fn enter(auth: &Authenticator, parts: &Parts, secret: &str, next: &str) -> Result<Response, ApiError> {
-    let jar = Jar::new(parts, &auth.app.config().auth);
+    let jar = Jar::new(parts, auth.settings());
     end_session(auth, &jar).await?;
-    Ok(([jar.set(SESSION, secret, auth.app.config().auth.session_lifetime)], Redirect::to(next))
-        .into_response())
+    Ok(([jar.set(SESSION, secret, auth.settings().session_lifetime)], Redirect::to(next)).into_response())
 }
 
 async fn end_session(auth: &Authenticator, jar: &Jar<'_>) -> Result<(), ApiError> {

@@ -8,10 +8,13 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
 use holdpoint_runtime::base::limits::Slot;
-use serde::Serialize;
+use serde_json::Value;
 
 /// Well under the idle timeouts that proxies have by default.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// A chunk is sent once it has this size, though more may be ready.
+pub(crate) const CHUNK_BYTES: usize = 16 << 10;
 
 /// Sends chunks of whole frames, and a comment during each long silence. It keeps its slot until it ends.
 pub(crate) fn respond(slot: Slot, frames: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
@@ -30,6 +33,6 @@ pub(crate) fn respond(slot: Slot, frames: impl Stream<Item = Vec<u8>> + Send + '
 }
 
 /// One named event. JSON has no raw line break, so its data cannot end the frame early.
-pub(crate) fn event(name: &str, data: impl Serialize) -> Vec<u8> {
-    format!("event: {name}\ndata: {}\n\n", serde_json::json!(data)).into_bytes()
+pub(crate) fn event(name: &str, data: &Value) -> Vec<u8> {
+    format!("event: {name}\ndata: {data}\n\n").into_bytes()
 }

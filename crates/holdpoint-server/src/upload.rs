@@ -13,43 +13,42 @@ use tower_http::timeout::TimeoutError;
 use crate::app::App;
 use crate::error::ApiError;
 
-/// The leave to parse a body. Keep it for as long as what was parsed.
-pub(crate) struct Allowance {
+/// The memory that a body has taken. Keep it for as long as what was parsed.
+pub(crate) struct BodyCharge {
     app: App,
     pub(crate) charge: Charge,
     limit: BodyLimit,
     size: usize,
 }
 
-/// A body that is fit to be parsed, less any byte order mark.
+/// A body that is fit to be parsed, less any byte order mark. Its limit follows from `server.max_body`.
 pub(crate) async fn receive(
     request: Request,
     app: &App,
-    limit: BodyLimit,
-) -> Result<(Bytes, Allowance), ApiError> {
-    let (parts, mut body) = request.into_parts();
+    limit_for: fn(usize) -> BodyLimit,
+) -> Result<(Bytes, BodyCharge), ApiError> {
+    let ((parts, mut body), limit) = (request.into_parts(), limit_for(app.config().boot.max_body_bytes));
     let charge = app.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
-    let mut allowance = Allowance { app: app.clone(), charge, limit, size: 0 };
+    let mut memory = BodyCharge { app: app.clone(), charge, limit, size: 0 };
     let mut bytes = Vec::new();
-    allowance.make_room(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+    memory.reserve(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+    let cut_off = |error| {
+        let problem = format!("the body was cut off: {error}");
+        timeout_behind(&error, app).unwrap_or(ApiError::new(StatusCode::BAD_REQUEST, problem))
+    };
     while let Some(frame) = body.frame().await {
-        let cut_off = |error| {
-            let cut_off =
-                ApiError::new(StatusCode::BAD_REQUEST, format_args!("the body was cut off: {error}"));
-            timeout_behind(&error, app).unwrap_or(cut_off)
-        };
         let piece = frame.map_err(cut_off)?.into_data().unwrap_or_default();
         let size = bytes.len() + piece.len();
         if size > bytes.capacity() {
             let doubled = limit.size.min(bytes.capacity() * 2);
-            allowance.make_room(&mut bytes, size.max(doubled))?;
+            memory.reserve(&mut bytes, size.max(doubled))?;
         }
         bytes.extend_from_slice(&piece);
     }
-    allowance.size = bytes.len();
-    allowance.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
+    memory.size = bytes.len();
+    memory.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
     let bytes = Bytes::from(bytes);
-    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), allowance))
+    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), memory))
 }
 
 /// The 408, if a body could not be read because it took too long.
@@ -70,13 +69,13 @@ fn growth_when_quoted(body: &[u8]) -> usize {
     characters.map(|c| c.escape_debug().len().saturating_sub(c.len_utf8())).sum()
 }
 
-impl Allowance {
+impl BodyCharge {
     /// Counts more JSON that the request is about to have parsed or copied.
     pub(crate) fn add_weight(&self, weight: usize) -> Result<(), ApiError> {
         self.charge.add_weight(weight, self.size, &self.limit).map_err(|overrun| self.explain(overrun))
     }
 
-    fn make_room(&self, bytes: &mut Vec<u8>, size: usize) -> Result<(), ApiError> {
+    fn reserve(&self, bytes: &mut Vec<u8>, size: usize) -> Result<(), ApiError> {
         self.charge.receive(size, &self.limit).map_err(|overrun| self.explain(overrun))?;
         bytes.reserve_exact(size - bytes.len());
         Ok(())
@@ -101,7 +100,7 @@ impl Allowance {
     }
 }
 
-impl Drop for Allowance {
+impl Drop for BodyCharge {
     fn drop(&mut self) {
         self.charge.hand_over();
     }

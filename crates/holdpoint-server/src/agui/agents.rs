@@ -11,8 +11,8 @@ use super::input::Input;
 use crate::access::Runner;
 use crate::error::ApiError;
 
-pub(super) async fn info(Runner(app): Runner) -> Json<Value> {
-    let agents = app.catalog().agents().iter().map(|(name, offering)| {
+pub(super) async fn info(Runner(scope): Runner) -> Json<Value> {
+    let agents = scope.catalog().agents().iter().map(|(name, offering)| {
         let description = offering.description.as_deref().unwrap_or_default();
         (
             name.clone(),
@@ -39,13 +39,13 @@ fn capabilities(name: &str, offering: &Offering) -> Value {
     })
 }
 
-pub(super) fn offering<'a>(app: &'a Scope, name: &str) -> Result<&'a Offering, ApiError> {
-    app.catalog().agents().get(name).ok_or_else(|| ApiError::not_found("agent", name))
+pub(super) fn offering<'a>(scope: &'a Scope, name: &str) -> Result<&'a Offering, ApiError> {
+    scope.catalog().agents().get(name).ok_or_else(|| ApiError::not_found("agent", name))
 }
 
 /// The agent with the page's tools, and with its context in the instructions.
-pub(super) async fn setup(app: &Scope, name: &str, input: &Input) -> Result<Setup, Fault> {
-    let mut blueprint = app.catalog().blueprint(app.tenant(), name).await?;
+pub(super) async fn setup(scope: &Scope, name: &str, input: &Input) -> Result<Setup, Fault> {
+    let mut blueprint = scope.catalog().blueprint(scope.tenant(), name).await?;
     if !input.context.is_empty() {
         let lines = input.context.iter().map(|(description, value)| format!("\n- {description}: {value}"));
         blueprint.instruct(&format!("Context from the application:{}", lines.collect::<String>()));

@@ -144,9 +144,8 @@ impl Input {
 
     /// A plain answer to a card needs no list of tools, so it is taken even while their server is down.
     pub(super) fn may_start_turn(&self) -> bool {
-        let last_spoken =
-            self.messages.iter().rfind(|message| matches!(message.role, Role::User | Role::Assistant));
-        last_spoken.is_some_and(|message| message.role == Role::User || self.resume.is_empty())
+        let last = self.messages.iter().rfind(|message| matches!(message.role, Role::User | Role::Assistant));
+        last.is_some_and(|message| message.role == Role::User || self.resume.is_empty())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::extract::read_object;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Verdict {
+struct ApprovalPayload {
     approved: bool,
     edited_args: Option<Arc<Arguments>>,
     reason: Option<String>,
@@ -94,9 +94,9 @@ fn read_payload(hold: &Hold, payload: &Value, at: &str) -> Result<Decision, ApiE
         return decision::read(payload, at);
     }
     Ok(match read_object(payload, at)? {
-        Verdict { approved: true, edited_args, remember, .. } => {
+        ApprovalPayload { approved: true, edited_args, remember, .. } => {
             Decision::Approve { arguments: edited_args, remember }
         }
-        Verdict { reason, .. } => Decision::Deny { reason },
+        ApprovalPayload { reason, .. } => Decision::Deny { reason },
     })
 }

@@ -18,14 +18,13 @@ mod transcript;
 
 use std::sync::{Arc, OnceLock};
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
 use futures_util::StreamExt;
 use holdpoint_core::{Channel, HoldId, HoldStatus, Refusal, Setup, Thread};
 use holdpoint_runtime::base::error::Fault;
-use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::base::limits::RequestClass::{Decision, Turn, Work};
 use holdpoint_runtime::config::Interaction;
 use holdpoint_runtime::engine::{AdmittedScope, Follower};
 use serde_json::json;
@@ -48,22 +47,19 @@ const POLICY: RoutePolicy = RoutePolicy {
 };
 
 pub(crate) fn mount(routes: &mut Routes) {
-    let work = Router::new()
-        .route("/agui/info", get(info))
-        .route("/agui/agent/{name}/connect", post(connect))
-        .route("/agui/holds/{id}/closed", get(await_closing));
-    routes.add(&POLICY, RequestClass::Work, work);
-    routes.add(
-        &POLICY,
-        RequestClass::Decision,
-        Router::new().route("/agui/agent/{name}/stop/{thread}", post(stop::stop)),
-    );
-    routes.add_turns(&POLICY, Router::new().route("/agui/agent/{name}/run", post(run)));
+    let table = [
+        (Work, "/agui/info", get(info)),
+        (Turn, "/agui/agent/{name}/run", post(run)),
+        (Work, "/agui/agent/{name}/connect", post(connect)),
+        (Decision, "/agui/agent/{name}/stop/{thread}", post(stop::stop)),
+        (Work, "/agui/holds/{id}/closed", get(await_closing)),
+    ];
+    routes.add(&POLICY, table);
     routes.reserve(&POLICY, "/agui");
 }
 
 /// Why a run's input changed nothing.
-enum Setback {
+enum SubmitError {
     /// Its message would pass over an open hold, or throw away a workflow's unfinished turn.
     Unanswered,
     /// It is wrong, and would be so again.
@@ -71,16 +67,16 @@ enum Setback {
     /// It may go through later.
     Failed(ApiError),
     /// The thread is someone else's.
-    Barred(ApiError),
+    Forbidden(ApiError),
     /// The thread has no room for what it brings.
     Full(ApiError),
 }
 
-impl From<Fault> for Setback {
+impl From<Fault> for SubmitError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Refused(Refusal::Unanswered { .. } | Refusal::MidWorkflow) => Self::Unanswered,
-            Fault::Forbidden(_) => Self::Barred(fault.into()),
+            Fault::Forbidden(_) => Self::Forbidden(fault.into()),
             Fault::Refused(Refusal::ThreadTooLarge { .. }) => Self::Full(fault.into()),
             Fault::Refused(_) => Self::Refused(fault.into()),
             _ => Self::Failed(fault.into()),
@@ -88,52 +84,48 @@ impl From<Fault> for Setback {
     }
 }
 
-async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
-    let interaction = offering(&app, &name)?.interaction;
+async fn run(Runner(scope): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
+    let interaction = offering(&scope, &name)?.interaction;
     let input = Arc::new(Input::read(&body)?);
     let answered: Vec<_> = input.resume.iter().filter_map(|entry| entry.interrupt_id.parse().ok()).collect();
-    let (app, slot) = app.admit_turn(Some(&input.thread_id), &answered, &body.allowance.charge).await?;
+    let (scope, slot) = scope.admit_turn(Some(&input.thread_id), &answered, &body.memory.charge).await?;
     let whole = async {
         let setup = match input.may_start_turn() {
-            true => match setup(&app, &name, &input).await {
+            true => match setup(&scope, &name, &input).await {
                 // An answer needs no list of tools, so a message that came with it must not hold it up.
-                Err(_) if !input.resume.is_empty() => return Err(Setback::Unanswered),
+                Err(_) if !input.resume.is_empty() => return Err(SubmitError::Unanswered),
                 setup => Some(setup?),
             },
             false => None,
         };
-        submit(&app, &input, setup, interaction).await
+        submit(&scope, &input, setup, interaction).await
     };
     let mut attempt = whole.await;
-    let passes_over_hold = matches!(attempt, Err(Setback::Unanswered));
+    let passes_over_hold = matches!(attempt, Err(SubmitError::Unanswered));
     if passes_over_hold {
         // CopilotKit sends what was typed under a card along with the answer, which must still count.
-        attempt = submit(&app, &input, None, interaction).await;
+        attempt = submit(&scope, &input, None, interaction).await;
     }
     let (follower, error) = match attempt {
         Ok(follower) => (follower, None),
         // A client keeps a refused message and sends it with every answer, which must still count.
-        Err(Setback::Full(error)) if !input.resume.is_empty() => {
-            match submit(&app, &input, None, interaction).await {
+        Err(SubmitError::Full(error)) if !input.resume.is_empty() => {
+            match submit(&scope, &input, None, interaction).await {
                 Ok(follower) => (follower, Some(error)),
                 Err(_) => return Err(error),
             }
         }
-        Err(Setback::Barred(error) | Setback::Full(error)) => return Err(error),
+        Err(SubmitError::Forbidden(error) | SubmitError::Full(error)) => return Err(error),
         // No card has been used up, and a snapshot would take away what the client has to send again.
-        Err(Setback::Failed(error)) if input.resume.is_empty() => {
-            return Ok(stream::only_error(
-                slot,
-                &error.message,
-                error.code.as_deref().unwrap_or("unavailable"),
-            ));
+        Err(SubmitError::Failed(error)) if input.resume.is_empty() => {
+            return Ok(stream::only_error(slot, &error));
         }
-        Err(Setback::Failed(error) | Setback::Refused(error)) => {
-            (app.connect(&input.thread_id).await?, Some(error))
+        Err(SubmitError::Failed(error) | SubmitError::Refused(error)) => {
+            (scope.connect(&input.thread_id).await?, Some(error))
         }
-        Err(Setback::Unanswered) => (app.connect(&input.thread_id).await?, None),
+        Err(SubmitError::Unanswered) => (scope.connect(&input.thread_id).await?, None),
     };
-    let mut stream = Stream::new(follower, &input, interaction, app.author());
+    let mut stream = Stream::new(follower, &input, interaction, scope.author());
     if let Some(error) = error {
         stream.report(&error.message, error.code.as_deref().unwrap_or("invalid_answer"));
     }
@@ -147,14 +139,14 @@ async fn run(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Res
 
 /// Without a `setup`, only the input's answers are taken.
 async fn submit(
-    app: &AdmittedScope,
+    scope: &AdmittedScope,
     input: &Arc<Input>,
     setup: Option<Setup>,
     interaction: Interaction,
-) -> Result<Follower, Setback> {
+) -> Result<Follower, SubmitError> {
     let unreadable = Arc::new(OnceLock::new());
     let reconcile = {
-        let (input, unreadable, by) = (input.clone(), unreadable.clone(), app.author().clone());
+        let (input, unreadable, by) = (input.clone(), unreadable.clone(), scope.author().clone());
         move |thread: &Thread| {
             reconcile::submission(thread, &input, setup.as_ref(), interaction, &by).unwrap_or_else(|error| {
                 unreadable.get_or_init(|| error.message);
@@ -162,38 +154,42 @@ async fn submit(
             })
         }
     };
-    let follower = app.converse(&input.thread_id, reconcile).await?;
+    let follower = scope.converse(&input.thread_id, reconcile).await?;
     match unreadable.get() {
-        Some(problem) => Err(Setback::Refused(ApiError::new(StatusCode::BAD_REQUEST, problem))),
+        Some(problem) => Err(SubmitError::Refused(ApiError::new(StatusCode::BAD_REQUEST, problem))),
         None => Ok(follower),
     }
 }
 
-async fn connect(Runner(app): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
-    let interaction = offering(&app, &name)?.interaction;
+async fn connect(
+    Runner(scope): Runner,
+    Params(name): Params,
+    Body(body): Body,
+) -> Result<Response, ApiError> {
+    let interaction = offering(&scope, &name)?.interaction;
     let input = Input::read(&body)?;
-    let slot = app.admit_stream()?;
-    if app.find(&input.thread_id).await?.is_none() {
+    let slot = scope.admit_stream()?;
+    if scope.find(&input.thread_id).await?.is_none() {
         return Ok(sse::respond(slot, futures_util::stream::empty()));
     }
-    Ok(Stream::new(app.connect(&input.thread_id).await?, &input, interaction, app.author()).respond(slot))
+    Ok(Stream::new(scope.connect(&input.thread_id).await?, &input, interaction, scope.author()).respond(slot))
 }
 
 /// Gives one event once a hold is no longer open, so that a page which cannot decide it knows when to go on.
-async fn await_closing(Runner(app): Runner, Params(id): Params) -> Result<Response, ApiError> {
+async fn await_closing(Runner(scope): Runner, Params(id): Params) -> Result<Response, ApiError> {
     let hold: HoldId = id.parse().map_err(|_| ApiError::not_found("hold", &id))?;
-    let mut changes = app.hold_changes();
+    let mut changes = scope.hold_changes();
     let status = move |thread: Thread| thread.hold(hold).map(|(hold, _)| hold.status());
-    let thread = app.read(hold.thread()).await.map_err(or_not_found("hold", &id))?;
+    let thread = scope.read(hold.thread()).await.map_err(or_not_found("hold", &id))?;
     let mut current = status(thread).ok_or_else(|| ApiError::not_found("hold", &id))?;
-    let slot = app.admit_stream()?;
+    let slot = scope.admit_stream()?;
     let closing = async move {
         while current == HoldStatus::Open {
             tokio::select! {
                 changed = changes.next() => if changed.is_none_or(|changed| changed == hold) {
-                    current = status(app.read(hold.thread()).await.ok()?)?;
+                    current = status(scope.read(hold.thread()).await.ok()?)?;
                 },
-                () = app.stopping() => return None,
+                () = scope.stopping() => return None,
             }
         }
         Some(format!("data: {}\n\n", json!({ "id": hold, "status": current.name() })).into_bytes())

@@ -24,15 +24,15 @@ pub(super) fn submission(
     interaction: Interaction,
     by: &Author,
 ) -> Result<Option<Submission>, ApiError> {
-    let (rewind, messages) = news(thread, input);
-    let speaks = setup.is_some() && (rewind.is_some() || !messages.is_empty());
+    let (rewind, messages) = history_change(thread, input);
+    let sends_message = setup.is_some() && (rewind.is_some() || !messages.is_empty());
     let mut answers = Vec::new();
     for (index, entry) in input.resume.iter().enumerate() {
         if let Some((hold, call)) = entry.interrupt_id.parse().ok().and_then(|id| thread.hold(id)) {
             let decision = interrupts::decision(hold, call, entry, index)?;
             // A card that is dismissed after it was answered elsewhere contradicts nothing.
-            let is_moot = speaks || entry.status == input::ResumeStatus::Cancelled;
-            answers.push(Answer::Decision { hold: hold.id, decision, message_follows: is_moot });
+            let is_superseded = sends_message || entry.status == input::ResumeStatus::Cancelled;
+            answers.push(Answer::Decision { hold: hold.id, decision, message_follows: is_superseded });
         }
     }
     answers.extend(results(thread, input));
@@ -44,13 +44,17 @@ pub(super) fn submission(
         numbers::restore(state, stored);
     }
     let state = state.filter(|state| thread.shared_state() != Some(state));
-    if answers.is_empty() && !speaks && !retries && (state.is_none() || thread.root().entries().is_empty()) {
+    if answers.is_empty()
+        && !sends_message
+        && !retries
+        && (state.is_none() || thread.root().entries().is_empty())
+    {
         return Ok(None);
     }
     Ok(Some(Submission {
         answers,
-        messages: if speaks { messages } else { Vec::new() },
-        rewind: rewind.filter(|_| speaks),
+        messages: if sends_message { messages } else { Vec::new() },
+        rewind: rewind.filter(|_| sends_message),
         setup: setup.cloned(),
         // Going back past a card withdraws what it asked for.
         supersede: if interaction.supersedes || rewind.is_some() {
@@ -75,7 +79,7 @@ fn last_known(thread: &Thread, input: &Input) -> Position {
 }
 
 /// How many of the root's entries to keep, if not all, and the messages to add.
-fn news(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message>) {
+fn history_change(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message>) {
     let entries = thread.root().entries();
     if entries.is_empty() {
         return (None, opening(&input.messages));
@@ -87,7 +91,7 @@ fn news(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message>) {
     let is_known = |message: &input::Message| index_of.contains_key(message.id.as_str());
     let after_known = input.messages.iter().rposition(is_known).map_or(0, |last| last + 1);
     let (known, rest) = input.messages.split_at(after_known);
-    // One that came in a snapshot has since been edited away, and this tab has yet to hear of it.
+    // One that came in a snapshot has since been edited away, and this tab does not know yet.
     let is_last = |message: &input::Message| rest.last().is_some_and(|last| last.id == message.id);
     let new = users(rest.iter().filter(|message| message.seen.is_none() || is_last(message)));
     let Some((last, at)) = known.last().map(|last| (last, index_of[last.id.as_str()])) else {

@@ -26,16 +26,16 @@ pub(super) fn run_details(run_id: &str) -> Box<RawValue> {
 }
 
 pub(super) async fn stop(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params((name, alias)): Params<(String, String)>,
     Body(body): Body,
 ) -> Result<Json<Value>, ApiError> {
-    offering(&app, &name)?;
+    offering(&scope, &name)?;
     let request: Request = read(&body, "")?;
     let reply = |stopped: bool| Ok(Json(json!({ "stopped": stopped })));
-    let Some(id) = app.find(&alias).await? else { return reply(false) };
-    let Some(turn) = request.turn_in(&app.read(id).await?) else { return reply(false) };
-    match app.cancel(id, Some(turn)).await {
+    let Some(id) = scope.find(&alias).await? else { return reply(false) };
+    let Some(turn) = request.turn_in(&scope.read(id).await?) else { return reply(false) };
+    match scope.cancel(id, Some(turn)).await {
         Ok(_) => reply(true),
         Err(Fault::Refused(Refusal::TurnEnded(_))) => reply(false),
         Err(fault) => Err(fault.into()),

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
-use super::words::{Choice, Ordinal, Word};
+use super::params::{Choice, Ordinal, Param};
 use crate::access::Auditor;
 use crate::error::ApiError;
 use crate::extract::Filters;
@@ -44,23 +44,23 @@ pub(super) fn register(api: &mut Api) {
 #[serde(default)]
 struct AuditFilters {
     /// Only those about this thread.
-    thread_id: Word<ThreadId>,
+    thread_id: Param<ThreadId>,
     /// Only those about this hold.
-    hold_id: Word<HoldId>,
+    hold_id: Param<HoldId>,
     /// Only what this principal did.
-    principal: Word<String>,
+    principal: Param<String>,
     /// Only those with this action.
-    action: Word<Action>,
+    action: Param<Action>,
     /// Only those about this `server/tool`.
-    tool: Word<String>,
+    tool: Param<String>,
     /// Only those under this rule.
-    rule: Word<String>,
+    rule: Param<String>,
     /// Only those at or after this time.
-    since: Word<Timestamp>,
+    since: Param<Timestamp>,
     /// Only those before this time.
-    until: Word<Timestamp>,
+    until: Param<Timestamp>,
     /// Only those older than the entry with this id.
-    after: Word<Ordinal>,
+    after: Param<Ordinal>,
 }
 
 /// A misspelt one would match nothing, which an auditor could take for an answer.
@@ -94,27 +94,28 @@ impl AuditFilters {
 }
 
 async fn list(
-    Auditor(app): Auditor,
+    Auditor(scope): Auditor,
     Filters(filters): Filters<AuditFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<AuditEntry, i64>>, ApiError> {
     Ok(Json(
-        paging.cut(audit::list(&app, filters.into_query(paging.probe()), identity).await?, |entry| entry.id),
+        paging
+            .cut(audit::list(&scope, filters.into_query(paging.probe()), identity).await?, |entry| entry.id),
     ))
 }
 
 async fn export(
-    Auditor(app): Auditor,
+    Auditor(scope): Auditor,
     Filters(filters): Filters<AuditFilters>,
 ) -> Result<Response, ApiError> {
     // The first batch is read while a failure can still have a status.
-    let (first, rest) = read_lines(&app, filters.into_query(EXPORT_BATCH)).await?;
-    let rest = stream::try_unfold((app, rest), async |(app, query)| {
+    let (first, rest) = read_lines(&scope, filters.into_query(EXPORT_BATCH)).await?;
+    let rest = stream::try_unfold((scope, rest), async |(scope, query)| {
         let Some(query) = query else { return Ok(None) };
-        let (lines, rest) = read_lines(&app, query)
+        let (lines, rest) = read_lines(&scope, query)
             .await
             .inspect_err(|fault| tracing::error!("an export of the audit trail was cut off: {fault}"))?;
-        Ok::<_, Fault>(Some((lines, (app, rest))))
+        Ok::<_, Fault>(Some((lines, (scope, rest))))
     });
     let headers = [
         (header::CONTENT_TYPE, JSON_LINES),
@@ -124,8 +125,8 @@ async fn export(
 }
 
 /// One batch, and the query for the next if there may be one.
-async fn read_lines(app: &Scope, query: AuditQuery) -> Result<(String, Option<AuditQuery>), Fault> {
-    let entries = audit::list(&app, query.clone(), identity).await?;
+async fn read_lines(scope: &Scope, query: AuditQuery) -> Result<(String, Option<AuditQuery>), Fault> {
+    let entries = audit::list(scope, query.clone(), identity).await?;
     let last = entries.last().filter(|_| entries.len() == query.limit as usize);
     let lines =
         entries.iter().map(|entry| serde_json::to_string(entry).expect("its keys are strings") + "\n");

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::openapi::Api;
-use super::words::{UpTo, Word};
+use super::params::{Param, UpTo};
 use crate::access::Reviewer;
 use crate::error::ApiError;
 use crate::extract::Filters;
@@ -38,9 +38,9 @@ pub(super) fn register(api: &mut Api) {
 #[serde(default)]
 struct FeedFilters {
     /// Only the holds of this thread.
-    thread_id: Word<ThreadId>,
+    thread_id: Param<ThreadId>,
     /// When to end the stream. The default is also the most.
-    seconds: Word<UpTo<MAX_SECONDS>>,
+    seconds: Param<UpTo<MAX_SECONDS>>,
 }
 
 /// An event's name and its data.
@@ -65,26 +65,26 @@ impl HoldEvent {
 }
 
 async fn watch(
-    Reviewer(app): Reviewer,
+    Reviewer(scope): Reviewer,
     Filters(filters): Filters<FeedFilters>,
 ) -> Result<Response, ApiError> {
-    let slot = app.admit_stream()?;
+    let slot = scope.admit_stream()?;
     let lifetime = Duration::from_secs(filters.seconds.0.map_or(MAX_SECONDS, |seconds| seconds.0));
-    let (runtime, timeout) = (app.clone(), tokio::time::sleep(lifetime));
+    let (node, timeout) = (scope.clone(), tokio::time::sleep(lifetime));
     let end = async move {
         tokio::select! {
-            () = runtime.stopping() => {}
+            () = node.stopping() => {}
             () = timeout => {}
         }
     };
-    let feed = Feed { changes: app.hold_changes(), app, thread: filters.thread_id.0 };
+    let feed = Feed { changes: scope.hold_changes(), scope, thread: filters.thread_id.0 };
     let changes = stream::unfold(feed, async |mut feed| Some((feed.next().await, feed)));
     let events = stream::iter([HoldEvent::Ready {}]).chain(changes.flat_map(stream::iter).take_until(end));
     Ok(sse::respond(slot, events.map(HoldEvent::frame)))
 }
 
 struct Feed {
-    app: Scope,
+    scope: Scope,
     changes: HoldChanges,
     thread: Option<ThreadId>,
 }
@@ -92,7 +92,7 @@ struct Feed {
 impl Feed {
     async fn next(&mut self) -> Vec<HoldEvent> {
         let Some(ids) = self.changed().await else { return vec![HoldEvent::Resync {}] };
-        let Ok(holds) = self.app.view_holds(&ids).await else { return vec![HoldEvent::Resync {}] };
+        let Ok(holds) = self.scope.view_holds(&ids).await else { return vec![HoldEvent::Resync {}] };
         let mut holds = holds.into_iter().peekable();
         let event = |id: String| match holds.next_if(|hold| hold.id().to_string() == id) {
             Some(hold) => HoldEvent::Hold(Box::new(hold)),

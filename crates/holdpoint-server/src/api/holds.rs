@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
-use super::words::Word;
+use super::params::Param;
 use crate::access::Reviewer;
 use crate::decision;
 use crate::decision::parse_hold_id;
@@ -50,25 +50,25 @@ pub(super) fn register(api: &mut Api) {
 #[serde(default)]
 struct HoldFilters {
     /// Only those with this status.
-    status: Word<HoldStatus>,
+    status: Param<HoldStatus>,
     /// Only those of this thread.
-    thread_id: Word<ThreadId>,
+    thread_id: Param<ThreadId>,
     /// Only those of this kind.
-    kind: Word<HoldKind>,
+    kind: Param<HoldKind>,
     /// Only those raised in a turn of this agent or workflow.
-    agent: Word<String>,
+    agent: Param<String>,
     /// Only those about this `server/tool`.
-    tool: Word<String>,
+    tool: Param<String>,
     /// Only those under this rule.
-    rule: Word<String>,
+    rule: Param<String>,
     /// The default is `newest`. `urgent` goes by deadline, and then oldest first.
-    order: Word<HoldOrder>,
+    order: Param<HoldOrder>,
     /// The `last_id` of the page before.
-    after: Word<HoldId>,
+    after: Param<HoldId>,
 }
 
 async fn list(
-    Reviewer(app): Reviewer,
+    Reviewer(scope): Reviewer,
     Filters(filters): Filters<HoldFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<Hold>>, ApiError> {
@@ -83,33 +83,33 @@ async fn list(
         after: filters.after.0,
         limit: paging.probe(),
     };
-    let page = paging.cut(app.holds(query).await?, HoldId::to_string);
-    let holds = app.view_holds(page.data()).await?;
+    let page = paging.cut(scope.holds(query).await?, HoldId::to_string);
+    let holds = scope.view_holds(page.data()).await?;
     Ok(page.showing(holds))
 }
 
-async fn show(Reviewer(app): Reviewer, Params(text): Params) -> Result<Json<Hold>, ApiError> {
+async fn show(Reviewer(scope): Reviewer, Params(text): Params) -> Result<Json<Hold>, ApiError> {
     let id = hold_id(&text)?;
-    let shown = async { app.view_hold(&app.read(id.thread()).await?, id).await };
+    let shown = async { scope.view_hold(&scope.read(id.thread()).await?, id).await };
     shown.await.map(Json).map_err(or_not_found("hold", &text))
 }
 
 async fn decide(
-    Reviewer(app): Reviewer,
+    Reviewer(scope): Reviewer,
     Params(text): Params,
     ExactBody(body): ExactBody,
 ) -> Result<(StatusCode, Json<Hold>), ApiError> {
     let id = hold_id(&text)?;
     let decision = decision::read(&body, "")?;
-    let decided = async { app.view_hold(&app.decide(id, decision).await?, id).await };
+    let decided = async { scope.view_hold(&scope.decide(id, decision).await?, id).await };
     let hold = decided.await.map_err(or_not_found("hold", &text))?;
     let is_short_of_quorum = hold.status() == holdpoint_runtime::views::HoldStatus::Open;
     Ok((if is_short_of_quorum { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(hold)))
 }
 
-async fn revoke(Reviewer(app): Reviewer, Params(text): Params) -> Result<Json<Snapshot>, ApiError> {
+async fn revoke(Reviewer(scope): Reviewer, Params(text): Params) -> Result<Json<Snapshot>, ApiError> {
     let id = hold_id(&text)?;
-    let revoked = async { app.snapshot(&app.revoke(id).await?).await };
+    let revoked = async { scope.snapshot(&scope.revoke(id).await?).await };
     revoked.await.map(Json).map_err(or_not_found("hold", &text))
 }
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
+use super::params::Param;
 use super::threads::Deleted;
-use super::words::Word;
 use crate::access::{Admin, caller};
 use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
@@ -40,7 +40,7 @@ pub(super) fn register(api: &mut Api) {
 #[serde(default)]
 struct KeyFilters {
     /// The `last_id` of the page before.
-    after: Word<String>,
+    after: Param<String>,
 }
 
 /// A key that has just been made.
@@ -66,23 +66,23 @@ struct Me {
 }
 
 async fn list(
-    Admin(app): Admin,
+    Admin(scope): Admin,
     Filters(filters): Filters<KeyFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<ApiKey>>, ApiError> {
-    let mut keys = keys::list(&app).await?;
+    let mut keys = keys::list(&scope).await?;
     keys.retain(|key| filters.after.0.as_ref().is_none_or(|after| key.id < *after));
     keys.sort_by(|a, b| b.id.cmp(&a.id));
     Ok(Json(paging.cut(keys, |key| key.id.clone())))
 }
 
-async fn create(Admin(app): Admin, Body(body): Body) -> Result<impl IntoResponse, ApiError> {
-    let (key, secret) = keys::create(&app, read(&body, "")?).await?;
+async fn create(Admin(scope): Admin, Body(body): Body) -> Result<impl IntoResponse, ApiError> {
+    let (key, secret) = keys::create(&scope, read(&body, "")?).await?;
     Ok((StatusCode::CREATED, [(header::CACHE_CONTROL, "no-store")], Json(NewKey { key, secret })))
 }
 
-async fn revoke(Admin(app): Admin, Params(id): Params) -> Result<Json<Deleted>, ApiError> {
-    if keys::revoke(&app, &id).await? { Ok(Deleted::of(id)) } else { Err(ApiError::not_found("key", &id)) }
+async fn revoke(Admin(scope): Admin, Params(id): Params) -> Result<Json<Deleted>, ApiError> {
+    if keys::revoke(&scope, &id).await? { Ok(Deleted::of(id)) } else { Err(ApiError::not_found("key", &id)) }
 }
 
 async fn me(parts: Parts) -> Result<Json<Me>, ApiError> {

@@ -6,9 +6,9 @@ mod holds;
 mod keys;
 mod openapi;
 mod page;
-mod sessions;
+mod params;
 mod threads;
-mod words;
+mod transfer;
 
 use axum::http::HeaderMap;
 use holdpoint_core::Channel;
@@ -31,7 +31,7 @@ pub(crate) fn mount(routes: &mut Routes) {
     holds::register(&mut api);
     feed::register(&mut api);
     threads::register(&mut api);
-    sessions::register(&mut api);
+    transfer::register(&mut api);
     audit::register(&mut api);
     keys::register(&mut api);
     api.mount(routes, &POLICY);

@@ -1,10 +1,7 @@
 //! Registers a route and its description in one step, so that there is never one without the other.
 
-use std::collections::HashMap;
-use std::mem::take;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::handler::Handler;
@@ -52,21 +49,9 @@ pub(super) struct Operation<'a> {
 /// Why a request failed. It has changed nothing, unless the status is 5xx.
 #[derive(JsonSchema)]
 #[schemars(rename = "Error")]
-#[expect(dead_code, reason = "it only describes `ApiError`")]
+#[expect(dead_code, reason = "it only describes the body of an `ApiError`")]
 struct Failure {
-    error: Cause,
-}
-
-#[derive(JsonSchema)]
-#[schemars(inline)]
-#[expect(dead_code, reason = "it only describes `ApiError`")]
-struct Cause {
-    message: String,
-    r#type: String,
-    /// The field or parameter that is at fault.
-    param: Option<String>,
-    /// A stable name for the cause, such as `already_decided`.
-    code: Option<String>,
+    error: ApiError,
 }
 
 impl Api {
@@ -116,16 +101,13 @@ impl Api {
     }
 
     pub(super) fn mount(mut self, routes: &mut Routes, policy: &'static RoutePolicy) {
-        let mut groups = HashMap::<_, Router<App>>::new();
-        for Route { path, method, class, handler } in self.routes {
+        let table = self.routes.into_iter().map(|Route { path, method, class, handler }| {
             let parameters = self.paths[&path][method]["parameters"].as_array().into_iter().flatten();
             let in_query = parameters.filter(|parameter| parameter["in"] == "query");
             let known = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.into())).collect();
-            let group = groups.entry(class).or_default();
-            *group =
-                take(group).route(&path, handler.route_layer(map_request_with_state(known, check_query)));
-        }
-        groups.into_iter().for_each(|(class, group)| routes.add(policy, class, group));
+            (class, path, handler.route_layer(map_request_with_state(known, check_query)))
+        });
+        routes.add(policy, table);
         let mut schemas = self.replies.take_definitions(true);
         schemas.extend(self.requests.take_definitions(true));
         let bearer =
@@ -144,7 +126,7 @@ impl Api {
         });
         let document = Bytes::from(document.to_string());
         let show = get(async move || ([(header::CONTENT_TYPE, JSON)], document));
-        routes.add(&RoutePolicy::PAGES, RequestClass::Review, Router::new().route("/openapi.json", show));
+        routes.add(&RoutePolicy::PAGES, [(RequestClass::Review, "/openapi.json", show)]);
     }
 }
 

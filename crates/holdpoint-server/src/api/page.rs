@@ -4,7 +4,7 @@ use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::words::{UpTo, Word};
+use super::params::{Param, UpTo};
 use crate::extract::{DEFAULT_PAGE, MAX_PAGE};
 
 /// What every list takes besides its own filters.
@@ -12,7 +12,7 @@ use crate::extract::{DEFAULT_PAGE, MAX_PAGE};
 #[serde(default)]
 pub(super) struct Paging {
     /// How many to give at most. The default is 20.
-    limit: Word<UpTo<{ MAX_PAGE as u64 }>>,
+    limit: Param<UpTo<{ MAX_PAGE as u64 }>>,
 }
 
 /// A part of a list.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
-use super::words::{Ordinal, Word};
+use super::params::{Ordinal, Param};
 use crate::access::{Reviewer, Runner};
 use crate::app::App;
 use crate::error::ApiError;
@@ -53,9 +53,9 @@ pub(super) fn register(api: &mut Api) {
 }
 
 /// The thread that a path names, by its own id or by the one that its AG-UI client chose.
-pub(super) struct Named(pub(super) ThreadId);
+pub(super) struct PathThread(pub(super) ThreadId);
 
-impl FromRequestParts<App> for Named {
+impl FromRequestParts<App> for PathThread {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
@@ -76,16 +76,16 @@ impl FromRequestParts<App> for Named {
 #[serde(default)]
 struct ThreadFilters {
     /// Only those with this status.
-    status: Word<Status>,
+    status: Param<Status>,
     /// The `last_id` of the page before.
-    after: Word<ThreadId>,
+    after: Param<ThreadId>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct CheckpointFilters {
     /// The `last_id` of the page before.
-    after: Word<Ordinal>,
+    after: Param<Ordinal>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -116,57 +116,61 @@ impl Deleted {
 }
 
 async fn list(
-    Reviewer(app): Reviewer,
+    Reviewer(scope): Reviewer,
     Filters(filters): Filters<ThreadFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<ThreadSummary>>, ApiError> {
     let query = ThreadQuery { status: filters.status.0, after: filters.after.0, limit: paging.probe() };
-    let page = paging.cut(app.threads(query).await?, ThreadId::to_string);
-    let threads = app.summarise(page.data()).await?;
+    let page = paging.cut(scope.threads(query).await?, ThreadId::to_string);
+    let threads = scope.summarise(page.data()).await?;
     Ok(page.showing(threads))
 }
 
-async fn show(Reviewer(app): Reviewer, Named(id): Named) -> Result<Json<Snapshot>, ApiError> {
-    Ok(Json(app.snapshot(&app.read(id).await?).await?))
+async fn show(Reviewer(scope): Reviewer, PathThread(id): PathThread) -> Result<Json<Snapshot>, ApiError> {
+    Ok(Json(scope.snapshot(&scope.read(id).await?).await?))
 }
 
-async fn cancel(Runner(app): Runner, Named(id): Named, Body(body): Body) -> Result<Json<Snapshot>, ApiError> {
+async fn cancel(
+    Runner(scope): Runner,
+    PathThread(id): PathThread,
+    Body(body): Body,
+) -> Result<Json<Snapshot>, ApiError> {
     let CancelRequest { turn } = read(&body, "")?;
-    Ok(Json(app.snapshot(&app.cancel(id, turn).await?).await?))
+    Ok(Json(scope.snapshot(&scope.cancel(id, turn).await?).await?))
 }
 
-async fn delete(Runner(app): Runner, Named(id): Named) -> Result<Json<Deleted>, ApiError> {
-    app.erase(id).await?;
+async fn delete(Runner(scope): Runner, PathThread(id): PathThread) -> Result<Json<Deleted>, ApiError> {
+    scope.erase(id).await?;
     Ok(Deleted::of(id.to_string()))
 }
 
 async fn checkpoints(
-    Reviewer(app): Reviewer,
-    Named(id): Named,
+    Reviewer(scope): Reviewer,
+    PathThread(id): PathThread,
     Filters(filters): Filters<CheckpointFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<Checkpoint, Position>>, ApiError> {
-    let mut checkpoints = app.view_checkpoints(id).await?;
+    let mut checkpoints = scope.view_checkpoints(id).await?;
     checkpoints.retain(|checkpoint| filters.after.0.is_none_or(|after| checkpoint.position() < after.0));
     checkpoints.reverse();
     Ok(Json(paging.cut(checkpoints, Checkpoint::position)))
 }
 
 async fn show_checkpoint(
-    Reviewer(app): Reviewer,
-    Named(id): Named,
+    Reviewer(scope): Reviewer,
+    PathThread(id): PathThread,
     Params((_, text)): Params<(String, String)>,
 ) -> Result<Json<Snapshot>, ApiError> {
     let position = text.parse().map_err(|_| ApiError::not_found("checkpoint", &text))?;
-    Ok(Json(app.snapshot(&app.read_at(id, position).await?).await?))
+    Ok(Json(scope.snapshot(&scope.read_at(id, position).await?).await?))
 }
 
 async fn fork(
-    Runner(app): Runner,
-    Named(id): Named,
+    Runner(scope): Runner,
+    PathThread(id): PathThread,
     Body(body): Body,
 ) -> Result<(StatusCode, Json<Snapshot>), ApiError> {
     let ForkRequest { checkpoint } = read(&body, "")?;
-    let fork = app.admit_fork()?.fork(id, checkpoint).await?;
-    Ok((StatusCode::CREATED, Json(app.snapshot(&fork).await?)))
+    let fork = scope.admit_fork()?.fork(id, checkpoint).await?;
+    Ok((StatusCode::CREATED, Json(scope.snapshot(&fork).await?)))
 }

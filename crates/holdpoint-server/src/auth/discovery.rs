@@ -25,12 +25,12 @@ const MAX_REPLY_BYTES: usize = 1 << 20;
 pub(super) struct Discovery {
     issuer: String,
     client: OnceLock<Result<Client, String>>,
-    latest: Mutex<Option<Arc<Published>>>,
+    latest: Mutex<Option<Arc<Metadata>>>,
     /// When the last fetch ended. It is locked during one, so that those who wait share it.
     last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
 
-pub(super) struct Published {
+pub(super) struct Metadata {
     pub(super) authorization_endpoint: Option<Url>,
     pub(super) token_endpoint: Option<Url>,
     pub(super) userinfo_endpoint: Option<Url>,
@@ -45,7 +45,7 @@ impl Discovery {
         Arc::new(Self { issuer, client: OnceLock::new(), latest: None.into(), last_fetch: None.into() })
     }
 
-    pub(super) async fn current(self: &Arc<Self>) -> Result<Arc<Published>, String> {
+    pub(super) async fn current(self: &Arc<Self>) -> Result<Arc<Metadata>, String> {
         let is_being_fetched = || self.last_fetch.try_lock().is_err();
         match self.usable() {
             Some(known) if known.fetched.elapsed() < REFRESH_AFTER || is_being_fetched() => Ok(known),
@@ -54,7 +54,7 @@ impl Discovery {
     }
 
     /// Fetches again, unless that has only just been done.
-    pub(super) async fn refreshed(self: &Arc<Self>) -> Result<Arc<Published>, String> {
+    pub(super) async fn refreshed(self: &Arc<Self>) -> Result<Arc<Metadata>, String> {
         // A task, so that a caller who hangs up cannot abort the fetch and start another.
         let _ = tokio::spawn(self.clone().refresh()).await;
         self.usable().ok_or_else(|| format!("nothing could be fetched from {}", self.issuer))
@@ -68,7 +68,7 @@ impl Discovery {
         self.client.get_or_init(build).as_ref().map_err(String::clone)
     }
 
-    fn usable(&self) -> Option<Arc<Published>> {
+    fn usable(&self) -> Option<Arc<Metadata>> {
         self.latest.lock().clone().filter(|known| known.fetched.elapsed() < DISCARD_AFTER)
     }
 
@@ -78,7 +78,7 @@ impl Discovery {
             return;
         }
         match self.fetch().await {
-            Ok(published) => *self.latest.lock() = Some(Arc::new(published)),
+            Ok(metadata) => *self.latest.lock() = Some(Arc::new(metadata)),
             Err(cause) => {
                 tracing::warn!(issuer = self.issuer, %cause, "cannot read the OIDC provider's keys")
             }
@@ -86,7 +86,7 @@ impl Discovery {
         *last_fetch = Some(Instant::now());
     }
 
-    async fn fetch(&self) -> Result<Published, String> {
+    async fn fetch(&self) -> Result<Metadata, String> {
         let address = format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'));
         let document = fetch_json(self.client()?.get(address)).await?;
         if document["issuer"] != self.issuer {
@@ -105,7 +105,7 @@ impl Discovery {
         let keys = jwks["keys"].as_array().ok_or("its JWKS has no `keys`")?;
         let methods = document["token_endpoint_auth_methods_supported"].as_array();
         let takes = |method: &str| methods.is_some_and(|methods| methods.iter().any(|each| each == method));
-        Ok(Published {
+        Ok(Metadata {
             authorization_endpoint: endpoint("authorization_endpoint"),
             token_endpoint: endpoint("token_endpoint"),
             userinfo_endpoint: endpoint("userinfo_endpoint"),
@@ -116,7 +116,7 @@ impl Discovery {
     }
 }
 
-impl Published {
+impl Metadata {
     /// The keys that could have signed a token with this header.
     pub(super) fn keys_for(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
         let suits = |(jwk, key): &&(Jwk, DecodingKey)| {
@@ -129,8 +129,8 @@ impl Published {
 }
 
 /// A key that we cannot use does not spoil the others. A published shared secret would let anyone sign.
-fn signing_key(published: &Value) -> Option<(Jwk, DecodingKey)> {
-    let jwk = Jwk::deserialize(published).ok()?;
+fn signing_key(json: &Value) -> Option<(Jwk, DecodingKey)> {
+    let jwk = Jwk::deserialize(json).ok()?;
     let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
     matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature)).then_some((jwk, key))
 }

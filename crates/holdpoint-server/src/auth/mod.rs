@@ -48,6 +48,10 @@ impl Authenticator {
         Arc::new(Self { keyring: app.keyring(), provider, app })
     }
 
+    pub(crate) fn settings(&self) -> &AuthSettings {
+        &self.app.config().auth
+    }
+
     /// Whose credential this is. Where nobody has to sign in, it is not looked at.
     pub(crate) async fn caller(&self, credential: &Credential) -> Result<Caller, ApiError> {
         if !self.keyring.is_required().await? {
@@ -65,7 +69,7 @@ impl Authenticator {
 
     /// Slows down guesses at a short declared key. No other secret can be guessed, so none can be locked out.
     pub(crate) fn limit_guesses(&self, parts: &Parts, secret: &str) -> Result<(), ApiError> {
-        if !self.app.config().auth.could_be_short_key(secret)
+        if !self.settings().could_be_short_key(secret)
             || self.app.limits().admits_guess(origin::peer(parts), self.keyring.declares(secret))
         {
             return Ok(());

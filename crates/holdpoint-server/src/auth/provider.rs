@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::{Url, form_urlencoded};
 
 use super::claims;
-use super::discovery::{Discovery, Published, fetch_json};
+use super::discovery::{Discovery, Metadata, fetch_json};
 
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 /// For clocks that disagree.
@@ -54,8 +54,8 @@ impl Provider {
 
     /// Where to send the browser.
     pub(crate) async fn authorization_url(&self, flow: &Flow<'_>) -> Result<Url, Rejection> {
-        let published = self.published().await?;
-        let mut url = required(&published.authorization_endpoint, "authorization_endpoint")?;
+        let metadata = self.metadata().await?;
+        let mut url = required(&metadata.authorization_endpoint, "authorization_endpoint")?;
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &flow.client.id),
@@ -71,8 +71,8 @@ impl Provider {
 
     /// Whom the code that the browser came back with stands for. The provider's tokens are not kept.
     pub(crate) async fn redeem(&self, flow: &Flow<'_>, code: &str) -> Result<Person, Rejection> {
-        let published = self.published().await?;
-        let request = self.token_request(&published, flow, code)?;
+        let metadata = self.metadata().await?;
+        let request = self.token_request(&metadata, flow, code)?;
         let tokens = fetch_json(request).await.map_err(Rejection::Unavailable)?;
         let id_token = tokens["id_token"].as_str().ok_or_else(|| invalid("no ID token was sent"))?;
         let mut claims = self.verify(id_token, std::slice::from_ref(&flow.client.id)).await?;
@@ -84,7 +84,7 @@ impl Provider {
         }
         // Many providers keep the ID token small, and tell the rest only when asked.
         if !claims::are_complete(&claims, &self.settings)
-            && let (Some(url), Some(token)) = (&published.userinfo_endpoint, tokens["access_token"].as_str())
+            && let (Some(url), Some(token)) = (&metadata.userinfo_endpoint, tokens["access_token"].as_str())
         {
             let userinfo = fetch_json(self.http()?.get(url.clone()).bearer_auth(token)).await;
             if let Err(cause) = userinfo.and_then(|userinfo| claims::complete(&mut claims, userinfo)) {
@@ -96,11 +96,11 @@ impl Provider {
 
     fn token_request(
         &self,
-        published: &Published,
+        metadata: &Metadata,
         flow: &Flow<'_>,
         code: &str,
     ) -> Result<reqwest::RequestBuilder, Rejection> {
-        let mut request = self.http()?.post(required(&published.token_endpoint, "token_endpoint")?);
+        let mut request = self.http()?.post(required(&metadata.token_endpoint, "token_endpoint")?);
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.extend_pairs([
             ("grant_type", "authorization_code"),
@@ -109,7 +109,7 @@ impl Provider {
             ("code_verifier", &flow.attempt.verifier()),
         ]);
         match flow.client.secret.as_ref().map(ExposeSecret::expose_secret) {
-            Some(secret) if !published.wants_secret_in_form => {
+            Some(secret) if !metadata.wants_secret_in_form => {
                 // RFC 6749, section 2.3.1, has both parts form-encoded first.
                 let encode =
                     |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
@@ -137,14 +137,14 @@ impl Provider {
         validation.set_audience(audiences);
         (validation.validate_nbf, validation.leeway) = (true, LEEWAY_SECONDS);
 
-        let decode = |published: &Published| {
+        let decode = |metadata: &Metadata| {
             let mut outcomes =
-                published.keys_for(&header).map(|key| jsonwebtoken::decode(token, key, &validation));
+                metadata.keys_for(&header).map(|key| jsonwebtoken::decode(token, key, &validation));
             outcomes.find(
                 |outcome| !matches!(outcome, Err(error) if *error.kind() == ErrorKind::InvalidSignature),
             )
         };
-        let outcome = match decode(&*self.published().await?) {
+        let outcome = match decode(&*self.metadata().await?) {
             Some(outcome) => Some(outcome),
             // The provider may have a new key.
             None => decode(&*self.discovery.refreshed().await.map_err(Rejection::Unavailable)?),
@@ -153,7 +153,7 @@ impl Provider {
         outcome.map(|token| token.claims).map_err(|error| explain(error.kind()))
     }
 
-    async fn published(&self) -> Result<Arc<Published>, Rejection> {
+    async fn metadata(&self) -> Result<Arc<Metadata>, Rejection> {
         self.discovery.current().await.map_err(Rejection::Unavailable)
     }
 

@@ -21,10 +21,10 @@ mod values;
 mod visit;
 
 use axum::http::{HeaderValue, header};
+use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Router, middleware};
-use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::base::limits::RequestClass::{Review, Work};
 
 use self::visit::taking;
 use crate::routing::{RoutePolicy, Routes};
@@ -38,21 +38,24 @@ const AUDIT_FILTERS: &[&str] =
     &["thread_id", "hold_id", "principal", "action", "tool", "rule", "from", "to", "after"];
 
 pub(crate) fn mount(routes: &mut Routes) {
-    let pages = Router::new()
-        .route("/", get(inbox::list).layer(taking(INBOX_FILTERS)))
-        .route("/holds/batch", get(holds::batch).layer(taking(&["action", "holds"])))
-        .route("/holds/{id}", get(holds::show))
-        .route("/holds/{id}/card", get(holds::show_card))
-        .route("/threads", get(threads::list).layer(taking(&["status", "after"])))
-        .route("/threads/{id}", get(threads::show).layer(taking(&["turns"])))
-        .route("/chat", get(chat::show).layer(taking(&["agent", "thread"])))
-        .route("/audit", get(audit::list).layer(taking(AUDIT_FILTERS)))
-        .route("/sign-in", get(sign_in::show))
-        .route("/assets/{name}", get(assets::serve));
-    let preview = Router::new().route("/holds/{id}/preview", post(holds::preview));
-    for (class, group) in [(RequestClass::Review, pages), (RequestClass::Work, preview)] {
-        routes.add(&RoutePolicy::PAGES, class, group.layer(middleware::map_response(confine)));
-    }
+    let table = [
+        (Review, "/", get(inbox::list).layer(taking(INBOX_FILTERS))),
+        (Review, "/holds/batch", get(holds::batch).layer(taking(&["action", "holds"]))),
+        (Review, "/holds/{id}", get(holds::show)),
+        (Review, "/holds/{id}/card", get(holds::show_card)),
+        (Review, "/threads", get(threads::list).layer(taking(&["status", "after"]))),
+        (Review, "/threads/{id}", get(threads::show).layer(taking(&["turns"]))),
+        (Review, "/chat", get(chat::show).layer(taking(&["agent", "thread"]))),
+        (Review, "/audit", get(audit::list).layer(taking(AUDIT_FILTERS))),
+        (Review, "/sign-in", get(sign_in::show)),
+        (Review, "/assets/{name}", get(assets::serve)),
+        (Work, "/holds/{id}/preview", post(holds::preview)),
+    ];
+    let confined = map_response(confine);
+    routes.add(
+        &RoutePolicy::PAGES,
+        table.map(|(class, path, methods)| (class, path, methods.route_layer(confined.clone()))),
+    );
 }
 
 async fn confine(mut response: Response) -> Response {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::input::{Item, read_items};
 use super::listing::Listed;
+use super::lookup::LoggedItems;
 use super::ogx::Dialect;
-use super::recall::Recalled;
 use super::refusals::explain_refusal;
 use super::request::check_metadata;
 use super::{history, ids, items, listing, weight};
@@ -17,19 +17,19 @@ use crate::access::Runner;
 use crate::error::{ApiError, or_not_found};
 use crate::extract::{Body, Params, Query};
 
-pub(super) async fn create(Runner(app): Runner, Body(body): Body) -> Result<Json<Value>, ApiError> {
+pub(super) async fn create(Runner(scope): Runner, Body(body): Body) -> Result<Json<Value>, ApiError> {
     let metadata = read_metadata(&body)?;
-    body.allowance.add_weight(weight::of_items(&body["items"]))?;
-    let messages = to_history(&app, &read_items(&body["items"], "items")?).await?;
-    Ok(view(&app.create_conversation(messages, metadata).await?))
+    body.memory.add_weight(weight::of_items(&body["items"]))?;
+    let messages = to_history(&scope, &read_items(&body["items"], "items")?).await?;
+    Ok(view(&scope.create_conversation(messages, metadata).await?))
 }
 
-pub(super) async fn retrieve(Runner(app): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
-    Ok(view(&find(&app, &id).await?))
+pub(super) async fn retrieve(Runner(scope): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
+    Ok(view(&find(&scope, &id).await?))
 }
 
 pub(super) async fn update(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     Body(body): Body,
 ) -> Result<Json<Value>, ApiError> {
@@ -37,33 +37,33 @@ pub(super) async fn update(
         return Err(ApiError::missing("metadata"));
     }
     let metadata = read_metadata(&body)?;
-    Ok(view(&app.annotate(find(&app, &id).await?.id(), metadata).await?))
+    Ok(view(&scope.annotate(find(&scope, &id).await?.id(), metadata).await?))
 }
 
-pub(super) async fn delete(Runner(app): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
-    app.erase(find(&app, &id).await?.id()).await.map_err(or_not_found("conversation", &id))?;
+pub(super) async fn delete(Runner(scope): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
+    scope.erase(find(&scope, &id).await?.id()).await.map_err(or_not_found("conversation", &id))?;
     Ok(Json(json!({ "id": id, "object": "conversation.deleted", "deleted": true })))
 }
 
 pub(super) async fn list_items(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     query: Query,
     dialect: Dialect,
 ) -> Result<Json<Value>, ApiError> {
-    let listed = listing::items(&find(&app, &id).await?, dialect);
+    let listed = listing::items(&find(&scope, &id).await?, dialect);
     listing::page(listed.into_iter().map(|listed| listed.item).collect(), &query)
 }
 
 pub(super) async fn add_items(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     dialect: Dialect,
     Body(body): Body,
 ) -> Result<Json<Value>, ApiError> {
-    body.allowance.add_weight(weight::of_items(&body["items"]))?;
-    let (thread, items) = (find(&app, &id).await?, read_items(&body["items"], "items")?);
-    let is_own = |item: &Item<'_>| item.mention().is_some_and(|mention| mention.thread() == thread.id());
+    body.memory.add_weight(weight::of_items(&body["items"]))?;
+    let (thread, items) = (find(&scope, &id).await?, read_items(&body["items"], "items")?);
+    let is_own = |item: &Item<'_>| item.log_id().is_some_and(|log_id| log_id.thread() == thread.id());
     if let Some(index) = items.iter().position(is_own) {
         let problem = if items[index].is_answer() {
             "an answer sets the conversation going, so send it as the `input` of a response"
@@ -72,11 +72,11 @@ pub(super) async fn add_items(
         };
         return Err(ApiError::invalid(format_args!("items[{index}]"), problem));
     }
-    let messages = to_history(&app, &items).await?;
+    let messages = to_history(&scope, &items).await?;
     if messages.is_empty() {
         return Err(ApiError::invalid("items", "send at least one message, or a call with its output"));
     }
-    let listed = listing::items(&edit(&app, &thread, Edit::Append(messages)).await?, dialect);
+    let listed = listing::items(&edit(&scope, &thread, Edit::Append(messages)).await?, dialect);
     let added_at = |listed: &Listed| listed.entry.map(|key| key.at);
     let last = listed.last().and_then(added_at);
     let added = listed.into_iter().filter(|listed| added_at(listed) == last);
@@ -84,28 +84,28 @@ pub(super) async fn add_items(
 }
 
 pub(super) async fn retrieve_item(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params((id, item)): Params<(String, String)>,
     dialect: Dialect,
 ) -> Result<Json<items::Item>, ApiError> {
-    Ok(Json(find_item(&find(&app, &id).await?, &item, dialect)?.item))
+    Ok(Json(find_item(&find(&scope, &id).await?, &item, dialect)?.item))
 }
 
 pub(super) async fn delete_item(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params((id, item)): Params<(String, String)>,
 ) -> Result<Json<Value>, ApiError> {
-    let thread = find(&app, &id).await?;
+    let thread = find(&scope, &id).await?;
     let key = find_item(&thread, &item, Dialect::OpenAi)?.entry.ok_or_else(|| {
         ApiError::invalid("item_id", "this item belongs to an agent inside the turn, and cannot be deleted")
     })?;
-    Ok(view(&edit(&app, &thread, Edit::Remove(key)).await?))
+    Ok(view(&edit(&scope, &thread, Edit::Remove(key)).await?))
 }
 
-pub(super) async fn find(app: &Scope, id: &str) -> Result<Thread, ApiError> {
+pub(super) async fn find(scope: &Scope, id: &str) -> Result<Thread, ApiError> {
     let not_found = || ApiError::not_found("conversation", id);
     let thread = ThreadId::parse_with_prefix(id, ids::CONVERSATION).ok_or_else(not_found)?;
-    let thread = app.read(thread).await.map_err(or_not_found("conversation", id))?;
+    let thread = scope.read(thread).await.map_err(or_not_found("conversation", id))?;
     if thread.header().kind == ThreadKind::Conversation { Ok(thread) } else { Err(not_found()) }
 }
 
@@ -114,12 +114,16 @@ fn find_item(thread: &Thread, id: &str, dialect: Dialect) -> Result<Listed, ApiE
     found.ok_or_else(|| ApiError::not_found("item", id))
 }
 
-async fn to_history(app: &Scope, items: &[Item<'_>]) -> Result<Vec<Message>, ApiError> {
-    history::build(&items.iter().enumerate().collect::<Vec<_>>(), &Recalled::of(app, items).await?, "items")
+async fn to_history(scope: &Scope, items: &[Item<'_>]) -> Result<Vec<Message>, ApiError> {
+    history::build(
+        &items.iter().enumerate().collect::<Vec<_>>(),
+        &LoggedItems::of(scope, items).await?,
+        "items",
+    )
 }
 
-async fn edit(app: &Scope, thread: &Thread, edit: Edit) -> Result<Thread, ApiError> {
-    app.edit_history(thread.id(), edit).await.map_err(|fault| match fault {
+async fn edit(scope: &Scope, thread: &Thread, edit: Edit) -> Result<Thread, ApiError> {
+    scope.edit_history(thread.id(), edit).await.map_err(|fault| match fault {
         Fault::Refused(refusal) => explain_refusal(&refusal),
         _ => fault.into(),
     })

@@ -10,19 +10,19 @@ use serde_json::json;
 
 use super::input::{Item, read_items};
 use super::ogx::{Dialect, ProviderData};
-use super::placement::Placement;
 use super::projection::{Details, Projection};
 use super::refusals::explain_refusal;
 use super::request::Request;
 use super::retries::{Client, PendingReply, Retries};
-use super::{conversations, ids, placement, retries, weight};
+use super::target::Target;
+use super::{conversations, ids, retries, target, weight};
 use crate::access::Runner;
 use crate::auth::origin::sign_of_proxy;
 use crate::error::{ApiError, is_unknown_id};
 use crate::extract::{Body, Document};
 
 pub(super) async fn create(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     headers: HeaderMap,
     version: Version,
     dialect: Dialect,
@@ -31,12 +31,12 @@ pub(super) async fn create(
 ) -> Result<Response, ApiError> {
     let response = async {
         let Body(body) = body?;
-        if app.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
+        if scope.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
             refuse_mcp_urls(&body["tools"])?;
         }
         let (streams, in_background) = (body["stream"] == true, body["background"] == true);
         // A parsed body takes many times its size, so it is not kept while the run goes on.
-        let (watch, reply, slot) = start(&app, &headers, client, body).await?;
+        let (watch, reply, slot) = start(&scope, &headers, client, body).await?;
         let projection = Projection::new(watch, dialect).answering(client.retries, reply);
         match (streams, in_background) {
             (true, _) => Ok(projection.stream(slot, None)),
@@ -44,7 +44,7 @@ pub(super) async fn create(
             (false, false) => projection.await_end().await,
         }
     };
-    response.await.inspect_err(|error| client.note_refusal(&app, error))
+    response.await.inspect_err(|error| client.note_refusal(&scope, error))
 }
 
 /// A proxy that the file does not mention must not let other machines have us connect wherever they like.
@@ -58,17 +58,17 @@ fn refuse_mcp_urls(tools: &serde_json::Value) -> Result<(), ApiError> {
 }
 
 async fn start(
-    app: &Scope,
+    scope: &Scope,
     headers: &HeaderMap,
     client: Client,
     body: Document,
 ) -> Result<(Watch, PendingReply, Slot), ApiError> {
-    body.allowance.add_weight(weight::of_request(&body))?;
+    body.memory.add_weight(weight::of_request(&body))?;
     let items = read_items(&body["input"], "input");
     let answered = answered_holds(items.as_deref().unwrap_or_default());
-    let (ref app, slot) = app.admit_turn(None, &answered, &body.allowance.charge).await?;
+    let (ref scope, slot) = scope.admit_turn(None, &answered, &body.memory.charge).await?;
     let (request, items) = (Request::read(&body, &ProviderData::read(headers)?)?, items?);
-    let Placement { thread, after, answers, messages } = place(app, &request, &items).await?;
+    let Target { thread, after, answers, messages } = find_target(scope, &request, &items).await?;
 
     let may_start_turn = !messages.is_empty()
         || answers.iter().any(|answer| matches!(answer, Answer::Result { .. }))
@@ -85,10 +85,10 @@ async fn start(
         unlisted: labels.filter(|label| may_start_turn && !is_listed(label)).map(String::from).collect(),
     };
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| {
-        app.request_key(key.as_bytes(), Digest::of_json(json!([details.echo, request.body["input"]])))
+        scope.request_key(key.as_bytes(), Digest::of_json(json!([details.echo, request.body["input"]])))
     });
-    let key = key.or_else(|| client.implied_key(app, &body));
-    let setup = if may_start_turn { request.setup(app, &body.allowance).await.map(Some) } else { Ok(None) };
+    let key = key.or_else(|| client.implied_key(scope, &body));
+    let setup = if may_start_turn { request.setup(scope, &body.memory).await.map(Some) } else { Ok(None) };
     let (setup, setup_error) = setup.map_or_else(|error| (None, Some(error)), |setup| (setup, None));
     let unstored = request.fields.store == Some(false);
     let may_be_joined =
@@ -101,27 +101,28 @@ async fn start(
         messages,
         setup,
         key,
-        attempt: may_be_joined.then(|| client.attempt(app, headers, &body)).flatten(),
+        attempt: may_be_joined.then(|| client.attempt(scope, headers, &body)).flatten(),
         patience: client.patience,
         unstored,
         keeps_drafts: streams && in_background,
         waits_for_others: in_background,
         details: serde_json::value::to_raw_value(&details).expect("details have only string keys"),
-        ..Submission::new(app.author().clone())
+        ..Submission::new(scope.author().clone())
     };
     drop(details);
     let explain = |fault| explain(fault, &request, &items);
     // Decisions and repeats need no setup, so they are taken even while a tool's server is down.
     if let Some(error) = setup_error
-        && !app.has_seen(&submission).await.map_err(explain)?
+        && !scope.has_seen(&submission).await.map_err(explain)?
     {
         return Err(error);
     }
     let would_run_again = client.retries == Retries::Unmarked && submission.attempt.is_some();
     let attempt = submission.attempt;
-    let started = retries::submit(app, thread, submission, request.tools.servers().cloned().collect()).await;
+    let started =
+        retries::submit(scope, thread, submission, request.tools.servers().cloned().collect()).await;
     if matches!(started, Err(Fault::Closed)) {
-        return Err(retries::refuse_at_stop(app, client, attempt).await);
+        return Err(retries::refuse_at_stop(scope, client, attempt).await);
     }
     let (watch, reply) = started.map_err(|fault| match fault {
         // The commit may have been stored all the same.
@@ -143,23 +144,23 @@ fn answered_holds(items: &[Item<'_>]) -> Vec<HoldId> {
     holds.collect()
 }
 
-async fn place(app: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Placement, ApiError> {
+async fn find_target(scope: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Target, ApiError> {
     match (request.fields.previous_response_id, request.conversation) {
         (Some(id), _) => {
             let run = RunId::parse_with_prefix(id, ids::RESPONSE).ok_or_else(|| no_previous_response(id))?;
-            placement::anchored(app, run.thread(), Anchor::Run(run), items).await
+            target::anchored(scope, run.thread(), Anchor::Run(run), items).await
         }
         (None, Some(id)) => {
-            let thread = conversations::find(app, id).await.map_err(|error| error.param("conversation"))?;
+            let thread = conversations::find(scope, id).await.map_err(|error| error.param("conversation"))?;
             if items.is_empty() && thread.root().entries().is_empty() {
                 return Err(ApiError::invalid(
                     "input",
                     "the conversation is empty, so send at least one message",
                 ));
             }
-            placement::anchored(app, thread.id(), Anchor::Latest, items).await
+            target::anchored(scope, thread.id(), Anchor::Latest, items).await
         }
-        (None, None) => placement::stateless(app, items).await,
+        (None, None) => target::stateless(scope, items).await,
     }
 }
 
@@ -168,7 +169,7 @@ fn explain(fault: Fault, request: &Request<'_>, items: &[Item<'_>]) -> ApiError 
         (Fault::Refused(Refusal::UnknownHold(hold)), _) => {
             let found = items.iter().enumerate().find_map(|(index, item)| match item {
                 Item::Decision { request_id, .. } if ids::parse_hold_id(request_id) == Some(*hold) => {
-                    Some(placement::unknown_request(index, request_id))
+                    Some(target::unknown_request(index, request_id))
                 }
                 _ => None,
             });

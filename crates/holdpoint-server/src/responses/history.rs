@@ -6,27 +6,27 @@ use std::sync::Arc;
 use holdpoint_core::{CallId, Exchange, Message, Part, Prompt, Reply, ToolCall, ToolOutput, parse_arguments};
 use serde_json::Value;
 
-use super::ids::Mention;
+use super::ids::LogId;
 use super::input::{Item, Role};
-use super::recall::{Recalled, Turn};
+use super::lookup::{LoggedItems, LoggedReply};
 use crate::error::ApiError;
 
 /// `field` is where the request has the items, and each comes with its index there.
 pub(super) fn build(
     items: &[(usize, &Item<'_>)],
-    recalled: &Recalled,
+    logged: &LoggedItems,
     field: &str,
 ) -> Result<Vec<Message>, ApiError> {
     let mut history = History { field, ..History::default() };
     for &(index, item) in items {
         // The answer to a hold is in the log, with the call that raised it.
-        let is_decision = matches!(item.mention(), Some(Mention::Hold(_))) && recalled.turn(item).is_some();
+        let is_decision = matches!(item.log_id(), Some(LogId::Hold(_))) && logged.turn(item).is_some();
         if let (Item::FunctionOutput { call_id, output }, false) = (item, is_decision) {
             history.outputs.entry(call_id).or_default().push_back((index, output));
         }
     }
     for &(index, item) in items {
-        match recalled.turn(item) {
+        match logged.turn(item) {
             Some(turn) if turn.is_pending => {
                 let problem = "this item has a call that is still waiting; answer it in its own thread first";
                 return Err(ApiError::invalid(format_args!("{field}[{index}]"), problem));
@@ -35,15 +35,15 @@ pub(super) fn build(
                 // Some clients leave out the calls that ran here, and the model would make them again.
                 let earlier = std::iter::successors(turn.follows.as_ref(), |turn| turn.follows.as_ref());
                 let left_out: Vec<_> =
-                    earlier.take_while(|turn| !history.recalled.contains(&Arc::as_ptr(turn))).collect();
-                left_out.iter().rev().try_for_each(|turn| history.add_recalled(turn, &Item::Skipped))?;
-                history.add_recalled(turn, item)?;
+                    earlier.take_while(|turn| !history.logged.contains(&Arc::as_ptr(turn))).collect();
+                left_out.iter().rev().try_for_each(|turn| history.add_logged(turn, &Item::Skipped))?;
+                history.add_logged(turn, item)?;
             }
             // The log has it, if it has the calls.
-            None if matches!(item, Item::Reasoning(state) if state.calls.keys().any(|call| recalled.has_call(call))) =>
+            None if matches!(item, Item::Reasoning(state) if state.calls.keys().any(|call| logged.has_call(call))) =>
                 {}
             // A reply that was cut off has an id, which some clients refer to for ever.
-            None if matches!(item, Item::Reference { .. }) && recalled.is_abandoned(item) => {}
+            None if matches!(item, Item::Reference { .. }) && logged.is_abandoned(item) => {}
             None => history.add_given(index, item)?,
         }
     }
@@ -62,7 +62,7 @@ struct History<'a> {
     messages: Vec<Message>,
     /// The function outputs that no call has taken yet. Some providers repeat ids.
     outputs: HashMap<&'a str, VecDeque<(usize, &'a Arc<ToolOutput>)>>,
-    recalled: HashSet<*const Turn>,
+    logged: HashSet<*const LoggedReply>,
     /// Whether a call that comes next belongs to the last message.
     is_open: bool,
     /// The provider's id and state for the calls that follow a reasoning item, by our ids.
@@ -70,8 +70,8 @@ struct History<'a> {
 }
 
 impl History<'_> {
-    fn add_recalled(&mut self, turn: &Arc<Turn>, item: &Item<'_>) -> Result<(), ApiError> {
-        if !self.recalled.insert(Arc::as_ptr(turn)) || turn.reply.id.is_empty() && turn.calls.is_empty() {
+    fn add_logged(&mut self, turn: &Arc<LoggedReply>, item: &Item<'_>) -> Result<(), ApiError> {
+        if !self.logged.insert(Arc::as_ptr(turn)) || turn.reply.id.is_empty() && turn.calls.is_empty() {
             return Ok(());
         }
         let exchanges = turn.calls.iter().map(|call| {
@@ -120,10 +120,10 @@ impl History<'_> {
             }
             Item::FunctionOutput { .. } => self.is_open = false,
             Item::Reasoning(state) => {
-                let said = self.messages.pop_if(|last| {
+                let message = self.messages.pop_if(|last| {
                     matches!(last, Message::Assistant { exchanges, .. } if self.is_open && exchanges.is_empty())
                 });
-                let text = if let Some(Message::Assistant { reply, .. }) = said {
+                let text = if let Some(Message::Assistant { reply, .. }) = message {
                     reply.text.clone()
                 } else {
                     String::new()

@@ -41,11 +41,11 @@ impl HostedTool {
     pub(super) fn add_to(
         &self,
         blueprint: &mut Blueprint,
-        runtime: &Scope,
+        scope: &Scope,
         is_needed: bool,
     ) -> Result<(), ApiError> {
         let added = match blueprint.lead_agent() {
-            Some((agent, _)) => runtime
+            Some((agent, _)) => scope
                 .catalog()
                 .admit_hosted_tool(&agent.provider, &self.kind)
                 .map(|()| agent.settings.hosted_tools.push(self.definition.clone())),

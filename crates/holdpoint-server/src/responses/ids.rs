@@ -24,13 +24,13 @@ pub(super) fn qualify(namespace: Option<&str>, name: &str) -> String {
 
 /// Something in a log that an item's id may stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Mention {
+pub(super) enum LogId {
     Reply(ReplyId),
     Call(CallId),
     Hold(HoldId),
 }
 
-impl Mention {
+impl LogId {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let with = |prefix| CallId::parse_with_prefix(text, prefix);
         let call = || text.parse().ok().or_else(|| with(MCP_CALL)).or_else(|| with(FUNCTION_CALL));

@@ -7,8 +7,8 @@ use holdpoint_core::{Decision, Part, ToolOutput};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::carried::Carried;
-use super::ids::Mention;
+use super::ids::LogId;
+use super::provider_state::ProviderState;
 use super::{hosted, ids};
 use crate::error::ApiError;
 use crate::extract::{read, read_type};
@@ -49,7 +49,7 @@ pub(super) enum Item<'a> {
     Reference {
         id: &'a str,
     },
-    Reasoning(Carried),
+    Reasoning(ProviderState),
     /// An item that tells a model nothing which the log does not.
     Skipped,
 }
@@ -65,7 +65,7 @@ pub(super) enum Role {
 
 impl Item<'_> {
     /// What the item is about, if its id has the form of ours.
-    pub(super) fn mention(&self) -> Option<Mention> {
+    pub(super) fn log_id(&self) -> Option<LogId> {
         match *self {
             Self::Message { role: Role::Assistant, id: Some(id), .. }
             | Self::FunctionCall { call_id: id, .. }
@@ -73,7 +73,7 @@ impl Item<'_> {
             | Self::McpCall { id, .. }
             | Self::ApprovalRequest { id }
             | Self::Decision { request_id: id, .. }
-            | Self::Reference { id } => Mention::parse(id),
+            | Self::Reference { id } => LogId::parse(id),
             _ => None,
         }
     }
@@ -85,11 +85,11 @@ impl Item<'_> {
 
     /// Whether it has the form of our own output, sent back.
     pub(super) fn is_echo(&self) -> bool {
-        self.mention().is_some() && !self.is_answer()
+        self.log_id().is_some() && !self.is_answer()
     }
 
     pub(super) fn is_message(&self) -> bool {
-        matches!(self, Self::Message { .. }) || matches!(self.mention(), Some(Mention::Reply(_)))
+        matches!(self, Self::Message { .. }) || matches!(self.log_id(), Some(LogId::Reply(_)))
     }
 }
 
@@ -168,7 +168,7 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
         "item_reference" => Item::Reference { id: text("id")? },
         "reasoning" => item["encrypted_content"]
             .as_str()
-            .and_then(Carried::decode)
+            .and_then(ProviderState::decode)
             .map_or(Item::Skipped, Item::Reasoning),
         kind if hosted::is_item_type(kind) => Item::Skipped,
         other => {

@@ -6,9 +6,9 @@ use holdpoint_core::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::carried::Carried;
 use super::ids;
 use super::ogx::Dialect;
+use super::provider_state::ProviderState;
 use crate::decision;
 
 #[derive(Clone, Debug, Serialize)]
@@ -156,9 +156,9 @@ impl Item {
     }
 
     /// An item of its own, since the readable reasoning has been closed before the state is known.
-    pub(super) fn carried(batch: &Batch<'_>) -> Option<Self> {
+    pub(super) fn provider_state(batch: &Batch<'_>) -> Option<Self> {
         let id = format!("{}_state", batch.reply.id.parse::<ReplyId>().ok()?.with_prefix(ids::REASONING));
-        let encrypted_content = Some(Carried::of(batch)?.encode());
+        let encrypted_content = Some(ProviderState::of(batch)?.encode());
         Some(Self::Reasoning { id, status: Status::Completed, summary: Vec::new(), encrypted_content })
     }
 

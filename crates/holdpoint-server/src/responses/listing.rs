@@ -70,7 +70,7 @@ fn given_items(thread: &Thread, EntryKey { at, ordinal }: EntryKey, message: &Me
         Message::User(prompt) => return vec![Item::prompt(id(ids::MESSAGE), "user", &prompt.parts)],
         Message::Assistant { reply, exchanges } => (reply, exchanges),
     };
-    let said = (!reply.text.is_empty() || exchanges.is_empty())
+    let message = (!reply.text.is_empty() || exchanges.is_empty())
         .then(|| Item::message(id(ids::MESSAGE), &reply.text, Status::Completed));
     let calls = exchanges.iter().enumerate().flat_map(|(index, exchange)| {
         let (call, id) = (&exchange.call, |prefix| format!("{}_{index}", id(prefix)));
@@ -86,7 +86,7 @@ fn given_items(thread: &Thread, EntryKey { at, ordinal }: EntryKey, message: &Me
         };
         [made, Item::function_output(id(ids::FUNCTION_OUTPUT), call_id, &exchange.result.parts)]
     });
-    said.into_iter().chain(calls).collect()
+    message.into_iter().chain(calls).collect()
 }
 
 fn add_hold(hold: &Hold, call: &Call, add: &mut impl FnMut(Position, Item)) {

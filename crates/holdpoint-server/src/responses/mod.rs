@@ -1,9 +1,8 @@
 //! The OpenAI Responses API.
 //!
-//! A request becomes a submission (`request`, `input`, `tools`, `placement`), and a response is a
+//! A request becomes a submission (`request`, `input`, `tools`, `target`), and a response is a
 //! projection of the run that the core answers it with (`projection`, `output`, `items`).
 
-mod carried;
 mod choice;
 mod conversations;
 mod create;
@@ -15,23 +14,24 @@ mod ids;
 mod input;
 mod items;
 mod listing;
+mod lookup;
 mod ogx;
 mod output;
-mod placement;
 mod projection;
-mod recall;
+mod provider_state;
 mod refusals;
 mod request;
 mod retries;
+mod state;
 mod stored;
+mod target;
 mod tools;
-mod verdict;
 mod weight;
 
+use axum::Json;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use holdpoint_core::Channel;
-use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::base::limits::RequestClass::{Decision, Turn, Work};
 use serde_json::{Value, json};
 
 use crate::access::Runner;
@@ -48,30 +48,27 @@ const POLICY: RoutePolicy = RoutePolicy {
 
 pub(crate) fn mount(routes: &mut Routes) {
     use self::conversations::{add_items, delete, delete_item, list_items, retrieve, retrieve_item, update};
-    let work = Router::new()
-        .route("/v1/responses/{id}", get(stored::retrieve).delete(stored::delete))
-        .route("/v1/responses/{id}/input_items", get(stored::input_items))
-        .route("/v1/conversations", post(conversations::create))
-        .route("/v1/conversations/{id}", get(retrieve).post(update).delete(delete))
-        .route("/v1/conversations/{id}/items", get(list_items).post(add_items))
-        .route("/v1/conversations/{id}/items/{item}", get(retrieve_item).delete(delete_item))
-        .route("/v1/models", get(models));
-    routes.add(&POLICY, RequestClass::Work, work);
-    routes.add(
-        &POLICY,
-        RequestClass::Decision,
-        Router::new().route("/v1/responses/{id}/cancel", post(stored::cancel)),
-    );
-    routes.add_turns(&POLICY, Router::new().route("/v1/responses", post(create::create)));
+    let table = [
+        (Turn, "/v1/responses", post(create::create)),
+        (Work, "/v1/responses/{id}", get(stored::retrieve).delete(stored::delete)),
+        (Decision, "/v1/responses/{id}/cancel", post(stored::cancel)),
+        (Work, "/v1/responses/{id}/input_items", get(stored::input_items)),
+        (Work, "/v1/conversations", post(conversations::create)),
+        (Work, "/v1/conversations/{id}", get(retrieve).post(update).delete(delete)),
+        (Work, "/v1/conversations/{id}/items", get(list_items).post(add_items)),
+        (Work, "/v1/conversations/{id}/items/{item}", get(retrieve_item).delete(delete_item)),
+        (Work, "/v1/models", get(models)),
+    ];
+    routes.add(&POLICY, table);
     routes.reserve(&POLICY, "/v1");
 }
 
-async fn models(Runner(app): Runner) -> Json<Value> {
+async fn models(Runner(scope): Runner) -> Json<Value> {
     let model =
         |id: String, owner: &str| json!({ "id": id, "object": "model", "created": 0, "owned_by": owner });
     let mut data: Vec<_> =
-        app.catalog().agents().keys().map(|name| model(name.into(), "holdpoint")).collect();
-    for (provider, names) in app.catalog().provider_models().await {
+        scope.catalog().agents().keys().map(|name| model(name.into(), "holdpoint")).collect();
+    for (provider, names) in scope.catalog().provider_models().await {
         data.extend(names.iter().map(|name| model(format!("{provider}/{name}"), provider)));
     }
     Json(json!({ "object": "list", "data": data }))

@@ -5,6 +5,7 @@ use holdpoint_runtime::tools::Progress;
 use serde_json::{Value, json};
 
 use super::items::{Item, McpCall, Status};
+use crate::sse;
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -43,7 +44,7 @@ impl Events {
 
     pub(super) fn emit_unnumbered(&mut self, kind: &str, mut event: Value) {
         event["type"] = kind.into();
-        self.frames.extend(format!("event: {kind}\ndata: {event}\n\n").as_bytes());
+        self.frames.extend(sse::event(kind, &event));
     }
 }
 
@@ -63,47 +64,35 @@ impl Output {
     }
 
     pub(super) fn reason(&mut self, id: ReplyId, delta: &str) {
-        let place = self.place(id);
-        let index = self.replies[place].reasoning.unwrap_or_else(|| {
+        let position = self.open_reply(id);
+        let index = self.replies[position].reasoning.unwrap_or_else(|| {
             let index = self.open(Item::reasoning(id, "", Status::InProgress));
-            self.emit(
-                index,
-                "reasoning_summary_part.added",
-                |item| json!({ "summary_index": 0, "part": part(item) }),
-            );
+            self.emit(index, "reasoning_summary_part.added", |item| json!({ "part": part(item) }));
             index
         });
-        self.replies[place].reasoning = Some(index);
+        self.replies[position].reasoning = Some(index);
         let Item::Reasoning { summary, status, .. } = &mut self.items[index] else { return };
         summary[0].text.push_str(delta);
         // What a model thinks once it has begun to speak has no events, but the response has it.
         if *status == Status::InProgress {
-            self.emit(
-                index,
-                "reasoning_summary_text.delta",
-                |_| json!({ "summary_index": 0, "delta": delta }),
-            );
+            self.emit(index, "reasoning_summary_text.delta", |_| json!({ "delta": delta }));
         }
     }
 
     pub(super) fn write(&mut self, id: ReplyId, delta: &str) {
-        let place = self.place(id);
-        let OpenReply { reasoning, message, .. } = self.replies[place];
+        let position = self.open_reply(id);
+        let OpenReply { reasoning, message, .. } = self.replies[position];
         let index = message.unwrap_or_else(|| {
             reasoning.into_iter().for_each(|index| self.close_reasoning(index, Status::Completed));
             let index = self.open(Item::message(id.to_string(), "", Status::InProgress));
-            self.emit(index, "content_part.added", |item| json!({ "content_index": 0, "part": part(item) }));
+            self.emit(index, "content_part.added", |item| json!({ "part": part(item) }));
             index
         });
-        self.replies[place].message = Some(index);
+        self.replies[position].message = Some(index);
         if let Item::Message { content, .. } = &mut self.items[index] {
             content[0].text.push_str(delta);
         }
-        self.emit(
-            index,
-            "output_text.delta",
-            |_| json!({ "content_index": 0, "delta": delta, "logprobs": [] }),
-        );
+        self.emit(index, "output_text.delta", |_| json!({ "delta": delta, "logprobs": [] }));
     }
 
     /// Adds the sources that a reply's text cites, while it is still open.
@@ -116,7 +105,7 @@ impl Output {
             content[0].annotations = annotations.into();
         }
         for (number, annotation) in annotations.iter().enumerate() {
-            let event = json!({ "content_index": 0, "annotation_index": number, "annotation": annotation });
+            let event = json!({ "annotation_index": number, "annotation": annotation });
             self.emit(index, "output_text.annotation.added", |_| event);
         }
     }
@@ -160,7 +149,7 @@ impl Output {
         self.close(index);
     }
 
-    fn place(&mut self, id: ReplyId) -> usize {
+    fn open_reply(&mut self, id: ReplyId) -> usize {
         self.replies.iter().position(|reply| reply.id == id).unwrap_or_else(|| {
             self.replies.push(OpenReply { id, reasoning: None, message: None });
             self.replies.len() - 1
@@ -172,16 +161,8 @@ impl Output {
             return;
         };
         *status = ending;
-        self.emit(
-            index,
-            "reasoning_summary_text.done",
-            |item| json!({ "summary_index": 0, "text": part(item)["text"] }),
-        );
-        self.emit(
-            index,
-            "reasoning_summary_part.done",
-            |item| json!({ "summary_index": 0, "part": part(item) }),
-        );
+        self.emit(index, "reasoning_summary_text.done", |item| json!({ "text": part(item)["text"] }));
+        self.emit(index, "reasoning_summary_part.done", |item| json!({ "part": part(item) }));
         self.close(index);
     }
 
@@ -189,12 +170,8 @@ impl Output {
         if let Item::Message { status, .. } = &mut self.items[index] {
             *status = ending;
         }
-        self.emit(
-            index,
-            "output_text.done",
-            |item| json!({ "content_index": 0, "text": part(item)["text"], "logprobs": [] }),
-        );
-        self.emit(index, "content_part.done", |item| json!({ "content_index": 0, "part": part(item) }));
+        self.emit(index, "output_text.done", |item| json!({ "text": part(item)["text"], "logprobs": [] }));
+        self.emit(index, "content_part.done", |item| json!({ "part": part(item) }));
         self.close(index);
     }
 
@@ -234,6 +211,12 @@ impl Output {
         if let Some(events) = &mut self.events {
             let item = &self.items[index];
             let mut event = fields(item);
+            // Each of these has one part.
+            match item {
+                Item::Message { .. } => event["content_index"] = 0.into(),
+                Item::Reasoning { .. } => event["summary_index"] = 0.into(),
+                _ => {}
+            }
             event["item_id"] = item.id().into();
             event["output_index"] = index.into();
             events.emit(&format!("response.{kind}"), event);

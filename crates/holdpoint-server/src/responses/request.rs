@@ -15,7 +15,7 @@ use super::ogx::ProviderData;
 use super::tools::Tools;
 use crate::error::ApiError;
 use crate::extract::{read, read_object};
-use crate::upload::Allowance;
+use crate::upload::BodyCharge;
 
 /// The fields that a response shows as they were sent.
 const ECHOED: &[&str] = &[
@@ -129,8 +129,8 @@ impl<'a> Request<'a> {
     }
 
     /// What a turn that this request starts runs on.
-    pub(super) async fn setup(&self, runtime: &Scope, allowance: &Allowance) -> Result<Setup, ApiError> {
-        let mut blueprint = runtime.catalog().blueprint(runtime.tenant(), self.fields.model).await?;
+    pub(super) async fn setup(&self, scope: &Scope, memory: &BodyCharge) -> Result<Setup, ApiError> {
+        let mut blueprint = scope.catalog().blueprint(scope.tenant(), self.fields.model).await?;
         if let Some(instructions) = self.fields.instructions {
             blueprint.instruct(instructions);
         }
@@ -140,11 +140,11 @@ impl<'a> Request<'a> {
             .flatten()
             .all(|tool| tool["type"].as_str().is_some_and(|kind| kind.starts_with("web_search")));
         for tool in self.tools.hosted.iter().filter(|tool| self.choice.allows_hosted(tool.kind())) {
-            tool.add_to(&mut blueprint, runtime, has_only_searches && self.choice.requires_a_call())?;
+            tool.add_to(&mut blueprint, scope, has_only_searches && self.choice.requires_a_call())?;
         }
         match blueprint.lead_agent() {
             Some((agent, tools)) => {
-                self.tools.add_to(tools, runtime, allowance).await?;
+                self.tools.add_to(tools, scope, memory).await?;
                 self.adjust(agent);
                 for server in &self.tools.echo {
                     if let (Some(label), Some(about)) =

@@ -67,15 +67,15 @@ impl FromRequestParts<App> for Client {
 
 impl Client {
     /// The retry of a request that was turned away must not get another request's response.
-    pub(super) fn note_refusal(&self, app: &Scope, error: &ApiError) {
+    pub(super) fn note_refusal(&self, scope: &Scope, error: &ApiError) {
         let is_retried = error.status.is_server_error() || matches!(error.status.as_u16(), 408 | 429);
         if is_retried && self.retries == Retries::Numbered(0) {
-            app.note_refused_attempt(self.received_at);
+            scope.note_refused_attempt(self.received_at);
         }
     }
 
     /// Credentials count, since people who share an API key may differ in nothing else.
-    pub(super) fn attempt(&self, app: &Scope, headers: &HeaderMap, body: &Value) -> Option<RequestAttempt> {
+    pub(super) fn attempt(&self, scope: &Scope, headers: &HeaderMap, body: &Value) -> Option<RequestAttempt> {
         let number = match self.retries {
             Retries::Numbered(number) => Some(number),
             Retries::Unmarked => None,
@@ -83,12 +83,13 @@ impl Client {
         };
         let provider_data = DATA_HEADERS.map(|name| headers.get(name).map(HeaderValue::as_bytes));
         let request =
-            Digest::of_serialized(&(&app.author().principal, number.is_some(), body, provider_data)).ok()?;
+            Digest::of_serialized(&(&scope.author().principal, number.is_some(), body, provider_data))
+                .ok()?;
         Some(RequestAttempt { request, number, arrived: self.received_at })
     }
 
     /// Within one turn, Codex sends the same prompt or the same results again only as a retry.
-    pub(super) fn implied_key(&self, app: &Scope, body: &Value) -> Option<RequestKey> {
+    pub(super) fn implied_key(&self, scope: &Scope, body: &Value) -> Option<RequestKey> {
         let turn =
             body["client_metadata"]["turn_id"].as_str().filter(|_| self.retries == Retries::WithinTurn)?;
         let input = body["input"].as_array()?;
@@ -96,17 +97,21 @@ impl Client {
             .iter()
             .rposition(|item| item["role"] == "user" || item["type"] == "function_call_output")?;
         let request = Digest::of_serialized(&(turn, last, &input[last])).ok()?;
-        Some(RequestKey { is_implied: true, ..app.request_key(request.to_string().as_bytes(), request) })
+        Some(RequestKey { is_implied: true, ..scope.request_key(request.to_string().as_bytes(), request) })
     }
 }
 
 /// The answer of a server that is stopping. The next one would not know that this attempt was turned away.
-pub(super) async fn refuse_at_stop(app: &Scope, client: Client, attempt: Option<RequestAttempt>) -> ApiError {
+pub(super) async fn refuse_at_stop(
+    scope: &Scope,
+    client: Client,
+    attempt: Option<RequestAttempt>,
+) -> ApiError {
     let retry = attempt.filter(|attempt| attempt.number == Some(0));
     let retry = retry.map(|attempt| RequestAttempt { number: Some(1), ..attempt });
     let retry =
-        Submission { attempt: retry, patience: client.patience, ..Submission::new(app.author().clone()) };
-    if !app.has_seen(&retry).await.unwrap_or_default() {
+        Submission { attempt: retry, patience: client.patience, ..Submission::new(scope.author().clone()) };
+    if !scope.has_seen(&retry).await.unwrap_or_default() {
         return Fault::Closed.into();
     }
     let problem = "the server is stopping, and a retry of this request would be mistaken for a recent like one; \
@@ -121,19 +126,19 @@ pub(super) fn is_worth_joining(is_unstored: bool, setup: Option<&Setup>) -> bool
 
 /// Like [`AdmittedScope::submit`]. A client whose retries carry no mark is also watched, in case it goes without its reply.
 pub(super) async fn submit(
-    app: &AdmittedScope,
+    scope: &AdmittedScope,
     thread: Option<ThreadId>,
     submission: Submission,
     servers: Vec<RequestedServer>,
 ) -> Result<(Watch, PendingReply), Fault> {
     if submission.attempt.is_none_or(|attempt| attempt.number.is_some()) {
-        return Ok((app.submit(thread, submission, servers).await?, PendingReply::default()));
+        return Ok((scope.submit(thread, submission, servers).await?, PendingReply::default()));
     }
     // It may go during the commit, which would end this future.
-    let app = app.clone();
+    let scope = scope.clone();
     let submitting = tokio::spawn(async move {
-        let watch = app.submit(thread, submission, servers).await?;
-        let pending = PendingReply { run: Some((app, watch.run.id)), is_sent: false };
+        let watch = scope.submit(thread, submission, servers).await?;
+        let pending = PendingReply { run: Some((scope, watch.run.id)), is_sent: false };
         Ok((watch, pending))
     });
     submitting.await.map_err(|_| Fault::Closed)?
@@ -159,10 +164,10 @@ impl PendingReply {
 
 impl Drop for PendingReply {
     fn drop(&mut self) {
-        if let Some((app, run)) = self.run.take().filter(|_| !self.is_sent)
+        if let Some((scope, run)) = self.run.take().filter(|_| !self.is_sent)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(async move { app.note_lost_reply(run).await.ok() });
+            runtime.spawn(async move { scope.note_lost_reply(run).await.ok() });
         }
     }
 }

@@ -15,19 +15,17 @@ use crate::error::{ApiError, or_not_found};
 use crate::extract::{Params, Query};
 
 pub(super) async fn retrieve(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     query: Query,
     dialect: Dialect,
 ) -> Result<Response, ApiError> {
     let streams = query.get("stream", "true or false", |text| text.to_lowercase().parse().ok())?;
     let starting_after = query.get("starting_after", "a sequence number", |text| text.parse::<i64>().ok())?;
-    let projection = project(&app, &id, dialect).await?;
+    let projection = project(&scope, &id, dialect).await?;
     match streams {
-        Some(true) if projection.is_background() => {
-            Ok(projection
-                .stream(app.admit_stream()?, starting_after.and_then(|number| number.try_into().ok())))
-        }
+        Some(true) if projection.is_background() => Ok(projection
+            .stream(scope.admit_stream()?, starting_after.and_then(|number| number.try_into().ok()))),
         Some(true) => Err(ApiError::invalid(
             "stream",
             "only a response that was created with `background: true` can be streamed again",
@@ -37,16 +35,16 @@ pub(super) async fn retrieve(
 }
 
 pub(super) async fn cancel(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     dialect: Dialect,
 ) -> Result<Response, ApiError> {
-    app.cancel_run(parse(&id)?).await.map_err(or_not_found("response", &id))?;
-    project(&app, &id, dialect).await?.so_far().await
+    scope.cancel_run(parse(&id)?).await.map_err(or_not_found("response", &id))?;
+    project(&scope, &id, dialect).await?.so_far().await
 }
 
-pub(super) async fn delete(Runner(app): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
-    app.delete_run(parse(&id)?).await.map_err(|fault| match fault {
+pub(super) async fn delete(Runner(scope): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
+    scope.delete_run(parse(&id)?).await.map_err(|fault| match fault {
         Fault::Busy => {
             ApiError::invalid("id", "this response or its thread is still at work; wait, or cancel it first")
         }
@@ -56,16 +54,16 @@ pub(super) async fn delete(Runner(app): Runner, Params(id): Params) -> Result<Js
 }
 
 pub(super) async fn input_items(
-    Runner(app): Runner,
+    Runner(scope): Runner,
     Params(id): Params,
     query: Query,
     dialect: Dialect,
 ) -> Result<Json<Value>, ApiError> {
-    listing::page(project(&app, &id, dialect).await?.input().await?, &query)
+    listing::page(project(&scope, &id, dialect).await?.input().await?, &query)
 }
 
-async fn project(app: &Scope, id: &str, dialect: Dialect) -> Result<Projection, ApiError> {
-    Ok(Projection::new(app.follow(parse(id)?).await.map_err(or_not_found("response", id))?, dialect))
+async fn project(scope: &Scope, id: &str, dialect: Dialect) -> Result<Projection, ApiError> {
+    Ok(Projection::new(scope.follow(parse(id)?).await.map_err(or_not_found("response", id))?, dialect))
 }
 
 fn parse(id: &str) -> Result<RunId, ApiError> {

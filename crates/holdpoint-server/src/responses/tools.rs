@@ -18,7 +18,7 @@ use super::ogx::ProviderData;
 use super::{ids, weight};
 use crate::error::ApiError;
 use crate::extract::{read, read_list, read_object, read_type};
-use crate::upload::Allowance;
+use crate::upload::BodyCharge;
 
 /// Each is connected to at once, so their number is bounded.
 const MAX_SERVERS: usize = 32;
@@ -109,25 +109,25 @@ impl Tools {
     pub(super) async fn add_to(
         &self,
         own: &mut Vec<Tool>,
-        runtime: &Scope,
-        allowance: &Allowance,
+        scope: &Scope,
+        memory: &BodyCharge,
     ) -> Result<(), ApiError> {
         // All are checked before any is contacted.
         for server in self.servers() {
-            runtime.catalog().admit(server).map_err(|problem| {
+            scope.catalog().admit(server).map_err(|problem| {
                 ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed")
             })?;
         }
         let listings = self.servers.iter().map(|server| async move {
-            let mut tools = runtime.catalog().tools_of(runtime.tenant(), &server.address).await?;
+            let mut tools = scope.catalog().tools_of(scope.tenant(), &server.address).await?;
             tools.retain(|tool| server.allowed.as_ref().is_none_or(|filter| filter.picks(&tool.spec)));
-            allowance.add_weight(weight::of_listed(&tools)).map(|()| tools)
+            memory.add_weight(weight::of_listed(&tools)).map(|()| tools)
         });
         for (server, mut tools) in self.servers.iter().zip(try_join_all(listings).await?) {
             for tool in &mut tools {
                 tool.require_approval = server.approval.applies_to(&tool.spec);
             }
-            add_requested(own, tools, &runtime.config().policy);
+            add_requested(own, tools, &scope.config().policy);
         }
         own.extend(self.functions.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
         Ok(())

@@ -3,7 +3,7 @@
 use holdpoint_core::{Host, Tool, json_size, weight, weight_of};
 use serde_json::Value;
 
-use super::{carried, ids};
+use super::{ids, provider_state};
 
 /// A tool's own fields, apart from its schema.
 const TOOL_WEIGHT: usize = 1 << 10;
@@ -25,7 +25,7 @@ pub(super) fn of_items(items: &Value) -> usize {
     let of_values = |json: &[u8]| weight(json) - json.len();
     let of_text = |text: &Value| text.as_str().map_or(0, |text| of_values(text.as_bytes()));
     let of_item = |item: &Value| {
-        let state = item["encrypted_content"].as_str().and_then(carried::json_in).unwrap_or_default();
+        let state = item["encrypted_content"].as_str().and_then(provider_state::json_in).unwrap_or_default();
         let is_decision = item["call_id"].as_str().and_then(ids::parse_hold_id).is_some();
         let decision = if is_decision { 2 * weight(joined(&item["output"]).as_bytes()) } else { 0 };
         of_text(&item["arguments"]) + of_values(&state) + decision

@@ -38,7 +38,7 @@ pub(super) async fn admit(
     let (has_body, has_query) = (!body.is_end_stream(), parts.uri.query().is_some());
     let credential = match Credential::bearer(&parts) {
         Credential::Missing if policy.cookie != CookieUse::Ignored => {
-            Credential::session(&parts, &auth.app.config().auth)
+            Credential::session(&parts, auth.settings())
         }
         // A bearer token wins over the cookie, even if it is wrong.
         bearer => bearer,
@@ -86,7 +86,7 @@ async fn identify(
     let is_required = auth.keyring.is_required().await?;
     let mut sign_in = SignIn { is_required, has_oidc: auth.console_client().is_some(), csrf_token: None };
     if !is_required {
-        origin::refuse_foreign(parts, &auth.app.config().auth, cors_origin(auth, policy, parts))?;
+        origin::refuse_foreign(parts, auth.settings(), cors_origin(auth, policy, parts))?;
     }
     if let Credential::Bearer(secret) = credential {
         auth.limit_guesses(parts, secret)?;

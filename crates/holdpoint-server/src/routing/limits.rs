@@ -13,22 +13,20 @@ use crate::access::caller;
 use crate::app::App;
 use crate::error::{ApiError, retry_after};
 
-/// Without a class, the handler has its scope count the request.
 pub(super) async fn enforce(
-    State((app, class)): State<(App, Option<RequestClass>)>,
+    State((app, class)): State<(App, RequestClass)>,
     request: Request,
     next: Next,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
-    if let Some(class) = class {
-        // A stranger gets no further than a public page.
-        if let Ok(caller) = caller(&parts)
-            && let Err(fault) = app.count_request(caller, class)
-        {
-            return ApiError::from(fault).into_response();
-        }
-        parts.extensions.insert(class);
+    // A stranger gets no further than a public page.
+    if let Ok(caller) = caller(&parts)
+        && class != RequestClass::Turn
+        && let Err(fault) = app.count_request(caller, class)
+    {
+        return ApiError::from(fault).into_response();
     }
+    parts.extensions.insert(class);
     if body.is_end_stream() {
         return next.run(Request::from_parts(parts, body)).await;
     }

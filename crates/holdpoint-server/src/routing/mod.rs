@@ -1,4 +1,4 @@
-//! Mounts routes. Each group says who may call it, how it is audited and which limit it counts against.
+//! Mounts routes. Each group says who may call it and how it is audited, and each route which limit it counts against.
 //!
 //! A request passes `guard`, then CORS if its policy allows that, then `limits`. None of them looks at the URL.
 
@@ -11,10 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::handler::Handler;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
-use axum::routing::any;
+use axum::routing::{MethodRouter, any};
 use holdpoint_runtime::base::limits::RequestClass;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -34,51 +35,42 @@ pub(crate) struct Routes {
 
 impl Routes {
     pub(crate) fn new(app: App) -> Self {
-        let mut routes = Self { auth: Authenticator::new(app), known: Router::new(), unknown: Router::new() };
-        routes.serve_unknown(&RoutePolicy::PAGES, RequestClass::Review, Router::new().fallback(not_found));
-        routes
+        let auth = Authenticator::new(app);
+        let unknown = Router::new().fallback(not_found(&auth, &RoutePolicy::PAGES, RequestClass::Review));
+        Self { auth, known: Router::new(), unknown }
     }
 
-    /// Serves a group whose requests count against their caller's rate for `class`. A path can be in only one.
-    pub(crate) fn add(&mut self, policy: &'static RoutePolicy, class: RequestClass, group: Router<App>) {
-        self.serve(policy, Some(class), group);
-    }
-
-    /// Serves a group whose handlers start turns. Their scope counts each request, once it is known what that answers.
-    pub(crate) fn add_turns(&mut self, policy: &'static RoutePolicy, group: Router<App>) {
-        self.serve(policy, None, group);
+    /// Serves a group of routes. All the methods of a path must be in one group.
+    pub(crate) fn add(
+        &mut self,
+        policy: &'static RoutePolicy,
+        routes: impl IntoIterator<Item = (RequestClass, impl AsRef<str>, MethodRouter<App>)>,
+    ) {
+        let limit = |class: RequestClass| from_fn_with_state((self.auth.app.clone(), class), limits::enforce);
+        let mut group = Router::new();
+        for (class, path, methods) in routes {
+            group = group.route(path.as_ref(), methods.route_layer(limit(class)));
+        }
+        let wrong_method = async |parts: Parts| no_route(StatusCode::METHOD_NOT_ALLOWED, &parts);
+        group = group.method_not_allowed_fallback(wrong_method.layer(limit(RequestClass::Work)));
+        if policy.allows_cors {
+            group = group.layer(cors(&self.auth.app));
+        }
+        group = group.layer(from_fn_with_state((self.auth.clone(), policy), guard::admit));
+        self.known = take(&mut self.known).merge(group);
     }
 
     /// Has the unknown paths under `prefix` answer by this policy too.
     pub(crate) fn reserve(&mut self, policy: &'static RoutePolicy, prefix: &str) {
-        let paths = ["", "/", "/{*rest}"].into_iter().map(|rest| format!("{prefix}{rest}"));
-        let group = paths.fold(Router::new(), |group, path| group.route(&path, any(not_found)));
-        self.serve_unknown(policy, RequestClass::Work, group);
+        for rest in ["", "/", "/{*rest}"] {
+            let answer = not_found(&self.auth, policy, RequestClass::Work);
+            self.unknown = take(&mut self.unknown).route(&format!("{prefix}{rest}"), answer);
+        }
     }
 
     pub(crate) fn into_router(self) -> Router {
         let app = &self.auth.app;
         self.known.fallback_service(self.unknown.with_state(app.clone())).with_state(app.clone())
-    }
-
-    fn serve(&mut self, policy: &'static RoutePolicy, class: Option<RequestClass>, group: Router<App>) {
-        let mut group = self.limit(class, group.method_not_allowed_fallback(wrong_method));
-        if policy.allows_cors {
-            group = group.layer(cors(&self.auth.app));
-        }
-        self.known = take(&mut self.known).merge(self.guard(policy, group));
-    }
-
-    fn serve_unknown(&mut self, policy: &'static RoutePolicy, class: RequestClass, group: Router<App>) {
-        self.unknown = take(&mut self.unknown).merge(self.guard(policy, self.limit(Some(class), group)));
-    }
-
-    fn guard(&self, policy: &'static RoutePolicy, group: Router<App>) -> Router<App> {
-        group.layer(from_fn_with_state((self.auth.clone(), policy), guard::admit))
-    }
-
-    fn limit(&self, class: Option<RequestClass>, group: Router<App>) -> Router<App> {
-        group.layer(from_fn_with_state((self.auth.app.clone(), class), limits::enforce))
     }
 }
 
@@ -93,12 +85,14 @@ fn cors(app: &App) -> CorsLayer {
         .max_age(Duration::from_secs(600))
 }
 
-async fn not_found(parts: Parts) -> ApiError {
-    no_route(StatusCode::NOT_FOUND, &parts)
-}
-
-async fn wrong_method(parts: Parts) -> ApiError {
-    no_route(StatusCode::METHOD_NOT_ALLOWED, &parts)
+fn not_found(
+    auth: &Arc<Authenticator>,
+    policy: &'static RoutePolicy,
+    class: RequestClass,
+) -> MethodRouter<App> {
+    let answer = async |parts: Parts| no_route(StatusCode::NOT_FOUND, &parts);
+    let limited = answer.layer(from_fn_with_state((auth.app.clone(), class), limits::enforce));
+    any(limited.layer(from_fn_with_state((auth.clone(), policy), guard::admit)))
 }
 
 /// A stranger is not told which routes there are.

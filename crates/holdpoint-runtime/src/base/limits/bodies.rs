@@ -129,7 +129,7 @@ impl Charge {
         let to_leave = match account.class {
             _ if cost > SMALL_COST => RESERVE,
             RequestClass::Decision => 0,
-            RequestClass::Work | RequestClass::Review => RESERVE / 2,
+            RequestClass::Work | RequestClass::Review | RequestClass::Turn => RESERVE / 2,
         };
         account.grow(cost, to_leave)
     }

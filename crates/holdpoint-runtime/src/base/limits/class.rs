@@ -9,4 +9,6 @@ pub enum RequestClass {
     Review,
     /// Deciding and cancelling.
     Decision,
+    /// It may start a turn. Its scope counts it once it has been read: as work, or else as a decision.
+    Turn,
 }

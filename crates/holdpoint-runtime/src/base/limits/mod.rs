@@ -98,7 +98,8 @@ impl Limits {
         class: RequestClass,
     ) -> Result<(), Overload> {
         let limit = self.settings.requests_per_second;
-        let per_second = if class == RequestClass::Work { limit } else { limit.max(LEAST_RATE_FOR_PEOPLE) };
+        let is_for_people = matches!(class, RequestClass::Review | RequestClass::Decision);
+        let per_second = if is_for_people { limit.max(LEAST_RATE_FOR_PEOPLE) } else { limit };
         let counted = self.rate.count((tenant, principal, class), per_second, Instant::now());
         counted.map_err(|wait| Overload::Rate { limit, wait })
     }

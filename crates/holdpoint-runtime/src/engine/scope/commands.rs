@@ -8,7 +8,7 @@ use holdpoint_core::{
 use serde_json::Value;
 
 use super::Scope;
-use super::sending::{Destination, retrying};
+use super::sending::retrying;
 use crate::base::error::Fault;
 use crate::engine::follower::{Follower, Watch};
 use crate::engine::mailbox::{Plan, fixed};
@@ -20,9 +20,9 @@ impl Scope {
         messages: Vec<Message>,
         metadata: Value,
     ) -> Result<Thread, Fault> {
-        let new = || Destination::new(self, ThreadKind::Conversation, None, None, Vec::new());
         let seed = Command::Seed { messages, metadata };
-        retrying(|| self.fold_after(new(), seed.clone())).await
+        retrying(|| self.fold_after(self.new_thread(ThreadKind::Conversation, None, None), seed.clone()))
+            .await
     }
 
     /// Replaces a thread's metadata.
@@ -52,7 +52,7 @@ impl Scope {
 
     /// Follows a run from its start. It begins no work.
     pub async fn follow(&self, run: RunId) -> Result<Watch, Fault> {
-        let wake = || self.deliver(Destination::Stored(run.thread()), fixed(Command::Wake), Vec::new());
+        let wake = || self.send(run.thread().into(), fixed(Command::Wake), None, &[]);
         let (_, feed) = retrying(wake).await?;
         let deletes =
             |record: &Arc<Record>| matches!(record.event, Event::RunDeleted { run: id } if id == run);
@@ -73,6 +73,6 @@ impl Scope {
             Some(run) if run.is_kept() && run.end.is_none() => Command::Cancel { turn: None, by: by.clone() },
             _ => Command::Wake,
         });
-        retrying(|| self.deliver(Destination::Stored(run.thread()), plan.clone(), Vec::new())).await.map(drop)
+        retrying(|| self.send(run.thread().into(), plan.clone(), None, &[])).await.map(drop)
     }
 }

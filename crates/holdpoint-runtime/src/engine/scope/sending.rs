@@ -22,40 +22,40 @@ use crate::store::{Precondition, replay};
 /// How often a command is tried when other writers keep coming first.
 const MAX_ATTEMPTS: u64 = 24;
 
-/// A thread that exists, or the start of one that its first command will create.
-#[derive(Clone)]
-pub(super) enum Destination {
-    Stored(ThreadId),
-    New(ThreadId, Vec<Arc<Record>>),
+/// A thread that exists, or one that its first command will create.
+pub(super) struct Destination {
+    id: ThreadId,
+    /// The start of a log that is not stored yet.
+    beginning: Option<Vec<Arc<Record>>>,
 }
 
-impl Destination {
-    pub(super) fn new(
-        scope: &Scope,
-        kind: ThreadKind,
-        alias: Option<String>,
-        parent: Option<ForkPoint>,
-        mut prefix: Vec<Arc<Record>>,
-    ) -> Self {
-        let at = now();
-        let id = ThreadId::mint(at, &mut SystemEntropy);
-        let (tenant, owner) = (scope.tenant().into(), scope.author().principal.clone());
-        let generation = scope.engine.store.continuity_row().continuity.generation;
-        let header = Header { id, tenant, owner, kind, alias, parent, generation };
-        prefix.push(Arc::new(Record { at, event: Event::ThreadCreated(header) }));
-        Self::New(id, prefix)
-    }
-
-    fn id(&self) -> ThreadId {
-        let (Self::Stored(id) | Self::New(id, _)) = self;
-        *id
+impl From<ThreadId> for Destination {
+    fn from(id: ThreadId) -> Self {
+        Self { id, beginning: None }
     }
 }
 
 impl Scope {
+    /// A fork begins with its parent's records, which come with the point that it is from.
+    pub(super) fn new_thread(
+        &self,
+        kind: ThreadKind,
+        alias: Option<&str>,
+        parent: Option<(ForkPoint, Vec<Arc<Record>>)>,
+    ) -> Destination {
+        let (at, (parent, records)) = (now(), parent.unzip());
+        let id = ThreadId::mint(at, &mut SystemEntropy);
+        let (tenant, owner) = (self.tenant().into(), self.author().principal.clone());
+        let generation = self.engine.store.continuity_row().continuity.generation;
+        let header = Header { id, tenant, owner, kind, alias: alias.map(String::from), parent, generation };
+        let mut beginning = records.unwrap_or_default();
+        beginning.push(Arc::new(Record { at, event: Event::ThreadCreated(header) }));
+        Destination { id, beginning: Some(beginning) }
+    }
+
     /// Commits a command, and gives the thread as it then stands.
     pub(super) async fn execute(&self, thread: ThreadId, command: Command) -> Result<Thread, Fault> {
-        retrying(|| self.fold_after(Destination::Stored(thread), command.clone())).await
+        retrying(|| self.fold_after(thread.into(), command.clone())).await
     }
 
     /// Carries out a plan on the thread that has this alias, and follows it from there until it rests.
@@ -63,13 +63,9 @@ impl Scope {
     /// A thread is created only if the plan gives it something to record.
     pub(super) async fn follow_alias(&self, alias: &str, plan: Plan) -> Result<Follower, Fault> {
         retrying(|| async {
-            let destination = match self.find(alias).await? {
-                Some(thread) => Destination::Stored(thread),
-                None => {
-                    Destination::new(self, ThreadKind::Conversation, Some(alias.into()), None, Vec::new())
-                }
-            };
-            self.follow_plan(destination, plan.clone()).await.map_err(|fault| match fault {
+            let new = || self.new_thread(ThreadKind::Conversation, Some(alias), None);
+            let to = self.find(alias).await?.map_or_else(new, Destination::from);
+            self.follow_plan(to, plan.clone()).await.map_err(|fault| match fault {
                 Fault::UnknownThread(_) if self.reach.owner.is_some() => {
                     Fault::Forbidden(format!("the thread {alias:?} is someone else's; choose another id"))
                 }
@@ -79,49 +75,32 @@ impl Scope {
         .await
     }
 
-    pub(super) async fn follow_plan(&self, destination: Destination, plan: Plan) -> Result<Follower, Fault> {
-        let id = destination.id();
-        let (_, feed) = self.deliver(destination, plan, Vec::new()).await?;
+    pub(super) async fn follow_plan(&self, to: Destination, plan: Plan) -> Result<Follower, Fault> {
+        let id = to.id;
+        let (_, feed) = self.send(to, plan, None, &[]).await?;
         let start = feed.own.start;
         Follower::at(self.engine.clone(), feed, id, start)
     }
 
-    pub(super) async fn fold_after(
-        &self,
-        destination: Destination,
-        command: Command,
-    ) -> Result<Thread, Fault> {
-        let id = destination.id();
-        let (_, feed) = self.deliver(destination, fixed(command), Vec::new()).await?;
+    pub(super) async fn fold_after(&self, to: Destination, command: Command) -> Result<Thread, Fault> {
+        let id = to.id;
+        let (_, feed) = self.send(to, fixed(command), None, &[]).await?;
         replay(id, &feed.published.borrow().records[..feed.own.end as usize])
     }
 
-    pub(super) async fn deliver(
+    pub(super) async fn send(
         &self,
-        destination: Destination,
+        to: Destination,
         plan: Plan,
-        servers: Vec<RequestedServer>,
-    ) -> Result<(Receipt, Subscription), Fault> {
-        self.deliver_if(None, destination, plan, servers).await
-    }
-
-    pub(super) async fn deliver_if(
-        &self,
         precondition: Option<Precondition>,
-        destination: Destination,
-        plan: Plan,
-        servers: Vec<RequestedServer>,
+        servers: &[RequestedServer],
     ) -> Result<(Receipt, Subscription), Fault> {
         names::check_author(self.tenant(), self.author()).map_err(Fault::Invalid)?;
         let (reply, answer) = oneshot::channel();
-        let slot = self.reservation.as_ref().and_then(Reservation::claim);
-        let request = Request { plan, reach: Some(self.reach.clone()), servers, precondition, slot, reply };
-        match destination {
-            Destination::Stored(id) => actor::post(&self.engine, id, None, Mail::Request(request)),
-            Destination::New(id, beginning) => {
-                actor::post(&self.engine, id, Some(beginning), Mail::Request(request))
-            }
-        }
+        let (slot, reach) =
+            (self.reservation.as_ref().and_then(Reservation::claim), Some(self.reach.clone()));
+        let request = Request { plan, reach, servers: servers.to_vec(), precondition, slot, reply };
+        actor::post(&self.engine, to.id, to.beginning, Mail::Request(request));
         answer.await.map_err(|_| Fault::Closed)?
     }
 }

@@ -15,7 +15,7 @@ use crate::engine::follower::{Follower, Watch};
 use crate::engine::mailbox::{Plan, fixed};
 
 impl AdmittedScope {
-    /// Sends a client's request to `thread`, or on a new one, and follows the run that answers it.
+    /// Sends a client's request to `thread`, or to a new one, and follows the run that answers it.
     pub async fn submit(
         &self,
         thread: Option<ThreadId>,
@@ -59,19 +59,17 @@ impl AdmittedScope {
             Some(key) => self.engine.store.named(self.tenant(), key.name).await?,
             None => earlier.run.map(|run| run.thread()),
         };
-        let mut destination = match keyed.or(thread) {
-            Some(thread) => Destination::Stored(thread),
-            None => Destination::new(self, ThreadKind::Chain, None, None, Vec::new()),
-        };
+        let new = || self.new_thread(ThreadKind::Chain, None, None);
+        let mut destination = keyed.or(thread).map_or_else(new, Destination::from);
         loop {
             let plan = fixed(Command::Submit(submission.clone()));
-            match self.deliver_if(earlier.precondition.clone(), destination, plan, servers.to_vec()).await? {
+            match self.send(destination, plan, earlier.precondition.clone(), servers).await? {
                 (Receipt::Run(run), feed) => {
                     return Watch::new(self.engine.clone(), feed, run, submission.setup.clone());
                 }
                 (Receipt::Fork(point), feed) => {
                     let prefix = feed.published.borrow().records[..point.position as usize].to_vec();
-                    destination = Destination::new(self, ThreadKind::Chain, None, Some(point), prefix);
+                    destination = self.new_thread(ThreadKind::Chain, None, Some((point, prefix)));
                     Arc::make_mut(&mut submission).after = Anchor::Latest;
                 }
                 (Receipt::Done | Receipt::Busy, _) => return Err(Fault::Busy),
@@ -99,6 +97,6 @@ impl AdmittedScope {
             let has_failed = thread.is_at_rest() && thread.root().is_in_turn() && thread.failure().is_some();
             if has_failed { retry.clone() } else { Command::Wake }
         });
-        retrying(|| self.follow_plan(Destination::Stored(thread), plan.clone())).await
+        retrying(|| self.follow_plan(thread.into(), plan.clone())).await
     }
 }

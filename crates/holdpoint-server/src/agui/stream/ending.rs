@@ -45,7 +45,7 @@ impl Stream {
 
         let mut event = self.ids.clone();
         event["outcome"] = outcome(thread, interrupts, &self.announced, self.was_cancelled);
-        event["metadata"]["holdpoint"] = standing(thread);
+        event["metadata"]["holdpoint"] = thread_state(thread);
         if !self.usage.is_empty() {
             event["usage"] = self
                 .usage
@@ -62,19 +62,19 @@ impl Stream {
 }
 
 /// The outcome tells only of this run, but a page that was reloaded must learn how the thread stands.
-fn standing(thread: &Thread) -> Value {
-    let mut standing = json!({ "turn": thread.turn() });
+fn thread_state(thread: &Thread) -> Value {
+    let mut thread_state = json!({ "turn": thread.turn() });
     let root = thread.root();
     match (root.ending(), thread.failure()) {
         (_, Some(failure)) => {
-            standing["failure"] = json!({ "code": failure_code(failure), "message": failure.message })
+            thread_state["failure"] = json!({ "code": failure_code(failure), "message": failure.message })
         }
         (Some(Ending::Failed), _) => {
             let message = root.output.as_deref().map(Output::text).unwrap_or_default();
-            standing["failure"] = json!({ "code": WORKFLOW_FAILED, "message": message });
+            thread_state["failure"] = json!({ "code": WORKFLOW_FAILED, "message": message });
         }
-        (Some(Ending::Cancelled), _) => standing["stopped"] = true.into(),
-        (Some(ending), _) if ending.falls_short() => standing["ending"] = ending.name().into(),
+        (Some(Ending::Cancelled), _) => thread_state["stopped"] = true.into(),
+        (Some(ending), _) if ending.falls_short() => thread_state["ending"] = ending.name().into(),
         _ => {}
     }
     for (key, state) in
@@ -82,10 +82,10 @@ fn standing(thread: &Thread) -> Value {
     {
         let calls: Vec<_> = calls_that_are(state, thread).collect();
         if !calls.is_empty() {
-            standing[key] = json!(calls);
+            thread_state[key] = json!(calls);
         }
     }
-    standing
+    thread_state
 }
 
 fn calls_that_are(state: CallState, thread: &Thread) -> impl Iterator<Item = CallId> {

@@ -17,10 +17,8 @@ use serde_json::{Value, json};
 use super::events::Events;
 use super::input::Input;
 use super::transcript;
+use crate::error::ApiError;
 use crate::sse;
-
-/// A chunk is sent once it has this size, though more may be ready.
-const CHUNK_BYTES: usize = 16 << 10;
 
 const WORKFLOW_FAILED: &str = "workflow_failed";
 
@@ -100,17 +98,15 @@ impl Stream {
     }
 
     pub(super) fn respond(self, slot: Slot) -> Response {
-        sse::respond(
-            slot,
-            stream::unfold(Some(self), async |stream| {
-                let mut stream = stream?;
-                let is_over = stream.fill_chunk().await.unwrap_or_else(|fault| {
-                    stream.events.fail(&fault.to_string(), "unavailable");
-                    true
-                });
-                Some((std::mem::take(&mut stream.events.frames), (!is_over).then_some(stream)))
-            }),
-        )
+        let chunks = stream::unfold(Some(self), async |stream| {
+            let mut stream = stream?;
+            let is_over = stream.fill_chunk().await.unwrap_or_else(|fault| {
+                stream.events.fail(&fault.to_string(), "unavailable");
+                true
+            });
+            Some((std::mem::take(&mut stream.events.frames), (!is_over).then_some(stream)))
+        });
+        sse::respond(slot, chunks)
     }
 
     fn start_run(&mut self) {
@@ -121,7 +117,7 @@ impl Stream {
 
     /// Goes on until there are frames to send and no more are ready. Gives `true` after the last.
     async fn fill_chunk(&mut self) -> Result<bool, Fault> {
-        while self.events.frames.len() < CHUNK_BYTES {
+        while self.events.frames.len() < sse::CHUNK_BYTES {
             if !self.is_in_step && self.follower.is_past_command() {
                 self.catch_up().await?;
             }
@@ -172,8 +168,8 @@ impl Stream {
 }
 
 /// A response that leaves the client as it is, so that it can send the same input again.
-pub(super) fn only_error(slot: Slot, message: &str, code: &str) -> Response {
+pub(super) fn only_error(slot: Slot, error: &ApiError) -> Response {
     let mut events = Events::new(Vec::new());
-    events.fail(message, code);
+    events.fail(&error.message, error.code.as_deref().unwrap_or("unavailable"));
     sse::respond(slot, stream::iter([events.frames]))
 }

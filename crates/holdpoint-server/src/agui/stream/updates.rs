@@ -13,12 +13,12 @@ use crate::agui::transcript;
 impl Stream {
     pub(super) async fn show(&mut self, update: Update) -> Result<(), Fault> {
         let thread = self.follower.thread();
-        let is_heard = |frame| thread.frame(frame).is_some_and(|frame| !frame.is_manager());
+        let is_shown = |frame| thread.frame(frame).is_some_and(|frame| !frame.is_manager());
         match update {
-            Update::Reasoning(Delta { ref frame, reply, text }) if is_heard(frame) => {
+            Update::Reasoning(Delta { ref frame, reply, text }) if is_shown(frame) => {
                 self.events.reasoning(frame, reply, &text)
             }
-            Update::Text(Delta { ref frame, reply, text }) if is_heard(frame) => {
+            Update::Text(Delta { ref frame, reply, text }) if is_shown(frame) => {
                 self.events.text(frame, reply, transcript::speaker(thread, frame), &text);
             }
             Update::Reasoning(_) | Update::Text(_) => {}
@@ -37,7 +37,7 @@ impl Stream {
         match event {
             Event::TurnStarted { .. } => {
                 (self.was_cancelled, self.failure) = (false, None);
-                // Another tab has spoken.
+                // Another tab has sent a message.
                 if self.is_in_step {
                     self.catch_up().await?;
                 }

@@ -19,7 +19,7 @@ use super::items::{Item, ListedTool, McpCall, Status};
 use super::ogx::Dialect;
 use super::output::Output;
 use super::retries::{PendingReply, Retries};
-use super::verdict::Verdict;
+use super::state::ResponseState;
 use super::{ids, listing};
 use crate::error::ApiError;
 
@@ -122,29 +122,29 @@ impl Projection {
         match outcome {
             Err(fault @ Fault::Contended) => Err(fault.into()),
             Err(fault) => Err(self.interruption(fault).of_response(self.id())),
-            Ok(Verdict::Failed(error)) => Err(error.of_response(self.id())),
-            Ok(verdict) => Ok(Json(self.object(&verdict)).into_response()),
+            Ok(ResponseState::Failed(error)) => Err(error.of_response(self.id())),
+            Ok(state) => Ok(Json(self.object(&state)).into_response()),
         }
     }
 
     /// A background response that has been stored. It goes on even if it cannot be followed just now.
     pub(super) async fn accepted(mut self) -> Response {
-        let verdict = self.catch_up().await.unwrap_or(Verdict::InProgress);
+        let state = self.catch_up().await.unwrap_or(ResponseState::InProgress);
         self.pending_reply.mark_sent();
-        Json(self.object(&verdict)).into_response()
+        Json(self.object(&state)).into_response()
     }
 
     /// The response as it stands.
     pub(super) async fn so_far(mut self) -> Result<Response, ApiError> {
-        let verdict = self.catch_up().await?;
-        Ok(Json(self.object(&verdict)).into_response())
+        let state = self.catch_up().await?;
+        Ok(Json(self.object(&state)).into_response())
     }
 
-    async fn catch_up(&mut self) -> Result<Verdict, Fault> {
+    async fn catch_up(&mut self) -> Result<ResponseState, Fault> {
         while let Some(update) = self.follower.next_ready()? {
             self.show(update).await?;
         }
-        Ok(if self.follower.is_finished() { self.finish() } else { Verdict::InProgress })
+        Ok(if self.follower.is_finished() { self.finish() } else { ResponseState::InProgress })
     }
 
     /// The error for a run that cannot be followed any further. Its turn goes on, and may send calls.
@@ -277,7 +277,7 @@ impl Projection {
     }
 
     /// Adds what the thread is waiting for, which every response lists again under the same ids.
-    fn finish(&mut self) -> Verdict {
+    fn finish(&mut self) -> ResponseState {
         self.output.abandon_replies();
         let thread = self.follower.thread();
         for call in thread.unsettled_calls() {
@@ -291,7 +291,7 @@ impl Projection {
         }
         if self.details.carries_state && !thread.must_be_written() {
             let batch = thread.unsettled_calls().next().and_then(|call| thread.batch_of(call.id()));
-            batch.as_ref().and_then(Item::carried).into_iter().for_each(|item| self.output.add(item));
+            batch.as_ref().and_then(Item::provider_state).into_iter().for_each(|item| self.output.add(item));
         }
         for call in thread.unsettled_calls() {
             match thread.open_hold(call) {
@@ -302,9 +302,11 @@ impl Projection {
                 _ => {}
             }
         }
-        match Verdict::of(thread, &self.by) {
-            Verdict::Failed(error) if self.has_sent_call => Verdict::Failed(self.retries.prevent(error)),
-            verdict => verdict,
+        match ResponseState::of(thread, &self.by) {
+            ResponseState::Failed(error) if self.has_sent_call => {
+                ResponseState::Failed(self.retries.prevent(error))
+            }
+            state => state,
         }
     }
 
@@ -312,13 +314,15 @@ impl Projection {
         self.id.with_prefix(ids::RESPONSE)
     }
 
-    fn object(&self, verdict: &Verdict) -> ResponseObject<'_> {
-        let (incomplete_details, error) = match verdict {
-            Verdict::Incomplete(reason) => (Some(json!({ "reason": reason })), None),
-            Verdict::Failed(error) => (None, Some(json!({ "code": error.code, "message": error.message }))),
+    fn object(&self, state: &ResponseState) -> ResponseObject<'_> {
+        let (incomplete_details, error) = match state {
+            ResponseState::Incomplete(reason) => (Some(json!({ "reason": reason })), None),
+            ResponseState::Failed(error) => {
+                (None, Some(json!({ "code": error.code, "message": error.message })))
+            }
             _ => (None, None),
         };
-        let status = verdict.status();
+        let status = state.status();
         ResponseObject {
             id: self.id(),
             object: "response",

@@ -12,11 +12,8 @@ use serde_json::{Value, json};
 use super::Projection;
 use crate::error::ApiError;
 use crate::responses::output::Events;
-use crate::responses::verdict::Verdict;
+use crate::responses::state::ResponseState;
 use crate::sse;
-
-/// A chunk is sent once it has this size, though more may be ready.
-const CHUNK_BYTES: usize = 16 << 10;
 
 impl Projection {
     pub(in crate::responses) fn stream(mut self, slot: Slot, starting_after: Option<u64>) -> Response {
@@ -24,27 +21,25 @@ impl Projection {
             self.follower.go_live();
         }
         self.events().starting_after = starting_after;
-        self.announce("response.created", &Verdict::InProgress);
-        self.announce("response.in_progress", &Verdict::InProgress);
-        sse::respond(
-            slot,
-            stream::unfold(Some(self), async |projection| {
-                let mut projection = projection?;
-                let ending = projection.fill_chunk().await.transpose();
-                // No client sends a request again once it has had some of the output.
-                if ending.is_some() || !projection.output.items.is_empty() {
-                    projection.pending_reply.mark_sent();
-                }
-                let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
-                let chunk = std::mem::take(&mut projection.events().frames);
-                Some((chunk, (!is_over).then_some(projection)))
-            }),
-        )
+        self.announce("response.created", &ResponseState::InProgress);
+        self.announce("response.in_progress", &ResponseState::InProgress);
+        let chunks = stream::unfold(Some(self), async |projection| {
+            let mut projection = projection?;
+            let ending = projection.fill_chunk().await.transpose();
+            // No client sends a request again once it has had some of the output.
+            if ending.is_some() || !projection.output.items.is_empty() {
+                projection.pending_reply.mark_sent();
+            }
+            let is_over = ending.map(|ending| projection.end_stream(ending)).is_some();
+            let chunk = std::mem::take(&mut projection.events().frames);
+            Some((chunk, (!is_over).then_some(projection)))
+        });
+        sse::respond(slot, chunks)
     }
 
-    /// Goes on until there are frames to send and no more are ready. Gives the verdict after the last.
-    async fn fill_chunk(&mut self) -> Result<Option<Verdict>, Fault> {
-        while self.events().frames.len() < CHUNK_BYTES {
+    /// Goes on until there are frames to send and no more are ready. Gives the final state after the last.
+    async fn fill_chunk(&mut self) -> Result<Option<ResponseState>, Fault> {
+        while self.events().frames.len() < sse::CHUNK_BYTES {
             let update = if self.events().frames.is_empty() {
                 self.follower.next().await?
             } else {
@@ -58,28 +53,28 @@ impl Projection {
         Ok(None)
     }
 
-    fn end_stream(&mut self, ending: Result<Verdict, Fault>) {
-        let verdict = match ending {
-            Ok(verdict) => verdict,
+    fn end_stream(&mut self, ending: Result<ResponseState, Fault>) {
+        let state = match ending {
+            Ok(state) => state,
             // Only this stream has failed. The response goes on, and its next event has the next number.
             Err(fault) if self.is_background() => {
                 let event = error_event(&self.interruption(fault));
                 return self.events().emit_unnumbered("error", event);
             }
-            Err(fault) => Verdict::Failed(self.interruption(fault)),
+            Err(fault) => ResponseState::Failed(self.interruption(fault)),
         };
-        if let Verdict::Failed(error) = &verdict {
+        if let ResponseState::Failed(error) = &state {
             if self.has_sent_call {
                 self.pending_reply.mark_failed();
             }
             self.events().emit("error", error_event(error));
         }
-        self.announce(verdict.event(), &verdict);
+        self.announce(state.event(), &state);
         self.events().frames.extend(b"data: [DONE]\n\n");
     }
 
-    fn announce(&mut self, kind: &str, verdict: &Verdict) {
-        let event = json!({ "response": self.object(verdict) });
+    fn announce(&mut self, kind: &str, state: &ResponseState) {
+        let event = json!({ "response": self.object(state) });
         self.events().emit(kind, event);
     }
 

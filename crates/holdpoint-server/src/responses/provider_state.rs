@@ -11,7 +11,7 @@ const PREFIX: &str = "holdpoint1.";
 
 /// What travels as `encrypted_content`. It is only encoded: the provider seals whatever must be secret or genuine.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Carried {
+pub(super) struct ProviderState {
     /// It goes back only to this provider.
     pub(super) provider: String,
     pub(super) reasoning: String,
@@ -20,7 +20,7 @@ pub(super) struct Carried {
     pub(super) calls: BTreeMap<String, (String, Option<Value>)>,
 }
 
-impl Carried {
+impl ProviderState {
     /// `None` if the provider needs nothing back.
     pub(super) fn of(Batch { reply, calls }: &Batch<'_>) -> Option<Self> {
         let has_state = reply.native.is_some() || calls.iter().any(|call| call.made.native.is_some());

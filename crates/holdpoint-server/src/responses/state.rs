@@ -1,4 +1,4 @@
-//! How a response ended.
+//! Whether a response has ended, and how.
 
 use axum::http::StatusCode;
 use holdpoint_core::{Author, Ending, FailureKind, Hold, ModelFailure, Thread};
@@ -6,7 +6,7 @@ use holdpoint_core::{Author, Ending, FailureKind, Hold, ModelFailure, Thread};
 use super::items::Status;
 use crate::error::ApiError;
 
-pub(super) enum Verdict {
+pub(super) enum ResponseState {
     InProgress,
     /// Also where approvals are waiting: the API has no status for a pause.
     Completed,
@@ -15,8 +15,8 @@ pub(super) enum Verdict {
     Failed(ApiError),
 }
 
-impl Verdict {
-    /// The verdict of a run that ended with the thread in this state.
+impl ResponseState {
+    /// That of a run that left the thread like this.
     pub(super) fn of(thread: &Thread, viewer: &Author) -> Self {
         if thread.waits_for_operator().is_some() {
             return Self::Incomplete("suspended");
@@ -51,7 +51,7 @@ impl Verdict {
         }
     }
 
-    /// The stream event that carries a response with this verdict.
+    /// The stream event that carries a response in this state.
     pub(super) fn event(&self) -> &'static str {
         match self {
             Self::InProgress => "response.in_progress",

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::openapi::Api;
-use super::threads::Named;
+use super::threads::PathThread;
 use crate::access::{Admin, Runner};
 use crate::app::App;
 use crate::error::ApiError;
@@ -79,24 +79,28 @@ struct ImportedThread {
     import: Imported,
 }
 
-async fn export(Runner(app): Runner, Named(id): Named) -> Result<Response, ApiError> {
-    Ok(document(app.export(id).await?))
+async fn export(Runner(scope): Runner, PathThread(id): PathThread) -> Result<Response, ApiError> {
+    Ok(document(scope.export(id).await?))
 }
 
-async fn move_away(Admin(app): Admin, Named(id): Named, Body(body): Body) -> Result<Response, ApiError> {
+async fn move_away(
+    Admin(scope): Admin,
+    PathThread(id): PathThread,
+    Body(body): Body,
+) -> Result<Response, ApiError> {
     let MoveRequest { to } = read(&body, "")?;
-    check_importable(&app, id, to.as_deref()).await?;
-    Ok(document(app.move_away(id, to).await?))
+    check_importable(&scope, id, to.as_deref()).await?;
+    Ok(document(scope.move_away(id, to).await?))
 }
 
 /// A thread that is frozen here and refused there would run nowhere.
-async fn check_importable(app: &Scope, id: ThreadId, to: Option<&str>) -> Result<(), ApiError> {
-    let thread = app.read(id).await?;
+async fn check_importable(scope: &Scope, id: ThreadId, to: Option<&str>) -> Result<(), ApiError> {
+    let thread = scope.read(id).await?;
     if thread.is_moved() {
         return Ok(());
     }
-    let added = MOVE_BYTES + json!([app.author(), to]).to_string().len() + thread.open_holds().count();
-    let (export, limit) = (app.export(id).await?, BodyLimit::of_import(app.config().boot.max_body_bytes));
+    let added = MOVE_BYTES + json!([scope.author(), to]).to_string().len() + thread.open_holds().count();
+    let (export, limit) = (scope.export(id).await?, BodyLimit::of_import(scope.config().boot.max_body_bytes));
     let size = export.len() + added;
     let weight = weight(export.as_bytes()) + weight_in_strings(export.as_bytes()) + added + MOVE_WEIGHT;
     let (verb, found, most) = match (size > limit.size, weight > limit.weight) {
@@ -112,16 +116,15 @@ async fn check_importable(app: &Scope, id: ThreadId, to: Option<&str>) -> Result
 }
 
 async fn import(
-    Admin(app): Admin,
-    State(runtime): State<App>,
+    Admin(scope): Admin,
+    State(state): State<App>,
     request: Request,
 ) -> Result<(StatusCode, Json<ImportedThread>), ApiError> {
-    let (body, allowance) =
-        receive(request, &runtime, BodyLimit::of_import(app.config().boot.max_body_bytes)).await?;
-    allowance.add_weight(weight_in_strings(&body))?;
-    let (thread, import) = app.import(body).await?;
+    let (body, memory) = receive(request, &state, BodyLimit::of_import).await?;
+    memory.add_weight(weight_in_strings(&body))?;
+    let (thread, import) = scope.import(body).await?;
     let status = if import == Imported::Created { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(ImportedThread { thread: app.snapshot(&thread).await?, import })))
+    Ok((status, Json(ImportedThread { thread: scope.snapshot(&thread).await?, import })))
 }
 
 fn document(json: String) -> Response {

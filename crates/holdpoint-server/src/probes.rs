@@ -1,6 +1,6 @@
-//! `/metrics`. It covers every tenant, so no tenant's key opens it, but only the operator's own token.
+//! `/healthz`, `/readyz` and `/metrics`. A probe has no key, and needs its answer while the store is down.
 
-use axum::Router;
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
@@ -8,7 +8,8 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use holdpoint_core::Digest;
-use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::base::limits::RequestClass::Review;
+use serde_json::{Value, json};
 
 use crate::access;
 use crate::access::SignIn;
@@ -17,15 +18,24 @@ use crate::auth::{Credential, no_credential};
 use crate::error::ApiError;
 use crate::routing::{Audience, RoutePolicy, Routes};
 
-const POLICY: RoutePolicy = RoutePolicy { audience: Audience::Probes(has_token), ..RoutePolicy::PAGES };
+const HEALTH: RoutePolicy = RoutePolicy { audience: Audience::Probes(|_, _| true), ..RoutePolicy::PAGES };
+const METRICS: RoutePolicy = RoutePolicy { audience: Audience::Probes(has_token), ..RoutePolicy::PAGES };
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) fn mount(routes: &mut Routes) {
-    routes.add(&POLICY, RequestClass::Review, Router::new().route("/metrics", get(show)));
+    let alive = async || Json(json!({ "status": "ok" }));
+    routes.add(&HEALTH, [(Review, "/healthz", get(alive)), (Review, "/readyz", get(ready))]);
+    routes.add(&METRICS, [(Review, "/metrics", get(metrics))]);
 }
 
-async fn show(State(app): State<App>, parts: Parts) -> Result<Response, ApiError> {
+async fn ready(State(app): State<App>) -> Result<Json<Value>, ApiError> {
+    app.check_ready().await?;
+    Ok(Json(json!({ "status": "ready" })))
+}
+
+/// They cover every tenant, so no tenant's key opens them, but only the operator's own token.
+async fn metrics(State(app): State<App>, parts: Parts) -> Result<Response, ApiError> {
     if !has_token(&parts, &app) {
         access::caller(&parts)?;
         if parts.extensions.get::<SignIn>().is_none_or(|sign_in| sign_in.is_required) {

@@ -1,4 +1,4 @@
-//! The values that a query string can spell.
+//! The values of query parameters.
 
 use std::borrow::Cow;
 
@@ -12,11 +12,9 @@ use serde::{Deserialize, Deserializer};
 use crate::decision::parse_hold_id;
 
 /// A value that is written as text, with what it takes to read it and to describe it.
-pub(super) trait Spelled: Sized {
-    fn parse(text: &str) -> Option<Self>;
-
-    /// Finishes the phrase "expected …".
-    fn expected() -> String;
+pub(super) trait ParamValue: Sized {
+    /// Its error finishes the phrase "expected …".
+    fn parse(text: &str) -> Result<Self, String>;
 
     fn schema() -> Schema {
         json_schema!({ "type": "string" })
@@ -24,23 +22,23 @@ pub(super) trait Spelled: Sized {
 }
 
 /// A parameter that a request may leave out.
-pub(super) struct Word<T>(pub(super) Option<T>);
+pub(super) struct Param<T>(pub(super) Option<T>);
 
-impl<T> Default for Word<T> {
+impl<T> Default for Param<T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<'de, T: Spelled> Deserialize<'de> for Word<T> {
+impl<'de, T: ParamValue> Deserialize<'de> for Param<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let misfit = || D::Error::custom(format_args!("expected {}, found {text:?}", T::expected()));
-        Ok(Self(Some(T::parse(&text).ok_or_else(misfit)?)))
+        let invalid = |expected| D::Error::custom(format_args!("expected {expected}, found {text:?}"));
+        Ok(Self(Some(T::parse(&text).map_err(invalid)?)))
     }
 }
 
-impl<T: Spelled> JsonSchema for Word<T> {
+impl<T: ParamValue> JsonSchema for Param<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -54,46 +52,30 @@ impl<T: Spelled> JsonSchema for Word<T> {
     }
 }
 
-impl Spelled for String {
-    fn parse(text: &str) -> Option<Self> {
+impl ParamValue for String {
+    fn parse(text: &str) -> Result<Self, String> {
         // No name has one, and PostgreSQL's text cannot.
-        (!text.contains('\0')).then(|| text.into())
-    }
-
-    fn expected() -> String {
-        "text without a NUL character".into()
+        (!text.contains('\0')).then(|| text.into()).ok_or_else(|| "text without a NUL character".into())
     }
 }
 
-impl Spelled for ThreadId {
-    fn parse(text: &str) -> Option<Self> {
-        text.parse().ok()
-    }
-
-    fn expected() -> String {
-        "a thread's id".into()
+impl ParamValue for ThreadId {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "a thread's id".into())
     }
 }
 
-impl Spelled for HoldId {
-    fn parse(text: &str) -> Option<Self> {
-        parse_hold_id(text)
-    }
-
-    fn expected() -> String {
-        "a hold's id".into()
+impl ParamValue for HoldId {
+    fn parse(text: &str) -> Result<Self, String> {
+        parse_hold_id(text).ok_or_else(|| "a hold's id".into())
     }
 }
 
-impl Spelled for Timestamp {
+impl ParamValue for Timestamp {
     /// The store has milliseconds. Rounding up keeps both "at or after" and "before" exact.
-    fn parse(text: &str) -> Option<Self> {
-        let time: jiff::Timestamp = text.parse().ok()?;
-        Some(Self(time.as_millisecond() + i64::from(time.subsec_nanosecond() % 1_000_000 > 0)))
-    }
-
-    fn expected() -> String {
-        "a time such as 2026-03-01T09:00:00Z".into()
+    fn parse(text: &str) -> Result<Self, String> {
+        let time: jiff::Timestamp = text.parse().map_err(|_| "a time such as 2026-03-01T09:00:00Z")?;
+        Ok(Self(time.as_millisecond() + i64::from(time.subsec_nanosecond() % 1_000_000 > 0)))
     }
 
     fn schema() -> Schema {
@@ -108,13 +90,10 @@ pub(super) struct UpTo<const MAX: Position>(pub(super) Position);
 /// Any number that a list is ordered by.
 pub(super) type Ordinal = UpTo<{ (1 << 53) - 1 }>;
 
-impl<const MAX: Position> Spelled for UpTo<MAX> {
-    fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().filter(|number| (1..=MAX).contains(number)).map(Self)
-    }
-
-    fn expected() -> String {
-        format!("a number from 1 to {MAX}")
+impl<const MAX: Position> ParamValue for UpTo<MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let number = text.parse().ok().filter(|number| (1..=MAX).contains(number));
+        number.map(Self).ok_or_else(|| format!("a number from 1 to {MAX}"))
     }
 
     fn schema() -> Schema {
@@ -131,13 +110,10 @@ pub(super) trait Choice: Sized {
     }
 }
 
-impl<T: Choice> Spelled for T {
-    fn parse(text: &str) -> Option<Self> {
-        Self::all().find(|(name, _)| *name == text).map(|(_, value)| value)
-    }
-
-    fn expected() -> String {
-        format!("one of {}", Self::names().join(", "))
+impl<T: Choice> ParamValue for T {
+    fn parse(text: &str) -> Result<Self, String> {
+        let found = Self::all().find(|(name, _)| *name == text);
+        found.map(|(_, value)| value).ok_or_else(|| format!("one of {}", Self::names().join(", ")))
     }
 
     fn schema() -> Schema {
