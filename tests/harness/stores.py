@@ -22,6 +22,7 @@ ABOUT_THE_FILE = [
     "test_a_damaged_thread_hides_no_other",
     "test_a_second_process_on_one_store",
     "test_a_store_from_a_newer_version",
+    "test_a_thread_stored_with_its_whole_url",
 ]
 
 # A test takes three times the CPU on PostgreSQL, so HOLDPOINT_TEST_STORE=both does not repeat these.
@@ -38,22 +39,33 @@ NOT_REPEATED = [
     "test_request_options.py",
     # How requests are read and replies are spelled.
     "test_agui_events.py",
+    "test_agui_history.py",
     "test_agui_http.py",
     "test_agui_numbers.py",
+    "test_agui_workflows.py",
     "test_clients.py",
     "test_decision_shapes.py",
+    "test_functions.py",
     "test_openapi.py",
     "test_questions.py",
+    "test_replayed_items.py",
+    "test_response_object.py",
+    "test_substituted_failures.py",
     # Sign-in that does not look in the store.
     "test_exposure.py",
     "test_guard.py",
     "test_reverse_proxy.py",
     "test_sign_in.py",
     "test_tokens.py",
-    # Rules and budgets, which the core works out.
+    "test_wrong_keys.py",
+    # Rules, budgets and workflows, which the core works out. test_nesting.py has workflows on both stores.
+    "test_caps.py",
     "/test_check_",
     "test_conditions.py",
     "test_context_budget.py",
+    "test_graphs.py",
+    "test_magentic.py",
+    "test_orchestrations.py",
     "test_rules.py",
     "test_self_approval.py",
     # Commands, pages and examples, which are clients of routes that other tests repeat.
