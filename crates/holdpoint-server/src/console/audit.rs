@@ -1,17 +1,20 @@
 //! The audit trail, with a link that exports what its filters match.
 
+use askama::Template;
 use axum::response::Response;
-use holdpoint_core::Timestamp;
-use holdpoint_runtime::services::audit;
-use holdpoint_runtime::services::audit::AuditEntry;
+use holdpoint_core::{Arguments, Decision, Timestamp};
+use holdpoint_runtime::services::audit::{self, AuditEntry};
 use holdpoint_runtime::store::AuditQuery;
+use holdpoint_runtime::views::read_decision;
 use jiff::civil::Date;
-use minijinja::{Value, context};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::room::Room;
-use super::visit::{Found, PAGE_SIZE, Visit, link, word};
-use super::{text, values};
+use super::budget::Budget;
+use super::page::{PAGE_SIZE, Page, PageRequest, Pager, Rendered, link};
+use super::text::{self, Markup};
+use super::values::{self, Change};
+use super::{icon, labels};
 use crate::access::Auditor;
 use crate::decision::parse_hold_id;
 use crate::error::ApiError;
@@ -19,73 +22,103 @@ use crate::extract::Query;
 
 const DAY: &str = "a day, as 2030-01-31";
 
-pub(super) async fn list(visit: Visit, auditor: Result<Auditor, ApiError>, query: Query) -> Response {
-    visit.render("audit.html", find(&visit, auditor, &query).await)
+#[derive(Template)]
+#[template(path = "audit.html")]
+struct AuditPage<'a> {
+    page: &'a Page,
+    rows: Vec<(i64, Markup)>,
+    /// As the export takes them.
+    filters: Vec<(&'a str, String)>,
+    pager: Pager,
 }
 
-async fn find(visit: &Visit, auditor: Result<Auditor, ApiError>, query: &Query) -> Found {
-    let Auditor(app) = auditor?;
+#[derive(Template)]
+#[template(path = "audit_row.html")]
+struct AuditRow {
+    entry: Entry,
+    decision: Option<Decision>,
+    /// `None` if the entry is too large to show.
+    changes: Option<Vec<Change>>,
+}
+
+/// The fields of an [`AuditEntry`] that its row shows.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct Entry {
+    at: String,
+    thread_id: Option<String>,
+    hold_id: Option<String>,
+    kind: Option<String>,
+    action: String,
+    is_vote: bool,
+    principal: Option<String>,
+    via: Option<String>,
+    key_id: Option<String>,
+    key_made_by: Option<String>,
+    tool: Option<String>,
+    rule: Option<String>,
+    detail: Value,
+    erased: bool,
+    decision: Option<Value>,
+    requested_arguments: Option<Arguments>,
+    arguments: Option<Value>,
+    outcome: Option<String>,
+}
+
+pub(super) async fn list(request: PageRequest, auditor: Result<Auditor, ApiError>, query: Query) -> Response {
+    request.page.respond(render(&request.page, auditor, &query).await)
+}
+
+async fn render(page: &Page, auditor: Result<Auditor, ApiError>, query: &Query) -> Rendered {
+    let Auditor(scope) = auditor?;
     let since = query.get("from", DAY, |text| start_of(text.parse().ok()?))?;
     let until = query.get("to", DAY, |text| start_of(text.parse::<Date>().ok()?.tomorrow().ok()?))?;
-    let mut entries = audit::list(
-        &app,
-        AuditQuery {
-            thread: query.get("thread_id", "a thread's id", |text| text.parse().ok())?,
-            hold: query.get("hold_id", "a hold's id", parse_hold_id)?,
-            principal: word(query, "principal"),
-            action: word(query, "action"),
-            tool: word(query, "tool"),
-            rule: word(query, "rule"),
-            since,
-            until,
-            after: query.get("after", "an entry's id", |text| text.parse().ok())?,
-            limit: PAGE_SIZE + 1,
-        },
-        |entry| (entry.id, row(&entry)),
-    )
-    .await?;
-    let pages = visit.paginate(&mut entries, |(id, _)| id.to_string());
-    let words =
-        ["thread_id", "hold_id", "principal", "action", "tool", "rule"].map(|key| (key, word(query, key)));
-    let times =
-        [("since", since), ("until", until)].map(|(key, time)| (key, time.map(|time| text::instant(time.0))));
-    let filters: Vec<_> =
-        words.into_iter().chain(times).filter_map(|(key, value)| Some((key, value?))).collect();
-    Ok(context! {
-        rows => entries.into_iter().map(|(_, row)| row).collect::<Value>(),
-        is_filtered => !filters.is_empty(),
-        export => link("/api/v1/audit/export", filters),
-        pages,
-    })
+    let query = AuditQuery {
+        thread: query.get("thread_id", "a thread's id", |text| text.parse().ok())?,
+        hold: query.get("hold_id", "a hold's id", parse_hold_id)?,
+        principal: page.param("principal"),
+        action: page.param("action"),
+        tool: page.param("tool"),
+        rule: page.param("rule"),
+        since,
+        until,
+        after: query.get("after", "an entry's id", |text| text.parse().ok())?,
+        limit: PAGE_SIZE + 1,
+    };
+    let mut rows = audit::list(&scope, query, |entry| (entry.id, row(&entry))).await?;
+    let pager = page.paginate(&mut rows, |(id, _)| id.to_string());
+    let texts = ["thread_id", "hold_id", "principal", "action", "tool", "rule"].into_iter();
+    let texts = texts.filter_map(|key| Some((key, page.param(key)?)));
+    let times = [("since", since), ("until", until)].into_iter();
+    let filters = texts.chain(times.filter_map(|(key, time)| Some((key, text::instant(&time?))))).collect();
+    Ok(AuditPage { page, rows, filters, pager }.to_string())
 }
 
 fn start_of(day: Date) -> Option<Timestamp> {
     Some(Timestamp(format!("{day}T00:00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond()))
 }
 
-fn row(entry: &AuditEntry) -> Value {
-    let entry = json!(entry);
-    let content = content(&entry).unwrap_or_else(|| context! { is_too_large => true });
-    context! { entry => values::abridged(entry), ..content }
+fn row(entry: &AuditEntry) -> Markup {
+    let mut budget = Budget::AUDIT_ENTRY;
+    let fits = budget.take(entry);
+    let entry: Entry = serde_json::from_value(json!(entry)).expect("the types of its fields are the same");
+    let decision = entry.decision.as_ref().and_then(|decision| read_decision(decision).ok());
+    let asked = &entry.requested_arguments.clone().unwrap_or_default();
+    let changes = fits.and_then(|()| values::edits(asked, decision.as_ref(), &mut budget));
+    text::render(AuditRow { entry, decision, changes })
 }
 
-fn content(entry: &serde_json::Value) -> Option<Value> {
-    let mut room = Room::AUDIT_ENTRY;
-    room.take(entry)?;
-    let (decision, asked) = (&entry["decision"], &entry["requested_arguments"]);
-    let outline = |value: &serde_json::Value| (!value.is_null()).then(|| values::outline(value));
-    let changes = match decision.get("arguments") {
-        Some(edited) => Some(values::changes(asked, edited, &mut room)?),
-        None => None,
-    };
-    Some(context! {
-        ran => outline(&entry["arguments"]),
-        asked => outline(asked),
-        detail => outline(&entry["detail"]),
-        answer => context! {
-            decision,
-            changes,
-            value => decision.get("value").map(values::outline),
-        },
-    })
+#[cfg(test)]
+mod tests {
+    use schemars::schema_for;
+
+    use super::{AuditEntry, Entry};
+
+    #[test]
+    fn a_row_reads_only_fields_that_an_entry_has() {
+        let (read, written) = (schema_for!(Entry).to_value(), schema_for!(AuditEntry).to_value());
+        let names = read["properties"].as_object().unwrap().keys();
+        let unknown: Vec<_> = names.filter(|name| written["properties"].get(name).is_none()).collect();
+        assert!(unknown.is_empty(), "{unknown:?}");
+    }
 }

@@ -1,155 +1,163 @@
 //! All that a person needs in order to decide one hold. The hold's page, a batch and the chat share it.
 
+use askama::Template;
 use holdpoint_core::{
-    Call, CallState, Decision, Definitions, Hold, HoldId, HoldStatus, Outcome, Refusal, Subject, Thread, Vote,
+    Arguments, Author, Call, CallState, Decision, Hold, HoldId, HoldStatus, Refusal, Subject, Thread,
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
-use holdpoint_runtime::views;
-use holdpoint_runtime::views::show_hold;
-use minijinja::{Value, context};
-use serde_json::{Value as Json, json};
+use holdpoint_runtime::views::{self, show_hold};
+use serde_json::{Value, json};
+use url::Url;
 
-use super::room::Room;
-use super::{form, values};
+use super::budget::Budget;
+use super::form::{self, Field};
+use super::values::{self, Change};
+use super::{icon, labels, text};
 
 /// A hold is shown whole or not at all, and one that is not shown cannot be approved.
-pub(super) async fn of(app: &Scope, thread: &Thread, id: HoldId, room: &mut Room) -> Result<Value, Fault> {
-    let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
-    let definitions = app.definitions(thread, vec![call.part.cast]).await?;
-    let is_open = hold.status() == HoldStatus::Open;
-    let continuity = app.continuity();
-    let view = show_hold(thread, hold, call, &definitions, &continuity, Some(app.author()));
-    let mut left = room.clone();
-    let content = match left.take(&view).and_then(|()| content(hold, call, &definitions, &mut left)) {
-        Some(content) => {
-            *room = left;
-            context! { hold => view, ..content }
+#[derive(Template)]
+#[template(path = "card.html")]
+pub(super) struct Card<'a> {
+    pub(super) view: views::Hold,
+    pub(super) hold: &'a Hold,
+    call: &'a Call,
+    viewer: &'a Author,
+    /// That of its first heading.
+    level: u8,
+    is_too_large: bool,
+    /// How many characters of each text are shown.
+    pub(super) limit: usize,
+    server_url: Option<String>,
+    /// The one that closed the hold, or else the one that is gathering votes.
+    answer: Option<&'a Decision>,
+    changes: Vec<Change>,
+    /// The form that edits the call or answers the question, if it is within the budget.
+    fields: Option<Vec<Field>>,
+    is_remembered: bool,
+    /// Where the call has stopped since.
+    later: Option<&'a Hold>,
+    /// Whether the call's result follows from this hold.
+    has_result: bool,
+    is_result_too_large: bool,
+}
+
+/// A card in a batch, which has no controls of its own.
+#[derive(Template)]
+#[template(path = "batch_item.html")]
+pub(super) struct BatchItem<'a> {
+    pub(super) card: Card<'a>,
+    pub(super) action: &'a str,
+}
+
+impl<'a> Card<'a> {
+    pub(super) async fn of(
+        scope: &'a Scope,
+        thread: &'a Thread,
+        id: HoldId,
+        level: u8,
+        budget: &mut Budget,
+    ) -> Result<Self, Fault> {
+        let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
+        let definitions = scope.definitions(thread, vec![call.part.cast]).await?;
+        let (viewer, continuity, tool) = (scope.author(), scope.continuity(), call.tool(&definitions));
+        let view = show_hold(thread, hold, call, &definitions, &continuity, Some(viewer));
+        let voted =
+            hold.votes.first().map(|vote| &vote.decision).filter(|_| hold.status() == HoldStatus::Open);
+        let (asked, answer) = (hold.arguments(call), hold.decision().or(voted));
+        let content = budget.all_or_nothing(|budget| {
+            budget.take(&view)?;
+            let changes = values::edits(asked, answer, budget)?;
+            let fields = match &hold.subject {
+                Subject::Question { schema, .. } => Some(form::answer(schema.json(), budget)?),
+                // Without its form, a call can still be read and decided. A batch shows no forms.
+                Subject::Approval { .. } => {
+                    let schema = tool.map_or(&Value::Null, |tool| tool.spec.schema.json());
+                    let arguments = answer.and_then(Decision::edit).unwrap_or(asked);
+                    form::edit(schema, arguments, |name| call.is_bound(name), &mut budget.clone())
+                }
+                Subject::PlanReview | Subject::UnknownOutcome { .. } => None,
+            };
+            Some((changes, fields))
+        });
+        let (is_too_large, (changes, fields)) = (content.is_none(), content.unwrap_or_default());
+        let is_later = |other: &&Hold| other.call == hold.call && other.opened_at > hold.opened_at;
+        let later = thread.holds_changed_since(hold.opened_at).find(is_later);
+        let was_sent = matches!(hold.decision(), Some(Decision::Approve { .. } | Decision::Retry));
+        let is_over = was_sent || hold.status() == HoldStatus::Cancelled;
+        let has_result = view.tool().is_some() && later.is_none() && is_over;
+        Ok(Self {
+            view,
+            hold,
+            call,
+            viewer,
+            level,
+            is_too_large,
+            limit: if is_too_large { text::ABRIDGED } else { usize::MAX },
+            server_url: tool.and_then(|tool| tool.host.public_url()),
+            answer: answer.filter(|_| !is_too_large),
+            changes,
+            fields,
+            is_remembered: thread.standing_grants(&continuity).any(|grant| grant.hold == id),
+            later,
+            has_result,
+            is_result_too_large: has_result && call.outcome().is_some_and(|it| budget.take(it).is_none()),
+        })
+    }
+
+    pub(super) fn cut(&self, text: &str) -> String {
+        text::shorten(text, self.limit)
+    }
+
+    fn is_open(&self) -> bool {
+        self.hold.status() == HoldStatus::Open
+    }
+
+    fn edit(&self) -> Option<&Arguments> {
+        self.answer?.edit()
+    }
+
+    /// Whether the answer is something other than an approval.
+    fn has_other_answer(&self) -> bool {
+        self.answer.is_some_and(|answer| !matches!(answer, Decision::Approve { .. }))
+    }
+
+    /// The JSON of the decision that agrees with the answer.
+    fn agreement(&self) -> Option<String> {
+        self.answer.map(|decision| values::source(&json!(views::Decision::from(decision))))
+    }
+
+    /// The JSON that approves the call as it was made. The core takes no plain approval while an edit awaits votes.
+    fn original(&self) -> String {
+        let spelled_out = || json!({ "action": "approve", "arguments": self.hold.arguments(self.call) });
+        self.edit().map_or(r#"{"action": "approve"}"#.into(), |_| values::source(&spelled_out()))
+    }
+
+    /// A field of a plan review, as text.
+    fn plan(&self, key: &str) -> String {
+        let value = self.view.payload().and_then(|plan| plan.get(key));
+        value.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)).unwrap_or_default()
+    }
+}
+
+impl BatchItem<'_> {
+    /// Why the action cannot be taken on it.
+    pub(super) fn obstacle(&self) -> Option<&'static str> {
+        let (card, is_denial) = (&self.card, self.action == "deny");
+        let may_decide = card.view.can_decide() || (is_denial && card.hold.admits_denial(card.viewer));
+        match () {
+            () if !card.is_open() => Some("It is no longer waiting."),
+            () if !may_decide => Some("You may not decide it."),
+            () if !card.view.actions().contains(&self.action) => Some("It needs an answer of its own."),
+            () if is_denial => None,
+            () if card.is_too_large => Some("It is too large to show here."),
+            () if card.hold.own_vote(card.viewer).is_some() => Some("You have already agreed."),
+            () => card.has_other_answer().then_some("Someone has proposed another answer."),
         }
-        None => context! { hold => values::abridged(json!(view)), is_too_large => true },
-    };
-    Ok(context! {
-        is_rewound => hold.is_rewound,
-        can_deny => is_open && hold.admits_denial(app.author()),
-        has_voted => hold.own_vote(app.author()).is_some(),
-        why_not_counted => hold.why_not_counted(app.author()).filter(|_| is_open),
-        is_remembered => thread.standing_grants(&continuity).any(|grant| grant.hold == id),
-        decided_via => hold.closure.as_ref().and_then(|closure| Some(closure.answer.as_ref()?.1.via.name())),
-        sequel => (!is_open).then(|| sequel(thread, hold, call, room)),
-        ..content
-    })
-}
-
-/// What is asked and what has been answered, if there is room for all of it.
-fn content(hold: &Hold, call: &Call, definitions: &Definitions, room: &mut Room) -> Option<Value> {
-    let is_open = hold.status() == HoldStatus::Open;
-    let arguments = Json::from(hold.arguments(call).clone());
-    let voted = hold.votes.first().map(|vote| &vote.decision).filter(|_| is_open);
-    // The answer that closed it, or else the one that is gathering votes.
-    let standing = hold.decision().or(voted);
-    let edited = standing.and_then(Decision::edit).cloned().map(Json::from);
-    let answered = match standing {
-        Some(decision) => Some(answer(decision, &arguments, room)?),
-        None => None,
-    };
-    let subject = match &hold.subject {
-        Subject::Approval { .. } | Subject::UnknownOutcome { .. } => {
-            let schema = call.tool(definitions).map_or(&Json::Null, |tool| tool.spec.schema.json());
-            about_call(call, schema, edited.as_ref().unwrap_or(&arguments), room)
-        }
-        Subject::Question { payload, schema, .. } => about_question(call, payload, schema.json(), room)?,
-        Subject::PlanReview => context! {},
-    };
-    let spell = |decision: &Decision| values::source(&json!(views::Decision::from(decision)));
-    Some(context! {
-        standing => answered,
-        voided => hold.voided.iter().map(voided_vote).collect::<Value>(),
-        agreement => voted.map(spell),
-        // Spelled out, since the core takes no plain approval while an edit awaits votes.
-        original => edited.map(|_| values::source(&json!({ "action": "approve", "arguments": arguments }))),
-        ..subject
-    })
-}
-
-fn voided_vote(vote: &Vote) -> Value {
-    context! { by => vote.by.principal, decision => values::abridged(json!(views::Decision::from(&vote.decision))) }
-}
-
-/// A decision, with its edit as a diff against `asked` and its value as an outline.
-pub(super) fn answer(decision: &Decision, asked: &Json, room: &mut Room) -> Option<Value> {
-    let value = match decision {
-        Decision::Substitute { value } | Decision::Answer { value } => Some(values::outline(value)),
-        _ => None,
-    };
-    let changes = match decision.edit() {
-        Some(edited) => Some(values::changes(asked, &edited.clone().into(), room)?),
-        None => None,
-    };
-    Some(context! { decision => views::Decision::from(decision), changes, value })
-}
-
-pub(super) fn result(outcome: &Outcome) -> Value {
-    let output = outcome.output();
-    context! { label => label(outcome), text => output.to_text(), is_error => output.is_error }
-}
-
-pub(super) fn label(outcome: &Outcome) -> &'static str {
-    let output = outcome.output();
-    match outcome {
-        Outcome::Returned(_) | Outcome::Rejected { .. } if output.is_error => "Failed",
-        Outcome::Unknown { .. } => "Outcome unknown",
-        Outcome::Substituted { .. } => "Supplied result",
-        Outcome::SubstitutedError { .. } => "Failed",
-        _ if output.is_error => "Did not run",
-        _ => "Result",
     }
 }
 
-fn about_call(call: &Call, schema: &Json, arguments: &Json, room: &Room) -> Value {
-    // Without its form, a call can still be read and decided. A batch shows no forms.
-    let fields = form::edit(schema, arguments, |name| call.is_bound(name), &mut room.clone());
-    context! {
-        arguments => values::outline_with(arguments, |name| call.is_bound(name)),
-        can_edit => call.input.is_none() && fields.is_some(),
-        is_form_too_large => fields.is_none(),
-        fields,
-    }
-}
-
-fn about_question(call: &Call, payload: &Json, schema: &Json, room: &mut Room) -> Option<Value> {
-    let fields = form::answer(schema, room)?;
-    if call.input.is_none() {
-        return Some(context! { fields, about => (!payload.is_null()).then(|| values::outline(payload)) });
-    }
-    // An MCP server asks in the middle of its call, and may want the person to open a page.
-    let address = payload["url"].as_str();
-    let link = address.and_then(|text| url::Url::parse(text).ok());
-    let link = link.filter(|link| matches!(link.scheme(), "http" | "https"));
-    Some(context! {
-        fields,
-        asker => format!("{}/{}", call.server().unwrap_or_default(), call.tool_name()),
-        about => values::outline(&payload["arguments"]),
-        address,
-        link => link.map(|link| context! { href => link.as_str(), host => link.host_str() }),
-    })
-}
-
-/// What has become of the call since its hold closed.
-fn sequel(thread: &Thread, hold: &Hold, call: &Call, room: &mut Room) -> Value {
-    let is_later = |other: &&Hold| other.call == hold.call && other.opened_at > hold.opened_at;
-    let later = thread.holds_changed_since(hold.opened_at).find(is_later);
-    let is_about_call = hold.is_approval() || hold.is_unknown_outcome();
-    let was_sent = matches!(hold.decision(), Some(Decision::Approve { .. } | Decision::Retry));
-    let has_result = is_about_call && later.is_none() && (was_sent || hold.status() == HoldStatus::Cancelled);
-    let shown = |outcome| match room.take(outcome) {
-        Some(()) => result(outcome),
-        None => context! { label => label(outcome), is_too_large => true },
-    };
-    context! {
-        later => later.map(|later| context! { id => later.id.to_string(), kind => later.subject.kind() }),
-        result => call.outcome().filter(|_| has_result).map(shown),
-        is_running => call.state == CallState::Dispatched,
-        is_unsent => call.state == CallState::Released,
-        is_pending => has_result && call.outcome().is_none(),
-    }
+/// The page that an MCP server wants the person to open, if it is safe to link to.
+fn web_link(address: &str) -> Option<Url> {
+    Url::parse(address).ok().filter(|link| matches!(link.scheme(), "http" | "https"))
 }

@@ -1,14 +1,24 @@
 //! Draws a form from a JSON Schema. It only chooses controls: the core checks whatever is sent.
 
+use askama::Template;
+use holdpoint_core::Arguments;
 use holdpoint_runtime::base::text::is_invisible;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::room::Room;
+use super::budget::Budget;
+use super::text::{self, Markup};
 use super::values::source;
 
 /// How many references and wrappers are followed to a field's schema. They may form a loop.
 const MAX_HOPS: usize = 8;
+
+#[derive(Template)]
+#[template(path = "form.html")]
+struct Form<'a> {
+    id: String,
+    fields: &'a [Field],
+}
 
 #[derive(Serialize)]
 pub(super) struct Field {
@@ -25,7 +35,7 @@ pub(super) struct Field {
     is_kept: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Control {
     Text,
@@ -42,37 +52,41 @@ struct Choice {
     is_chosen: bool,
 }
 
-/// The form that answers a question, if there is room for it.
-pub(super) fn answer(root: &Value, room: &mut Room) -> Option<Vec<Field>> {
+/// The ids of its controls begin with `id`.
+pub(super) fn render(id: impl ToString, fields: &[Field]) -> Markup {
+    text::render(Form { id: id.to_string(), fields })
+}
+
+/// The form that answers a question, if it is within the budget.
+pub(super) fn answer(root: &Value, budget: &mut Budget) -> Option<Vec<Field>> {
     let schema = resolve(root, root);
     match schema["properties"].as_object().filter(|properties| !properties.is_empty()) {
         Some(properties) => {
             let fields = properties.iter().map(|(name, property)| {
                 let title = property["title"].as_str().unwrap_or(name);
                 let initial = property.get("default");
-                Field::of(root, property, initial).named(name, title, schema).within(room)
+                Field::of(root, property, initial).named(name, title, schema).within(budget)
             });
             fields.collect()
         }
-        None => Some(vec![Field::of(root, root, root.get("default")).within(room)?]),
+        None => Some(vec![Field::of(root, root, root.get("default")).within(budget)?]),
     }
 }
 
 /// The form that edits a call: its arguments, then those that it could have, but none that is bound.
 pub(super) fn edit(
     root: &Value,
-    arguments: &Value,
+    arguments: &Arguments,
     is_bound: impl Fn(&str) -> bool,
-    room: &mut Room,
+    budget: &mut Budget,
 ) -> Option<Vec<Field>> {
     let schema = resolve(root, root);
-    let keys = |value: &Value| value.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
-    let (given, known): (Vec<String>, Vec<String>) = (keys(arguments), keys(&schema["properties"]));
-    let names = given.iter().chain(known.iter().filter(|name| arguments.get(name).is_none()));
+    let known = schema["properties"].as_object().into_iter().flat_map(|all| all.keys());
+    let names = arguments.keys().chain(known.filter(|name| !arguments.contains_key(*name)));
     let fields = names.filter(|name| !is_bound(name)).map(|name| {
         Field::of(root, &schema["properties"][name], arguments.get(name))
             .named(name, name, schema)
-            .within(room)
+            .within(budget)
     });
     fields.collect()
 }
@@ -124,8 +138,8 @@ impl Field {
     }
 
     /// Each is counted as it is drawn, since references let a small schema give a huge form.
-    fn within(self, room: &mut Room) -> Option<Self> {
-        room.take(&self).map(|()| self)
+    fn within(self, budget: &mut Budget) -> Option<Self> {
+        budget.take(&self).map(|()| self)
     }
 
     fn named(self, name: &str, label: &str, parent: &Value) -> Self {
@@ -211,8 +225,9 @@ mod tests {
 
     fn control(schema: Value, value: Option<Value>) -> Value {
         let root = json!({ "properties": { "a": schema }, "$defs": { "flag": { "type": "boolean" } } });
-        let arguments = value.map_or(json!({}), |value| json!({ "a": value }));
-        json!(super::edit(&root, &arguments, |_| false, &mut super::Room::HOLDS.clone()))[0]["control"].take()
+        let arguments = value.map(|value| ("a".into(), value)).into_iter().collect();
+        json!(super::edit(&root, &arguments, |_| false, &mut super::Budget::HOLDS.clone()))[0]["control"]
+            .take()
     }
 
     #[test]

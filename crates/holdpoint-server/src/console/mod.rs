@@ -5,20 +5,21 @@
 
 mod assets;
 mod audit;
+mod budget;
 mod card;
 mod chat;
 mod form;
 mod graph;
 mod holds;
+mod icon;
 mod inbox;
-mod room;
+mod labels;
+mod page;
 mod sign_in;
-mod templates;
 mod text;
 mod threads;
 mod timeline;
 mod values;
-mod visit;
 
 use axum::http::{HeaderValue, header};
 use axum::middleware::map_response;
@@ -26,7 +27,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use holdpoint_runtime::base::limits::RequestClass::{Review, Work};
 
-use self::visit::taking;
+use self::page::taking;
 use crate::routing::{RoutePolicy, Routes};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -1,22 +1,23 @@
-//! A thread's log as a story: each frame's records beneath it, with who, how long and how many tokens.
+//! A thread's log as a page shows it: each frame's records beneath it, with who, how long and how many tokens.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use askama::Template;
 use holdpoint_core::{
-    Author, Call, CallId, CancelReason, Decision, Duty, Ending, Event, FrameKind, FramePath, FrameStart,
-    HoldId, Record, Runner, Subject, Task, Thread, Usage,
+    Arguments, Author, Call, CallId, CancelReason, Decision, Duty, Ending, Event, FrameKind, FramePath,
+    FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Record, Reply, Runner, Subject, Task, Thread,
+    Timestamp, Usage,
 };
-use holdpoint_runtime::views;
-use minijinja::{Value, context};
+use serde_json::Value;
 
-use super::room::Room;
-use super::{card, graph, holds, values};
+use super::budget::Budget;
+use super::{graph, icon, labels, text, values};
 
 /// The markup of an event that has no content.
 const EVENT_BYTES: usize = 1 << 10;
 
-/// How much of a record there is room for.
+/// How much of a record the budget covers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shown {
     Whole,
@@ -25,90 +26,74 @@ enum Shown {
     Nothing,
 }
 
-enum Item {
-    Event(Value),
-    Chapter(usize),
+/// What a row tells of. The rows of a frame are in a section of their own.
+enum Step<'a> {
+    Frame { section: usize },
+    Message(&'a Message),
+    Turn(&'a str, &'a Author),
+    Reply { reply: &'a Reply, is_cut_off: bool, took: i64, usage: Usage },
+    Call(&'a Call),
+    Value(&'a Value),
+    Result { call: &'a Call, outcome: &'a Outcome, is_late: bool, took: Option<i64> },
+    Hold { hold: &'a Hold, call: &'a Call, event: &'a Event, waited: i64 },
+    Reuse(HoldId),
+    Act { by: &'a Author, action: String },
+    Note { title: &'a str, detail: &'a str },
+    End(Ending, &'a Option<Arc<Output>>),
+    Omission,
 }
+
+/// A step, with the number and the time of its record.
+type Row<'a> = (Step<'a>, usize, Timestamp);
 
 /// What has happened in one frame.
 #[derive(Default)]
-struct Chapter {
+struct Section<'a> {
     path: FramePath,
-    start: Option<Arc<FrameStart>>,
-    items: Vec<Item>,
+    start: Option<&'a FrameStart>,
+    rows: Vec<Row<'a>>,
     started: i64,
-    ended: Option<(i64, Ending)>,
+    took: Option<i64>,
+    ending: Option<Ending>,
     /// When it last had something new to tell its model.
     prompted: i64,
     /// Its own, and that of the frames beneath it.
     usage: Usage,
 }
 
-struct Story<'a> {
+#[derive(Template)]
+#[template(path = "timeline.html")]
+pub(super) struct Timeline<'a> {
     thread: &'a Thread,
     /// The root's comes first.
-    chapters: Vec<Chapter>,
-    /// The chapter that each path stands for now. After a rewind, another frame can have the same path.
-    places: HashMap<FramePath, usize>,
+    sections: Vec<Section<'a>>,
+    /// The section that each path stands for now. After a rewind, another frame can have the same path.
+    indexes: HashMap<FramePath, usize>,
     dispatched: HashMap<CallId, i64>,
-    /// Where each turn begins among the root's items, and where the next would.
+    /// Where each turn begins among the root's rows, and where the next would.
     turns: Vec<usize>,
+    /// How many turns come before those that are shown.
+    earlier: usize,
+    /// Where the records that the budget covers begin among the root's rows.
+    cut: Option<usize>,
     /// The record in hand.
     number: usize,
-    at: i64,
+    at: Timestamp,
     shown: Shown,
 }
 
-/// The last `turns` turns as one flat list, in which `open` and `close` bracket each frame.
-pub(super) fn of(thread: &Thread, records: &[Arc<Record>], turns: usize) -> Value {
-    let (chapters, (places, dispatched)) = (vec![Chapter::default()], Default::default());
-    let mut story = Story {
-        thread,
-        chapters,
-        places,
-        dispatched,
-        turns: vec![0],
-        number: 0,
-        at: 0,
-        shown: Shown::Nothing,
-    };
-    let mut shares = share_room(thread, records);
-    let first = records.len() - shares.len();
-    // Where the records that there is room for begin among the root's items.
-    let mut cut = None;
-    for (number, record) in records.iter().enumerate() {
-        (story.number, story.at) = (number, record.at.0);
-        if number == first && first > 0 {
-            cut = Some(story.chapters[0].items.len());
-        }
-        story.shown = if number < first { Shown::Nothing } else { shares.pop().unwrap_or(Shown::Nothing) };
-        story.read(&record.event);
-    }
-    let root = std::mem::take(&mut story.chapters[0]);
-    story.turns.retain(|&start| start == 0 || start < root.items.len());
-    let earlier = story.turns.len().saturating_sub(turns);
-    let mut items = Vec::new();
-    let start = story.turns[earlier];
-    story.flatten(&root.items[start..], &mut items);
-    context! { items, earlier, is_cut => cut.is_some_and(|cut| start <= cut), usage => root.usage }
-}
-
-/// What is shown of each record, from the last back to where the room ends.
-fn share_room(thread: &Thread, records: &[Arc<Record>]) -> Vec<Shown> {
-    let mut room = Room::TIMELINE;
+/// What is shown of each record, from the last back to where the budget ends.
+fn share_budget(thread: &Thread, records: &[Arc<Record>]) -> Vec<Shown> {
+    let mut budget = Budget::TIMELINE;
     let share = |record: &Arc<Record>| {
-        let mut left = room.clone();
-        if take_room(thread, &record.event, &mut left).is_none() {
-            return room.take_bytes(EVENT_BYTES).map(|()| Shown::Mention);
-        }
-        room = left;
-        Some(Shown::Whole)
+        let whole = budget.all_or_nothing(|left| charge(thread, &record.event, left)).map(|()| Shown::Whole);
+        whole.or_else(|| budget.take_bytes(EVENT_BYTES).map(|()| Shown::Mention))
     };
     records.iter().rev().map_while(share).collect()
 }
 
-/// Takes the room for all that [`Story::read`] shows of an event.
-fn take_room(thread: &Thread, event: &Event, room: &mut Room) -> Option<()> {
+/// Takes from the budget for all that is shown of an event.
+fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
     let (hold, decision) = match event {
         Event::RunStarted(_)
         | Event::RunsEnded
@@ -119,12 +104,12 @@ fn take_room(thread: &Thread, event: &Event, room: &mut Room) -> Option<()> {
         | Event::CallReleased { .. }
         | Event::CallDispatched { .. }
         | Event::InputRequired { .. } => return Some(()),
-        Event::TurnStarted { name, .. } => return room.take(&[name; 2]),
+        Event::TurnStarted { name, .. } => return budget.take(&[name; 2]),
         Event::ModelReplied { reply, calls, .. } => {
-            return room.take(&(&reply.text, &reply.reasoning, calls));
+            return budget.take(&(&reply.text, &reply.reasoning, calls));
         }
         Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {
-            return room.take(&(thread.call(*call)?.tool_name(), outcome));
+            return budget.take(&(thread.call(*call)?.tool_name(), outcome));
         }
         Event::HoldOpened { hold, .. } | Event::HoldExpired { hold } | Event::GrantRevoked { hold, .. } => {
             (hold, None)
@@ -132,80 +117,86 @@ fn take_room(thread: &Thread, event: &Event, room: &mut Room) -> Option<()> {
         Event::VoteCast { hold, decision, .. } | Event::HoldDecided { hold, decision, .. } => {
             (hold, Some(decision))
         }
-        _ => return room.take(event),
+        _ => return budget.take(event),
     };
     let (hold, call) = thread.hold(*hold)?;
-    room.take(&(call.tool_name(), question(&hold.subject), decision))?;
-    if let Some(edited) = decision.and_then(Decision::edit) {
-        values::changes(&hold.arguments(call).clone().into(), &edited.clone().into(), room)?;
+    let question = if let Subject::Question { question, .. } = &hold.subject { Some(question) } else { None };
+    budget.take(&(call.tool_name(), question, decision))?;
+    values::edits(hold.arguments(call), decision, budget).map(drop)
+}
+
+impl<'a> Timeline<'a> {
+    /// It shows the last `turns` turns.
+    pub(super) fn of(thread: &'a Thread, records: &'a [Arc<Record>], turns: usize) -> Self {
+        let mut timeline = Self {
+            thread,
+            sections: vec![Section::default()],
+            indexes: HashMap::new(),
+            dispatched: HashMap::new(),
+            turns: vec![0],
+            earlier: 0,
+            cut: None,
+            number: 0,
+            at: Timestamp(0),
+            shown: Shown::Nothing,
+        };
+        let mut shares = share_budget(thread, records);
+        let first = records.len() - shares.len();
+        for (number, record) in records.iter().enumerate() {
+            (timeline.number, timeline.at) = (number, record.at);
+            if number == first && first > 0 {
+                timeline.cut = Some(timeline.sections[0].rows.len());
+            }
+            timeline.shown = shares.pop_if(|_| number >= first).unwrap_or(Shown::Nothing);
+            timeline.read(&record.event);
+        }
+        timeline.turns.retain(|&start| start == 0 || start < timeline.sections[0].rows.len());
+        Self { earlier: timeline.turns.len().saturating_sub(turns), ..timeline }
     }
-    Some(())
-}
 
-fn question(subject: &Subject) -> Option<&String> {
-    if let Subject::Question { question, .. } = subject { Some(question) } else { None }
-}
+    pub(super) fn usage(&self) -> Usage {
+        self.sections[0].usage
+    }
 
-impl Story<'_> {
-    fn read(&mut self, event: &Event) -> Option<()> {
-        let (root, thread, at) = (&FramePath::ROOT, self.thread, self.at);
+    fn read(&mut self, event: &'a Event) -> Option<()> {
+        let (root, thread, at) = (&FramePath::ROOT, self.thread, self.at.0);
         let is_whole = self.shown == Shown::Whole;
         match event {
             Event::FrameStarted { frame, start } => {
-                let (place, path, start_record) = (self.chapters.len(), frame.clone(), Some(start.clone()));
-                self.chapter(&frame.parent()?).items.push(Item::Chapter(place));
-                self.chapters.push(Chapter {
-                    path,
-                    start: start_record,
-                    started: at,
-                    prompted: at,
-                    ..Chapter::default()
-                });
-                self.places.insert(frame.clone(), place);
+                let (index, number, time) = (self.sections.len(), self.number, self.at);
+                self.section(&frame.parent()?).rows.push((Step::Frame { section: index }, number, time));
+                let section = Section { path: frame.clone(), start: Some(start), ..Section::default() };
+                self.sections.push(Section { started: at, prompted: at, ..section });
+                self.indexes.insert(frame.clone(), index);
                 match &start.task {
-                    _ if !is_whole => self.leave_out(frame),
-                    Task::Call(proposal) => self.add_call(thread.call(proposal.call.id)?),
-                    Task::Value(value) => {
-                        self.add(frame, "value", context! { value => values::outline(value) })
-                    }
+                    _ if !is_whole => self.add(frame, Step::Omission),
+                    Task::Call(proposal) => self.add_call(proposal.call.id),
+                    Task::Value(value) => self.add(frame, Step::Value(value)),
                     Task::Member { .. } => {}
                 }
             }
             Event::ModelReplied { frame, reply, calls, usage, cut_off } => {
-                for above in frame.lineage() {
-                    self.chapter(&above).usage += usage.unwrap_or_default();
-                }
-                if !is_whole {
-                    self.leave_out(frame);
-                    return Some(());
-                }
-                let took = at.saturating_sub(self.chapter(frame).prompted);
-                let (text, reasoning) = (&reply.text, &reply.reasoning);
-                self.add(frame, "reply", context! { text, reasoning, took, usage, cut_off });
-                calls
-                    .iter()
-                    .filter_map(|each| thread.call(each.call.id))
-                    .for_each(|call| self.add_call(call));
+                let usage = usage.unwrap_or_default();
+                let took = at.saturating_sub(self.section(frame).prompted);
+                frame.lineage().for_each(|above| self.section(&above).usage += usage);
+                let step = Step::Reply { reply, is_cut_off: cut_off.is_some(), took, usage };
+                self.add(frame, if is_whole { step } else { Step::Omission });
+                calls.iter().filter(|_| is_whole).for_each(|each| self.add_call(each.call.id));
             }
             Event::FrameEnded { frame, ending, output } => {
-                self.chapter(frame).ended = Some((at, *ending));
+                let section = self.section(frame);
+                (section.took, section.ending) = (Some(at.saturating_sub(section.started)), Some(*ending));
                 if frame.is_root() {
-                    if is_whole {
-                        let output = output.as_ref().map(|output| output.text());
-                        self.add(root, "end", context! { ending => ending.name(), output });
-                    } else {
-                        self.leave_out(root);
-                    }
-                    let next = self.chapter(root).items.len();
-                    self.turns.push(next);
+                    self.add(root, if is_whole { Step::End(*ending, output) } else { Step::Omission });
+                    self.turns.push(self.sections[0].rows.len());
                 }
             }
             Event::CallDispatched { call } => drop(self.dispatched.insert(*call, at)),
-            _ if !is_whole => self.leave_out(root),
+            _ if !is_whole => self.add(root, Step::Omission),
             Event::MessagesAdded { messages } => {
-                messages.iter().for_each(|message| self.add(root, "message", holds::given(message)));
+                messages.iter().for_each(|message| self.add(root, Step::Message(message)));
             }
-            Event::TurnStarted { name, by, .. } => self.add(root, "turn", context! { name, ..author(by) }),
+            Event::TurnStarted { name, by, .. } => self.add(root, Step::Turn(name, by)),
             Event::ModelFailed { frame, failure } => self.note(frame, "The model failed", &failure.message),
             Event::FrameResumed { frame } => self.note(frame, "The model was asked again", ""),
             Event::AnswerRefused { frame, text } => {
@@ -218,33 +209,25 @@ impl Story<'_> {
                 self.note(&thread.call(*call)?.frame, "The result was lost", cause)
             }
             Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {
-                let call = thread.call(*call)?;
-                let result = context! {
-                    tool => call.tool_name(),
-                    result => card::result(outcome),
-                    took => self.dispatched.get(&call.id()).map(|&sent| at.saturating_sub(sent)),
-                    is_late => matches!(event, Event::ResultCameLate { .. }),
-                };
-                self.chapter(&call.frame).prompted = at;
+                let took = self.dispatched.get(call).map(|&sent| at.saturating_sub(sent));
+                let (call, is_late) = (thread.call(*call)?, matches!(event, Event::ResultCameLate { .. }));
+                self.section(&call.frame).prompted = at;
                 if !is_only_a_question(call) {
-                    self.add(&call.frame, "result", result);
+                    self.add(&call.frame, Step::Result { call, outcome, is_late, took });
                 }
             }
-            Event::HoldOpened { hold, subject, .. } => {
-                let rule = if let Subject::Approval { rule, .. } = subject { rule.as_ref() } else { None };
-                let is_open = thread.hold(*hold)?.0.closure.is_none();
-                self.add_about(*hold, "hold", context! { rule, is_open })?;
+            Event::HoldOpened { hold, .. }
+            | Event::VoteCast { hold, .. }
+            | Event::HoldDecided { hold, .. }
+            | Event::HoldExpired { hold } => {
+                let (hold, call) = thread.hold(*hold)?;
+                let waited = at.saturating_sub(hold.opened.0);
+                self.add(&call.frame, Step::Hold { hold, call, event, waited });
             }
-            Event::VoteCast { hold, decision, by } => self.add_answer(*hold, "vote", decision, by)?,
-            Event::HoldDecided { hold, decision, by } => self.add_answer(*hold, "decision", decision, by)?,
-            Event::HoldExpired { hold } => self.add_about(*hold, "expiry", context! {})?,
-            Event::GrantUsed { hold, call } => {
-                self.add(&thread.call(*call)?.frame, "reuse", context! { hold => hold.to_string() });
-            }
+            Event::GrantUsed { hold, call } => self.add(&thread.call(*call)?.frame, Step::Reuse(*hold)),
             Event::GrantRevoked { hold, by } => {
-                let deed =
-                    format!("revoked the remembered approval of {}", thread.hold(*hold)?.1.tool_name());
-                self.act(by, &deed);
+                let tool = thread.hold(*hold)?.1.tool_name();
+                self.act(by, &format!("revoked the remembered approval of {tool}"));
             }
             Event::TurnCancelled { by, reason: CancelReason::Superseded } => {
                 self.act(by, "ended the turn by changing the conversation")
@@ -265,105 +248,57 @@ impl Story<'_> {
         Some(())
     }
 
-    fn chapter(&mut self, frame: &FramePath) -> &mut Chapter {
-        &mut self.chapters[self.places.get(frame).copied().unwrap_or(0)]
+    fn section(&mut self, frame: &FramePath) -> &mut Section<'a> {
+        &mut self.sections[self.indexes.get(frame).copied().unwrap_or(0)]
     }
 
-    fn add(&mut self, frame: &FramePath, kind: &str, details: Value) {
-        let (number, at) = (self.number, self.at);
-        let chapter = self.chapter(frame);
-        chapter.prompted = at;
-        chapter.items.push(Item::Event(context! { kind, number, at, ..details }));
-    }
-
-    fn leave_out(&mut self, frame: &FramePath) {
-        if self.shown == Shown::Mention {
-            self.add(frame, "omission", context! {});
+    fn add(&mut self, frame: &FramePath, step: Step<'a>) {
+        if self.shown != Shown::Nothing {
+            let (number, at) = (self.number, self.at);
+            let section = self.section(frame);
+            section.prompted = at.0;
+            section.rows.push((step, number, at));
         }
     }
 
-    fn note(&mut self, frame: &FramePath, title: &str, text: &str) {
-        self.add(frame, "note", context! { title, text });
+    fn note(&mut self, frame: &FramePath, title: &'a str, detail: &'a str) {
+        self.add(frame, Step::Note { title, detail });
     }
 
-    fn act(&mut self, by: &Author, deed: &str) {
-        self.add(&FramePath::ROOT, "act", context! { deed, ..author(by) });
+    fn act(&mut self, by: &'a Author, action: &str) {
+        self.add(&FramePath::ROOT, Step::Act { by, action: action.into() });
     }
 
-    /// A call as it was proposed, with what the operator binds. An edit shows where it was made.
-    fn add_call(&mut self, call: &Call) {
-        if is_only_a_question(call) {
-            return;
+    fn add_call(&mut self, id: CallId) {
+        if let Some(call) = self.thread.call(id).filter(|call| !is_only_a_question(call)) {
+            self.add(&call.frame, Step::Call(call));
         }
-        let mut arguments = call.made.arguments.clone();
-        arguments.extend(call.bound.iter().flat_map(|bound| (**bound).clone()));
-        let arguments = values::outline_with(&arguments.into(), |name| call.is_bound(name));
-        self.add(
-            &call.frame,
-            "call",
-            context! { server => call.server(), tool => call.tool_name(), arguments },
-        );
     }
 
-    fn add_about(&mut self, id: HoldId, kind: &str, details: Value) -> Option<()> {
-        let (hold, call) = self.thread.hold(id)?;
-        let about = context! {
-            hold => id.to_string(),
-            hold_kind => hold.subject.kind(),
-            tool => (hold.is_approval() || hold.is_unknown_outcome()).then(|| call.tool_name()),
-            question => question(&hold.subject),
-            waited => self.at.saturating_sub(hold.opened.0),
-            ..details
-        };
-        self.add(&call.frame, kind, about);
-        Some(())
+    /// Puts the rows of each frame after its own, and then a `None`, so that the template need not recurse.
+    fn flatten<'s>(&'s self, rows: &'s [Row<'a>]) -> Vec<Option<&'s Row<'a>>> {
+        let mut flat = Vec::new();
+        for row in rows {
+            flat.push(Some(row));
+            if let (Step::Frame { section }, ..) = *row {
+                flat.extend(self.flatten(&self.sections[section].rows).into_iter().chain([None]));
+            }
+        }
+        flat
     }
 
-    fn add_answer(&mut self, id: HoldId, kind: &str, decision: &Decision, by: &Author) -> Option<()> {
-        let (hold, call) = self.thread.hold(id)?;
-        // Its share of the room is taken already.
-        let answer =
-            card::answer(decision, &hold.arguments(call).clone().into(), &mut Room::TIMELINE.clone())?;
-        self.add_about(
-            id,
-            kind,
-            context! { action => views::Decision::from(decision).action(), answer, ..author(by) },
-        )
-    }
-
-    fn heading(&self, place: usize, chapter: &Chapter) -> Value {
-        let Chapter { path, start, ended, .. } = chapter;
-        let current = self.thread.frame(path).filter(|_| self.places.get(path) == Some(&place));
+    /// The name, role and state of a frame.
+    fn heading(&self, index: &usize) -> Option<(&str, &str, Option<&str>)> {
+        let Section { ref path, start: Some(start), ending, .. } = self.sections[*index] else { return None };
+        let current = self.thread.frame(path).filter(|_| self.indexes.get(path) == Some(index));
         let state = current.map(|frame| graph::state_of(self.thread, path, frame));
-        let role = start.as_ref().map(|start| match (&start.duty, &start.task) {
+        let role = match (&start.duty, &start.task) {
             (Duty::Manager, _) => "manager",
             (_, Task::Member { kind: FrameKind::Workflow, .. }) => "workflow",
             (_, Task::Member { .. }) => "agent",
             _ => "step",
-        });
-        context! {
-            kind => "open",
-            number => place,
-            name => start.as_ref().map(|start| &start.name),
-            role,
-            state => ended.map(|(_, ending)| ending.name()).or(state),
-            took => ended.map(|(at, _)| at.saturating_sub(chapter.started)),
-            usage => chapter.usage,
-        }
-    }
-
-    fn flatten(&self, items: &[Item], flat: &mut Vec<Value>) {
-        for item in items {
-            match item {
-                Item::Event(event) => flat.push(event.clone()),
-                &Item::Chapter(place) => {
-                    let chapter = &self.chapters[place];
-                    flat.push(self.heading(place, chapter));
-                    self.flatten(&chapter.items, flat);
-                    flat.push(context! { kind => "close" });
-                }
-            }
-        }
+        };
+        Some((&start.name, role, ending.map(Ending::name).or(state)))
     }
 }
 
@@ -372,14 +307,21 @@ fn is_only_a_question(call: &Call) -> bool {
     call.runner() == Some(Runner::Core) && call.has_asked && !call.is_gated()
 }
 
-fn author(by: &Author) -> Value {
-    let (key_id, key_made_by) = by.key.as_ref().map(|key| (&key.id, &key.made_by)).unzip();
-    context! { by => by.principal, via => by.via.name(), key_id, key_made_by }
+/// A call's arguments as it was proposed, with what the operator binds. An edit shows where it was made.
+fn proposed_arguments(call: &Call) -> text::Markup {
+    let mut arguments = call.made.arguments.clone();
+    arguments.extend(call.bound.iter().flat_map(|bound| (**bound).clone()));
+    values::arguments(&arguments, Some(call))
+}
+
+/// Their share of the budget is taken already.
+fn edits(asked: &Arguments, decision: &Decision) -> Option<Vec<values::Change>> {
+    values::edits(asked, Some(decision), &mut Budget::TIMELINE.clone())
 }
 
 #[cfg(test)]
 mod tests {
-    use holdpoint_core::{Channel, Digest, Header, Reply, ThreadKind, Timestamp};
+    use holdpoint_core::{Channel, Digest, Header, ThreadKind};
 
     use super::*;
 
@@ -408,8 +350,8 @@ mod tests {
         let records = [(0, Event::ThreadCreated(header)), (i64::MIN, turn), (i64::MAX, reply)]
             .map(|(at, event)| Arc::new(Record { at: Timestamp(at), event }));
 
-        let timeline = of(&Thread::replay(&records).unwrap(), &records, 1);
+        let html = Timeline::of(&Thread::replay(&records).unwrap(), &records, 1).to_string();
 
-        assert_eq!(serde_json::json!(timeline)["items"][1]["took"], i64::MAX);
+        assert!(html.contains(&text::duration(&i64::MAX)), "{html}");
     }
 }

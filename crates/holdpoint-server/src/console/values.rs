@@ -1,21 +1,25 @@
 //! JSON as a reviewer reads it: whole, with its types, and compared with an edit.
 
+use askama::Template;
+use holdpoint_core::{Arguments, Call, Decision};
 use holdpoint_runtime::base::text::escape_invisible;
-use serde::Serialize;
 use serde_json::Value;
 
-use super::room::Room;
-use super::text::shorten;
+use super::budget::Budget;
+use super::icon;
+use super::text::{self, Markup};
 
 const GLANCE_ARGUMENTS: usize = 4;
 const GLANCE_CHARACTERS: usize = 48;
-const ABRIDGED_CHARACTERS: usize = 500;
-/// The fields of holds, decisions and audit entries that have JSON from outside.
-const BULK: [&str; 5] = ["arguments", "requested_arguments", "payload", "schema", "value"];
+
+#[derive(Template)]
+#[template(path = "outline.html")]
+struct Outline {
+    rows: Vec<Row>,
+}
 
 /// One line of a value's outline. The outline is flat, so that no depth can exhaust a template's stack.
-#[derive(Serialize)]
-pub(super) struct Row {
+struct Row {
     key: Option<String>,
     kind: &'static str,
     text: String,
@@ -26,40 +30,45 @@ pub(super) struct Row {
     is_bound: bool,
 }
 
-/// A place where an edit differs. A side that lacks it has no rows.
-#[derive(Serialize)]
+/// A place where an edit differs, with the outline of each side that has it.
 pub(super) struct Change {
-    path: String,
-    before: Vec<Row>,
-    after: Vec<Row>,
+    pub(super) path: String,
+    pub(super) before: Option<Markup>,
+    pub(super) after: Option<Markup>,
 }
 
 /// The start of some arguments, for a list. It counts whatever it leaves out.
-#[derive(Serialize)]
-pub(super) struct Glance {
+#[derive(Template)]
+#[template(path = "glance.html")]
+struct Glance {
     rows: Vec<Row>,
     shortened: usize,
     omitted: usize,
 }
 
-pub(super) fn outline(value: &Value) -> Vec<Row> {
-    outline_with(value, |_| false)
+pub(super) fn outline(value: &Value) -> Markup {
+    outline_of_call(value, None)
 }
 
-/// An object's members stand at the top level, where some may be bound.
-pub(super) fn outline_with(value: &Value, is_bound: impl Fn(&str) -> bool) -> Vec<Row> {
+/// Marks those that are bound in `call`.
+pub(super) fn arguments(arguments: &Arguments, call: Option<&Call>) -> Markup {
+    outline_of_call(&arguments.clone().into(), call)
+}
+
+/// An object's members stand at the top level.
+fn outline_of_call(value: &Value, call: Option<&Call>) -> Markup {
     let mut rows = Vec::new();
     match value.as_object().filter(|members| !members.is_empty()) {
         Some(members) => {
             for (key, member) in members {
                 let first = rows.len();
                 add_rows(&mut rows, Some(spell_key(key)), member);
-                rows[first].is_bound = is_bound(key);
+                rows[first].is_bound = call.is_some_and(|call| call.is_bound(key));
             }
         }
         None => add_rows(&mut rows, None, value),
     }
-    rows
+    text::render(Outline { rows })
 }
 
 fn add_rows(rows: &mut Vec<Row>, key: Option<String>, value: &Value) {
@@ -107,51 +116,39 @@ fn spell_key(key: &str) -> String {
     if !key.is_empty() && key.chars().all(is_plain) { key.into() } else { Value::from(key).to_string() }
 }
 
-pub(super) fn glance(arguments: &Value) -> Glance {
-    let members = arguments.as_object().into_iter().flatten();
-    let mut rows: Vec<_> = members
-        .clone()
-        .take(GLANCE_ARGUMENTS)
-        .map(|(key, value)| Row::of(Some(spell_key(key)), value))
-        .collect();
+pub(super) fn glance(arguments: &Arguments) -> Markup {
     let mut shortened = 0;
-    for row in &mut rows {
-        let has_long_key = row.key.as_mut().is_some_and(|key| shorten(key, ABRIDGED_CHARACTERS));
-        shortened += usize::from(shorten(&mut row.text, GLANCE_CHARACTERS) || has_long_key);
-    }
-    Glance { omitted: members.count() - rows.len(), rows, shortened }
+    let rows = arguments.iter().take(GLANCE_ARGUMENTS).map(|(key, value)| {
+        let (key, row) = (spell_key(key), Row::of(None, value));
+        let (short_key, text) = (text::abridge(&key), text::shorten(&row.text, GLANCE_CHARACTERS));
+        shortened += usize::from(short_key != key || text != row.text);
+        Row { key: Some(short_key), text, ..row }
+    });
+    let rows: Vec<_> = rows.collect();
+    text::render(Glance { omitted: arguments.len() - rows.len(), rows, shortened })
 }
 
-/// A hold or an audit entry without its bulk, for where it is only named. Long texts end in an ellipsis.
-pub(super) fn abridged(mut value: Value) -> Value {
-    abridge(&mut value);
-    value
+/// The [`changes`] that a decision makes to the arguments that it was `asked` about.
+pub(super) fn edits(
+    asked: &Arguments,
+    decision: Option<&Decision>,
+    budget: &mut Budget,
+) -> Option<Vec<Change>> {
+    let Some(edited) = decision.and_then(Decision::edit) else { return Some(Vec::new()) };
+    changes(&asked.clone().into(), &edited.clone().into(), budget)
 }
 
-fn abridge(value: &mut Value) {
-    match value {
-        Value::String(text) => drop(shorten(text, ABRIDGED_CHARACTERS)),
-        Value::Array(items) => items.iter_mut().for_each(abridge),
-        Value::Object(members) => {
-            for (key, member) in members {
-                if BULK.contains(&key.as_str()) { *member = Value::Null } else { abridge(member) }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// `None` if there is no room for them all.
-pub(super) fn changes(before: &Value, after: &Value, room: &mut Room) -> Option<Vec<Change>> {
+/// `None` if they exceed the budget.
+pub(super) fn changes(before: &Value, after: &Value, budget: &mut Budget) -> Option<Vec<Change>> {
     let mut changes = Vec::new();
-    compare(&mut changes, room, &String::new, Some(before), Some(after))?;
+    compare(&mut changes, budget, &String::new, Some(before), Some(after))?;
     Some(changes)
 }
 
 /// A path may be long, so it is spelled only where something differs.
 fn compare(
     changes: &mut Vec<Change>,
-    room: &mut Room,
+    budget: &mut Budget,
     path: &dyn Fn() -> String,
     before: Option<&Value>,
     after: Option<&Value>,
@@ -162,25 +159,20 @@ fn compare(
             let path = path();
             let dot = if path.is_empty() { "" } else { "." };
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                compare(
-                    changes,
-                    room,
-                    &|| format!("{path}{dot}{}", spell_key(key)),
-                    old.get(key),
-                    new.get(key),
-                )?;
+                let inner = || format!("{path}{dot}{}", spell_key(key));
+                compare(changes, budget, &inner, old.get(key), new.get(key))?;
             }
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) => {
             let path = path();
             for index in 0..old.len().max(new.len()) {
-                compare(changes, room, &|| format!("{path}[{index}]"), old.get(index), new.get(index))?;
+                compare(changes, budget, &|| format!("{path}[{index}]"), old.get(index), new.get(index))?;
             }
         }
         _ => {
-            let (path, side) = (path(), |value: Option<&Value>| value.map(outline).unwrap_or_default());
-            room.take(&(&path, before, after))?;
-            changes.push(Change { path, before: side(before), after: side(after) });
+            let path = path();
+            budget.take(&(&path, before, after))?;
+            changes.push(Change { path, before: before.map(outline), after: after.map(outline) });
         }
     }
     Some(())
@@ -195,15 +187,17 @@ pub(super) fn source(value: &Value) -> String {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{Room, changes, source};
+    use super::{Budget, changes, source};
 
     #[test]
     fn a_change_is_named_by_a_path_that_no_key_can_imitate() {
         let before = json!({ "a": { "b": 1, "c": [1, 2] }, "a.b": 1, "gone": null });
         let after = json!({ "a": { "b": "1", "c": [1] }, "a.b": 2, "new": {} });
-        let found = changes(&before, &after, &mut Room::HOLDS.clone()).unwrap();
-        let found: Vec<_> =
-            found.iter().map(|each| (&*each.path, each.before.len(), each.after.len())).collect();
+        let found = changes(&before, &after, &mut Budget::HOLDS.clone()).unwrap();
+        let found: Vec<_> = found
+            .iter()
+            .map(|each| (&*each.path, u8::from(each.before.is_some()), u8::from(each.after.is_some())))
+            .collect();
         assert_eq!(
             found,
             [("a.b", 1, 1), ("a.c[1]", 1, 0), ("\"a.b\"", 1, 1), ("gone", 1, 0), ("new", 0, 1)]

@@ -1,4 +1,4 @@
-//! Places a directed graph in rows, top to bottom. An edge that skips a row gets a lane of its own there.
+//! Places a directed graph in rows, top to bottom. An edge that skips a row gets a waypoint there.
 
 use std::fmt::Write;
 
@@ -9,7 +9,8 @@ const COLUMN_GAP: i64 = 18;
 /// Leaves room for a loop beside the last node of a row.
 const MARGIN: i64 = 22;
 
-pub(super) struct Drawing {
+#[derive(Default)]
+pub(super) struct Layout {
     pub(super) width: i64,
     pub(super) height: i64,
     /// The top left of each node.
@@ -18,7 +19,7 @@ pub(super) struct Drawing {
     pub(super) paths: Vec<String>,
 }
 
-/// A node, or a lane. The nodes come first, in their own order.
+/// A node, or a waypoint. The nodes come first, in their own order.
 struct Slot {
     row: usize,
     width: i64,
@@ -26,7 +27,7 @@ struct Slot {
     above: Vec<usize>,
 }
 
-pub(super) fn arrange(count: usize, edges: &[(usize, usize)]) -> Drawing {
+pub(super) fn arrange(count: usize, edges: &[(usize, usize)]) -> Layout {
     let rows = rows(count, edges);
     let slot = |row, width| Slot { row, width, centre: 0, above: Vec::new() };
     let mut slots: Vec<_> = rows.iter().map(|&row| slot(row, NODE_WIDTH)).collect();
@@ -34,9 +35,10 @@ pub(super) fn arrange(count: usize, edges: &[(usize, usize)]) -> Drawing {
     let mut chains = Vec::new();
     for &(from, to) in edges {
         let (top, bottom) = if rows[from] <= rows[to] { (from, to) } else { (to, from) };
-        let first_lane = slots.len();
+        let first_waypoint = slots.len();
         slots.extend((rows[top] + 1..rows[bottom]).map(|row| slot(row, 0)));
-        let mut chain: Vec<_> = [top].into_iter().chain(first_lane..slots.len()).chain([bottom]).collect();
+        let mut chain: Vec<_> =
+            [top].into_iter().chain(first_waypoint..slots.len()).chain([bottom]).collect();
         chain.dedup();
         chain.windows(2).for_each(|pair| slots[pair[1]].above.push(pair[0]));
         chains.push(chain);
@@ -45,7 +47,7 @@ pub(super) fn arrange(count: usize, edges: &[(usize, usize)]) -> Drawing {
     (0..row_count).for_each(|row| place(&mut slots, row));
     let left = slots.iter().map(|slot| slot.centre - slot.width / 2).min().unwrap_or(0);
     slots.iter_mut().for_each(|slot| slot.centre += MARGIN - left);
-    Drawing {
+    Layout {
         width: slots.iter().map(|slot| slot.centre + slot.width / 2).max().unwrap_or(0) + MARGIN,
         height: top_of(row_count) - ROW_GAP + MARGIN,
         corners: slots[..count].iter().map(|slot| (slot.centre - NODE_WIDTH / 2, top_of(slot.row))).collect(),
@@ -58,12 +60,12 @@ fn rows(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     let targets = |node| edges.iter().filter(move |(from, _)| *from == node).map(|&(_, to)| to);
     let (mut is_seen, mut finished) = (vec![false; count], Vec::new());
     for start in 0..count {
-        let mut trail = if is_seen[start] { Vec::new() } else { vec![start] };
-        while let Some(&node) = trail.last() {
+        let mut stack = if is_seen[start] { Vec::new() } else { vec![start] };
+        while let Some(&node) = stack.last() {
             is_seen[node] = true;
             match targets(node).find(|&to| !is_seen[to]) {
-                Some(to) => trail.push(to),
-                None => finished.extend(trail.pop()),
+                Some(to) => stack.push(to),
+                None => finished.extend(stack.pop()),
             }
         }
     }
@@ -79,17 +81,17 @@ fn rows(count: usize, edges: &[(usize, usize)]) -> Vec<usize> {
 
 /// Sets a row's slots as near beneath those that lead to them as they fit.
 fn place(slots: &mut [Slot], row: usize) {
-    let wish = |slot: &Slot| mean(slot.above.iter().map(|&above| slots[above].centre));
+    let ideal = |slot: &Slot| mean(slot.above.iter().map(|&above| slots[above].centre));
     let members = slots.iter().enumerate().filter(|(_, slot)| slot.row == row);
-    let mut members: Vec<_> = members.map(|(index, slot)| (wish(slot), index)).collect();
+    let mut members: Vec<_> = members.map(|(index, slot)| (ideal(slot), index)).collect();
     members.sort_unstable();
     let mut edge = i64::MIN / 2;
-    for &(wish, index) in &members {
+    for &(ideal, index) in &members {
         let slot = &mut slots[index];
-        slot.centre = wish.max(edge + COLUMN_GAP + slot.width / 2);
+        slot.centre = ideal.max(edge + COLUMN_GAP + slot.width / 2);
         edge = slot.centre + slot.width / 2;
     }
-    let drift = mean(members.iter().map(|&(wish, index)| slots[index].centre - wish));
+    let drift = mean(members.iter().map(|&(ideal, index)| slots[index].centre - ideal));
     members.iter().for_each(|&(_, index)| slots[index].centre -= drift);
 }
 
@@ -116,9 +118,9 @@ fn trace(slots: &[Slot], chains: &[Vec<usize>], edge: usize, source: usize) -> S
         });
         let mut neighbours: Vec<_> = neighbours.collect();
         neighbours.sort_unstable();
-        let place = neighbours.iter().position(|&(_, other)| other == edge).unwrap_or(0) as i64;
+        let rank = neighbours.iter().position(|&(_, other)| other == edge).unwrap_or(0) as i64;
         let Slot { centre, width, row, .. } = slots[slot];
-        let x = centre - width / 2 + width * (place + 1) / (neighbours.len() as i64 + 1);
+        let x = centre - width / 2 + width * (rank + 1) / (neighbours.len() as i64 + 1);
         (x, top_of(row) + if is_below { NODE_HEIGHT } else { 0 })
     };
     let mut points: Vec<_> =
@@ -144,24 +146,24 @@ mod tests {
         for chosen in (0..1_u32 << pairs.len()).step_by(7) {
             let edges: Vec<_> =
                 (0..pairs.len()).filter(|bit| chosen >> bit & 1 == 1).map(|bit| pairs[bit]).collect();
-            let drawing = arrange(4, &edges);
-            for (index, &(x, y)) in drawing.corners.iter().enumerate() {
+            let layout = arrange(4, &edges);
+            for (index, &(x, y)) in layout.corners.iter().enumerate() {
                 assert!(
-                    x >= 0 && x + NODE_WIDTH <= drawing.width && y + NODE_HEIGHT <= drawing.height,
+                    x >= 0 && x + NODE_WIDTH <= layout.width && y + NODE_HEIGHT <= layout.height,
                     "{edges:?}"
                 );
                 let overlaps =
                     |&(other_x, other_y): &(i64, i64)| other_y == y && (other_x - x).abs() < NODE_WIDTH;
-                assert!(!drawing.corners[..index].iter().any(overlaps), "{edges:?}");
+                assert!(!layout.corners[..index].iter().any(overlaps), "{edges:?}");
             }
         }
     }
 
     #[test]
     fn an_edge_that_closes_a_loop_runs_upwards() {
-        let drawing = arrange(3, &[(0, 1), (1, 2), (2, 0)]);
-        let tops: Vec<_> = drawing.corners.iter().map(|(_, y)| *y).collect();
+        let layout = arrange(3, &[(0, 1), (1, 2), (2, 0)]);
+        let tops: Vec<_> = layout.corners.iter().map(|(_, y)| *y).collect();
         assert!(tops.is_sorted_by(|above, below| above < below));
-        assert!(drawing.paths[2].ends_with(&format!(" {}", tops[0] + NODE_HEIGHT)));
+        assert!(layout.paths[2].ends_with(&format!(" {}", tops[0] + NODE_HEIGHT)));
     }
 }

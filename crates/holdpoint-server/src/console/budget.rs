@@ -1,13 +1,12 @@
-//! How much a page may show. Markup can take a hundred times the size of its content, so it is reckoned first.
+//! How much a page may show. Markup can take a hundred times the size of its content, so it is estimated first.
 
-use std::io;
-use std::io::Write;
+use std::io::{self, Write};
 
 use holdpoint_runtime::base::text::is_invisible;
 use serde::Serialize;
 use serde_json::ser::{CharEscape, Formatter, Serializer};
 
-/// A row of an outline, with what its template is given.
+/// A row of an outline, with what it is rendered from.
 const VALUE_BYTES: usize = 512;
 /// As in `&quot;`.
 const ENTITY_BYTES: usize = 6;
@@ -16,9 +15,9 @@ const MARK_BYTES: usize = 40;
 
 /// The bytes of markup that are left for some part of a page.
 #[derive(Clone)]
-pub(super) struct Room(usize);
+pub(super) struct Budget(usize);
 
-impl Room {
+impl Budget {
     /// For one hold, or for all those of a batch.
     pub(super) const HOLDS: Self = Self(8 << 20);
     /// For the messages that led to a hold.
@@ -28,10 +27,13 @@ impl Room {
 
     /// Takes what it needs to show `content` whole. If there is too little, it takes nothing.
     pub(super) fn take(&mut self, content: &impl Serialize) -> Option<()> {
+        self.all_or_nothing(|left| content.serialize(&mut Serializer::with_formatter(io::sink(), left)).ok())
+    }
+
+    /// Gives back what `take` took, if that fails.
+    pub(super) fn all_or_nothing<T>(&mut self, take: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut left = self.clone();
-        content.serialize(&mut Serializer::with_formatter(io::sink(), &mut left)).ok()?;
-        *self = left;
-        Some(())
+        take(&mut left).inspect(|_| *self = left)
     }
 
     pub(super) fn take_bytes(&mut self, bytes: usize) -> Option<()> {
@@ -44,7 +46,7 @@ impl Room {
     }
 }
 
-impl Formatter for &mut Room {
+impl Formatter for &mut Budget {
     fn begin_array_value<W: ?Sized + Write>(&mut self, _: &mut W, _: bool) -> io::Result<()> {
         self.spend(VALUE_BYTES)
     }
