@@ -1,42 +1,10 @@
 /** A small AG-UI client. */
 
-import { post, postForStream } from "./http.js";
+import { post } from "./http.js";
 
-/**
- * @typedef {object} ToolCall
- * @property {string} id
- * @property {{name: string, arguments: string}} function
- *
- * @typedef {object} Message
- * @property {string} id
- * @property {string} role
- * @property {unknown} [content]
- * @property {string} [name]
- * @property {string} [error]
- * @property {string} [toolCallId]
- * @property {ToolCall[]} [toolCalls]
- *
- * @typedef {object} Standing How a thread stands when a run ends.
- * @property {number} turn
- * @property {boolean} [stopped]
- * @property {{code: string, message: string}} [failure]
- * @property {string[]} [runningToolCallIds]
- *
- * @typedef {{id: string, metadata: {thread_id: string}}} Interrupt
- *
- * @typedef {{type: "MESSAGES_SNAPSHOT", messages: Message[]}
- *   | {type: "TEXT_MESSAGE_START" | "REASONING_MESSAGE_START", messageId: string, role: string, name?: string}
- *   | {type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT", messageId: string, delta: string}
- *   | {type: "TOOL_CALL_START", toolCallId: string, toolCallName: string, parentMessageId: string}
- *   | {type: "TOOL_CALL_ARGS", toolCallId: string, delta: string}
- *   | {type: "TOOL_CALL_RESULT", messageId: string, toolCallId: string, content: string}
- *   | {type: "ACTIVITY_SNAPSHOT", messageId: string, content: unknown}
- *   | {type: "STEP_STARTED", stepName: string, metadata: {holdpoint: {turn: number}}}
- *   | {type: "CUSTOM", name: string, value: {message: string}}
- *   | {type: "RUN_STARTED"}
- *   | {type: "RUN_ERROR", message: string, code: string}
- *   | {type: "RUN_FINISHED", outcome: {interrupts?: Interrupt[]}, metadata: {holdpoint: Standing}}} AgUiEvent
- */
+/** @import { AGUIEvent, AssistantMessage, ToolMessage } from "@ag-ui/core" */
+/** @typedef {Omit<AssistantMessage & Partial<Omit<ToolMessage, "role">>, "role" | "content">} Details */
+/** @typedef {Details & {role: string, content?: unknown}} Message Of any role. */
 
 /** `crypto.randomUUID` is missing from a page that is served over plain HTTP. */
 export function newId() {
@@ -52,11 +20,11 @@ export function newId() {
  * @param {string} agent
  * @param {string} threadId
  * @param {Message[]} messages
- * @param {(event: AgUiEvent) => void} onEvent
+ * @param {(event: AGUIEvent) => void} onEvent
  */
 export async function run(agent, threadId, messages, onEvent) {
   const path = `/agui/agent/${encodeURIComponent(agent)}/${messages.length > 0 ? "run" : "connect"}`;
-  const response = await postForStream(path, JSON.stringify({ threadId, runId: newId(), messages }));
+  const response = await post(path, JSON.stringify({ threadId, runId: newId(), messages }), true);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   while (reader) {

@@ -49,12 +49,12 @@ async function send(form) {
   }
   sending = undefined;
   close.textContent = "Close";
-  const taken = items.filter((item) => item.dataset.fate === "taken");
-  if (taken.length === items.length) {
+  const recorded = items.filter((item) => item.dataset.result === "recorded");
+  if (recorded.length === items.length) {
     dialog.close();
-    return toast(tally(taken, form.dataset.action === "deny" ? "denial" : "approval"));
+    return toast(tally(recorded, form.dataset.action === "deny" ? "denial" : "approval"));
   }
-  const summary = `${signal.aborted ? "Stopped. " : ""}${taken.length} of ${items.length} recorded.`;
+  const summary = `${signal.aborted ? "Stopped. " : ""}${recorded.length} of ${items.length} recorded.`;
   if (!dialog.open) return toast(summary);
   notify(one(form, "#batch-summary", HTMLElement), "warn", `${summary} The others say why not.`);
   confirm.disabled = !items.some(isLeft);
@@ -64,7 +64,7 @@ async function send(form) {
 
 /** Whether it can still be sent. @param {HTMLElement} item */
 function isLeft(item) {
-  return (item.dataset.fate ?? "failed") === "failed";
+  return (item.dataset.result ?? "failed") === "failed";
 }
 
 /**
@@ -73,11 +73,11 @@ function isLeft(item) {
  */
 async function sendOne(item, decision) {
   const hold = item.dataset.hold ?? "";
-  const { tone, text, fate, isVote } = await decide(hold, decision);
+  const { tone, text, result, isVote } = await decide(hold, decision);
   notify(one(item, ".notice", HTMLElement), tone, text);
-  item.dataset.fate = fate;
+  item.dataset.result = result;
   item.toggleAttribute("data-vote", Boolean(isVote));
-  if (fate === "failed") return;
+  if (result === "failed") return;
   item.querySelector(".badges")?.remove();
   // A hold that has only had a vote stays in the list, and must not be part of the next batch.
   const box = document.getElementById(`pick-${hold}`);
@@ -90,16 +90,16 @@ async function sendOne(item, decision) {
 /**
  * As in "1 approval and 2 votes recorded."
  *
- * @param {HTMLElement[]} taken
+ * @param {HTMLElement[]} recorded
  * @param {string} noun
  */
-function tally(taken, noun) {
-  const votes = taken.filter((item) => "vote" in item.dataset).length;
-  const counts = Object.entries({ [noun]: taken.length - votes, vote: votes }).filter(
+function tally(recorded, noun) {
+  const votes = recorded.filter((item) => "vote" in item.dataset).length;
+  const counts = Object.entries({ [noun]: recorded.length - votes, vote: votes }).filter(
     ([, count]) => count > 0,
   );
-  const said = counts.map(([what, count]) => `${count} ${what}${count === 1 ? "" : "s"}`).join(" and ");
-  return `${said} recorded.${votes > 0 ? " More people must agree." : ""}`;
+  const listed = counts.map(([what, count]) => `${count} ${what}${count === 1 ? "" : "s"}`).join(" and ");
+  return `${listed} recorded.${votes > 0 ? " More people must agree." : ""}`;
 }
 
 on("submit", "#batch-form", (form) => form instanceof HTMLFormElement && send(form));

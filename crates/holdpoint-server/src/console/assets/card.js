@@ -59,8 +59,8 @@ export class Card {
     const shown = this.#article;
     const fresh = await this.#fetch();
     const wasOpen = this.isOpen;
-    const isOvertaken = this.#isDeciding || shown !== this.#article;
-    if (!fresh || isOvertaken || !replace(shown, fresh) || !wasOpen) return;
+    const isStale = this.#isDeciding || shown !== this.#article;
+    if (!fresh || isStale || !replace(shown, fresh) || !wasOpen) return;
     const news = this.isOpen
       ? "Someone has just voted. Look again before you decide."
       : "This has just closed.";
@@ -106,14 +106,14 @@ export class Card {
     problem.replaceChildren();
     await this.#exclusively(async () => {
       const slow = setTimeout(() => notify(problem, "info", "Waiting for the server to answer…"), SLOW_MS);
-      const { tone, text, fate } = await decide(this.id, decision);
+      const { tone, text, result } = await decide(this.id, decision);
       clearTimeout(slow);
       problem.replaceChildren();
-      if (fate === "failed") return notify(problem, tone, text);
-      if (fate === "taken") this.#close(form);
+      if (result === "failed") return notify(problem, tone, text);
+      if (result === "recorded") this.#close(form);
       await this.#conclude(tone, text);
-      if (fate === "overtaken") this.settle();
-      this.#onDecided({ tone, text, fate });
+      if (result === "superseded") this.settle();
+      this.#onDecided({ tone, text, result });
     });
   }
 

@@ -7,7 +7,8 @@ import { pollWhileBusy, serially, watchHolds } from "./live.js";
 import { localiseTimes, notify, one } from "./page.js";
 import { Transcript } from "./transcript.js";
 
-/** @typedef {import("./agui.js").Message} Message */
+/** @import { AGUIEvent, Interrupt } from "@ag-ui/core" */
+/** @import { Message } from "./agui.js" */
 
 /** A reader who is further than this from the end is left where they are. */
 const FOLLOW_PX = 240;
@@ -59,7 +60,7 @@ const follow = serially(async () => {
  * @param {Message[]} messages
  */
 async function stream(messages) {
-  /** @type {import("./agui.js").AgUiEvent | undefined} */
+  /** @type {AGUIEvent | undefined} */
   let last;
   await run(agent, thread, messages, (event) => {
     if (event.type === "RUN_STARTED" && !last) {
@@ -71,7 +72,7 @@ async function stream(messages) {
     if (event.type === "RUN_ERROR") fail(event.message, event.code);
     if (event.type === "CUSTOM" && event.name === "holdpoint.message_refused")
       notify(trouble, "warn", `${event.value.message}.`);
-    if (event.type === "STEP_STARTED") turn = event.metadata.holdpoint.turn;
+    if (event.type === "STEP_STARTED") turn = event.metadata?.holdpoint.turn;
     show(event.type === "STEP_STARTED" ? `Working: ${event.stepName}…` : undefined);
   });
   return last;
@@ -80,7 +81,7 @@ async function stream(messages) {
 /**
  * Shows how the thread stands after a run, and gives that in a few words.
  *
- * @param {import("./agui.js").AgUiEvent | undefined} last
+ * @param {AGUIEvent | undefined} last
  * @param {Message[]} sent
  */
 async function conclude(last, sent) {
@@ -93,11 +94,11 @@ async function conclude(last, sent) {
     notify(trouble, "warn", "This thread does not exist, or was erased. A message begins a new one.");
     return "";
   }
-  const { turn: latest, stopped, failure, runningToolCallIds } = last.metadata.holdpoint;
+  const { turn: latest, stopped, failure, runningToolCallIds } = last.metadata?.holdpoint ?? {};
   const dropped = sent.filter((message) => !transcript.has(message));
   if (dropped.length > 0)
     input.value = [...dropped.map(({ content }) => content), input.value].join("\n").trimEnd();
-  await showCards(last.outcome.interrupts ?? []);
+  await showCards(last.outcome?.type === "interrupt" ? last.outcome.interrupts : []);
   turn = cards.size > 0 || failure?.code === "model_failed" ? latest : undefined;
   if (failure) fail(failure.message, failure.code);
   if (!runningToolCallIds) return stopped ? "Stopped." : "";
@@ -126,7 +127,7 @@ function keepingInView(change) {
   if (isAtEnd) page.scrollTop = page.scrollHeight;
 }
 
-/** @param {import("./agui.js").Interrupt[]} interrupts */
+/** @param {Interrupt[]} interrupts */
 async function showCards(interrupts) {
   const hadCards = cards.size > 0;
   for (const [id, card] of cards) {
@@ -147,15 +148,15 @@ async function showCards(interrupts) {
   }
   if (interrupts[0] && !isWatching) {
     isWatching = true;
-    watchHolds(interrupts[0].metadata.thread_id, afterChange);
+    watchHolds(interrupts[0].metadata?.thread_id, afterChange);
   }
 }
 
 /** @param {import("./decide.js").Report} report */
-function afterDecision({ tone, text, fate }) {
+function afterDecision({ tone, text, result }) {
   clearTrouble();
   // Its card is about to go, and the news must outlast it.
-  if (fate === "overtaken") notify(trouble, tone, text);
+  if (result === "superseded") notify(trouble, tone, text);
   follow();
 }
 

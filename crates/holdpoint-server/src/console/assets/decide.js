@@ -6,19 +6,15 @@ import { explain, post, Refusal } from "./http.js";
  * @typedef {object} Report
  * @property {"good" | "bad" | "warn" | "info"} tone
  * @property {string} text
- * @property {"taken" | "overtaken" | "failed"} fate After `failed`, the same form can be sent again.
- * @property {boolean} [isVote] Whether it was taken, but more people must agree.
- *
- * @typedef {{action: string, arguments?: unknown, remember?: boolean, reason?: string, error?: string}} Decision
- *
- * @typedef {object} Hold
- * @property {string | null} decided_by
- * @property {number} votes_needed
- * @property {{by: string, decision: Decision}[]} votes
- * @property {Decision | null} decision
+ * @property {"recorded" | "superseded" | "failed"} result After `failed`, the same form can be sent again.
+ * @property {boolean} [isVote] Whether it was recorded, but more people must agree.
  */
 
-/** @type {Record<string, string>} */
+/** @import { Decision, Hold } from "holdpoint-api" */
+/** @typedef {Decision extends infer Each ? (Each extends object ? keyof Each : never) : never} DecisionField */
+/** @typedef {Decision & Partial<Record<DecisionField, unknown>>} AnyDecision */
+
+/** @type {Record<Decision["action"], string>} */
 const DONE = {
   approve: "Approved.",
   deny: "Denied.",
@@ -52,50 +48,50 @@ export async function decide(id, decision) {
     if (!(error instanceof Refusal) || [0, 502, 504].includes(error.status)) {
       const text =
         "No answer came, so your decision may or may not be recorded. Sending it again is harmless.";
-      return { tone: "bad", text, fate: "failed" };
+      return { tone: "bad", text, result: "failed" };
     }
     const text = TOO_LATE[error.code ?? ""] ?? explain(error);
-    return { tone: "bad", text, fate: [404, 409].includes(error.status) ? "overtaken" : "failed" };
+    return { tone: "bad", text, result: [404, 409].includes(error.status) ? "superseded" : "failed" };
   }
 }
 
 /**
- * @param {Hold} hold
- * @param {Decision} sent
+ * @param {Extract<Hold, {id: string}>} hold The generator makes a union of the common fields and those of each kind.
+ * @param {AnyDecision} sent
  * @returns {Report}
  */
 function describe({ decision, decided_by, votes, votes_needed }, sent) {
   const { viewer } = document.body.dataset;
-  const standing = decision ?? votes[0]?.decision ?? sent;
+  /** @type {AnyDecision} */
+  const stored = decision ?? votes[0]?.decision ?? sent;
   const by = decided_by ?? viewer;
-  const difference = differenceOf(standing, sent);
+  const difference = differenceOf(stored, sent);
   if (difference || by !== viewer) {
     const text = `Nothing changed: ${by} had already ${difference ?? "given the same answer"}.`;
-    return { tone: "warn", text, fate: "overtaken" };
+    return { tone: "warn", text, result: "superseded" };
   }
   if (!decision) {
     return {
       tone: "info",
       text: `Your vote is recorded. It needs ${votes_needed} more.`,
-      fate: "taken",
+      result: "recorded",
       isVote: true,
     };
   }
-  const done =
-    decision.error === undefined ? (DONE[decision.action] ?? "Decided.") : "The failure is recorded.";
-  return { tone: "good", text: decision.arguments ? "Approved with an edit." : done, fate: "taken" };
+  const done = stored.error === undefined ? DONE[stored.action] : "The failure is recorded.";
+  return { tone: "good", text: stored.arguments ? "Approved with an edit." : done, result: "recorded" };
 }
 
 /**
  * The server takes a plain approval for a repeat of any approval, and a denial for a repeat of any denial.
  *
- * @param {Decision} standing
- * @param {Decision} sent
+ * @param {AnyDecision} stored
+ * @param {AnyDecision} sent
  */
-function differenceOf(standing, sent) {
-  if (standing.arguments && !sent.arguments) return "approved this, with an edit";
-  if (standing.remember && !sent.remember) return "approved this, and had it remembered";
-  if (standing.reason === sent.reason) return undefined;
+function differenceOf(stored, sent) {
+  if (stored.arguments && !sent.arguments) return "approved this, with an edit";
+  if (stored.remember && !sent.remember) return "approved this, and had it remembered";
+  if (stored.reason === sent.reason) return undefined;
   return sent.reason ? "denied this, so your reason was not passed on" : "denied this";
 }
 

@@ -10,23 +10,23 @@ import { all, one } from "./page.js";
 export function decisionOf(form) {
   if (form.dataset.decision) return form.dataset.decision;
   const [action, data] = [form.dataset.action, new FormData(form)];
-  /** @type {[string, string][]} */
-  const members = [['"action"', JSON.stringify(action)]];
-  for (const name of ["reason", "feedback"]) {
-    if (data.get(name)) members.push([`"${name}"`, JSON.stringify(data.get(name))]);
+  /** @type {[import("./decide.js").DecisionField, string][]} */
+  const members = [["action", JSON.stringify(action)]];
+  for (const name of /** @type {const} */ (["reason", "feedback"])) {
+    if (data.get(name)) members.push([name, JSON.stringify(data.get(name))]);
   }
   // The box is beside the plain approval, and goes for an edited one too.
   const remembers =
     action === "approve" && form.closest(".controls")?.querySelector("[name=remember]:checked");
-  if (remembers) members.push(['"remember"', "true"]);
-  if ("edit" in form.dataset) members.push(['"arguments"', argumentsOf(form)]);
-  if (action === "answer") members.push(['"value"', readFields(form)]);
+  if (remembers) members.push(["remember", "true"]);
+  if ("edit" in form.dataset) members.push(["arguments", argumentsOf(form)]);
+  if (action === "answer") members.push(["value", readFields(form)]);
   if (action === "substitute") {
     const text = String(data.get("value"));
-    if (data.get("outcome") === "failed") members.push(['"error"', JSON.stringify(text)]);
-    else members.push(['"value"', data.has("is_json") ? checked(text, "The result") : JSON.stringify(text)]);
+    if (data.get("outcome") === "failed") members.push(["error", JSON.stringify(text)]);
+    else members.push(["value", data.has("is_json") ? checked(text, "The result") : JSON.stringify(text)]);
   }
-  return object(members);
+  return object(members.map(([name, value]) => [`"${name}"`, value]));
 }
 
 /** @param {HTMLFormElement} form */

@@ -7,7 +7,7 @@ export class Refusal extends Error {
   /**
    * @param {number} status
    * @param {string} message
-   * @param {string} [code]
+   * @param {string | null} [code]
    */
   constructor(status, message, code) {
     super(message);
@@ -23,19 +23,10 @@ let token = tokenOf(document);
 /**
  * @param {string} path
  * @param {string} [body] JSON as text, so that no number passes through a double.
+ * @param {boolean} [isStream] Whether the reply may go on for as long as it likes.
  */
-export function post(path, body = "{}") {
-  return withToken(() => send(path, body, AbortSignal.timeout(TIMEOUT_MS)));
-}
-
-/**
- * Like `post`, for a reply that may go on for as long as it likes.
- *
- * @param {string} path
- * @param {string} body
- */
-export function postForStream(path, body) {
-  return withToken(() => send(path, body, null));
+export function post(path, body = "{}", isStream = false) {
+  return withToken(() => send(path, body, isStream ? null : AbortSignal.timeout(TIMEOUT_MS)));
 }
 
 /**
@@ -67,12 +58,10 @@ async function send(path, body, signal) {
     showOutage();
     return response;
   }
+  /** @type {Partial<import("holdpoint-api").Error>} */
   const { error } = await response.json().catch(() => ({}));
-  throw new Refusal(
-    response.status,
-    error?.message ?? `The server answered ${response.status}.`,
-    error?.code,
-  );
+  const message = error?.message ?? `The server answered ${response.status}.`;
+  throw new Refusal(response.status, message, error?.code);
 }
 
 /**

@@ -7,6 +7,8 @@ const RETRY_MS = 2000;
 /** Changes that come within this time of each other cost one request. */
 const GATHER_MS = 200;
 const BUSY_POLL_MS = 1000;
+/** @type {import("holdpoint-api").HoldEvent["event"][]} */
+const EVENTS = ["ready", "hold", "erased", "resync"];
 
 /** The markup that each live element was made from. @type {WeakMap<Element, string>} */
 const sources = new WeakMap();
@@ -50,7 +52,7 @@ export function watchHolds(thread, onChange) {
       readyAt = Date.now();
       show("Live");
     });
-    for (const event of ["ready", "hold", "erased", "resync"]) feed.addEventListener(event, changed);
+    for (const event of EVENTS) feed.addEventListener(event, changed);
     feed.onerror = () => {
       // The server ends every stream after a while, in order to check credentials again.
       if (Date.now() - readyAt > RETRY_MS) return open();

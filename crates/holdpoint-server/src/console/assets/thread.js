@@ -31,6 +31,7 @@ on("click", "#stop", (button) => {
   if (!confirm("Stop this turn? Its open holds close. A call that was already sent may still take effect."))
     return;
   // The turn may have ended while the question was open, and another begun.
-  const shown = JSON.stringify({ turn: Number(button.dataset.turn) });
-  report(post(`/api/v1/threads/${thread}/cancel`, shown), "The turn is stopped.");
+  /** @type {import("holdpoint-api").CancelRequest} */
+  const shown = { turn: Number(button.dataset.turn) };
+  report(post(`/api/v1/threads/${thread}/cancel`, JSON.stringify(shown)), "The turn is stopped.");
 });

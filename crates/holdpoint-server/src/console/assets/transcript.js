@@ -2,7 +2,8 @@
 
 import { make, reveal } from "./page.js";
 
-/** @typedef {import("./agui.js").Message} Message */
+/** @import { AGUIEvent, ToolCall } from "@ag-ui/core" */
+/** @import { Message } from "./agui.js" */
 
 export class Transcript {
   /** @type {Message[]} */
@@ -21,27 +22,30 @@ export class Transcript {
     this.#agent = agent;
   }
 
-  /** @param {import("./agui.js").AgUiEvent} event */
+  /** @param {AGUIEvent} event */
   apply(event) {
     switch (event.type) {
       case "MESSAGES_SNAPSHOT":
         this.messages = event.messages;
         break;
-      case "TEXT_MESSAGE_START":
       case "REASONING_MESSAGE_START":
-        Object.assign(this.#message(event.messageId, event.role), { content: "", name: event.name });
+        this.#message(event.messageId, event.role).content = "";
+        break;
+      case "TEXT_MESSAGE_START":
+        Object.assign(this.#message(event.messageId, event.role ?? "assistant"), {
+          content: "",
+          name: event.name,
+        });
         break;
       case "TEXT_MESSAGE_CONTENT":
       case "REASONING_MESSAGE_CONTENT":
         this.#message(event.messageId, "assistant").content += event.delta;
         break;
       case "TOOL_CALL_START": {
-        const message = this.#message(event.parentMessageId, "assistant");
+        const message = this.#message(event.parentMessageId ?? event.toolCallId, "assistant");
         const others = message.toolCalls?.filter(({ id }) => id !== event.toolCallId) ?? [];
-        message.toolCalls = [
-          ...others,
-          { id: event.toolCallId, function: { name: event.toolCallName, arguments: "" } },
-        ];
+        const called = { name: event.toolCallName, arguments: "" };
+        message.toolCalls = [...others, { id: event.toolCallId, type: "function", function: called }];
         break;
       }
       case "TOOL_CALL_ARGS": {
@@ -133,7 +137,7 @@ export class Transcript {
 /**
  * Arguments stay the text that the server sent, since parsing them could round a number.
  *
- * @param {import("./agui.js").ToolCall} call
+ * @param {ToolCall} call
  * @param {Message} [result]
  */
 function callView(call, result) {
