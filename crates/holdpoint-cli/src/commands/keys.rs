@@ -9,18 +9,8 @@ use crate::input::time;
 use crate::output::text::{plain, relative_time};
 use crate::output::{self, Format};
 
-#[derive(Args)]
-pub(crate) struct Keys {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
-
 #[derive(Subcommand)]
-enum Verb {
+pub(crate) enum Verb {
     /// List the keys that were made with `create`, without their secrets
     List,
     /// Make a key, and print its secret, which cannot be had again
@@ -33,7 +23,7 @@ enum Verb {
 }
 
 #[derive(Args)]
-struct Create {
+pub(crate) struct Create {
     /// The person or program that it signs in
     principal: String,
     /// What it may do; repeat it, or part several with commas
@@ -51,7 +41,7 @@ struct Create {
     expires_in: Option<u32>,
 }
 
-pub(super) async fn run(Keys { verb, format, connection }: Keys) -> Result {
+pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> Result {
     let client = connection.open()?;
     match verb {
         Verb::List => {

@@ -13,11 +13,12 @@ mod threads;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::client::Connection;
 use crate::exit::{Outcome, Status};
 use crate::logging::{LogFormat, LogLevel};
-use crate::output;
+use crate::output::{self, Format};
 use crate::settings::Settings;
 
 /// Runs tool-calling agents that stop for a person, and carry on after any restart.
@@ -49,18 +50,28 @@ pub(crate) enum Command {
     /// Talk to an agent, and decide its holds as they come
     Chat(chat::Chat),
     /// See and decide what waits for a person
-    Holds(holds::Holds),
+    Holds(ClientArgs<holds::Verb>),
     /// See, export, move, fork, cancel and delete threads
-    Threads(threads::Threads),
+    Threads(ClientArgs<threads::Verb>),
     /// See who decided what, newest first
     Audit(audit::Audit),
     /// Manage API keys
-    Keys(keys::Keys),
+    Keys(ClientArgs<keys::Verb>),
     /// Copy, back up or verify a whole store
     #[command(subcommand)]
     Store(store::Store),
     /// Print a script that completes these commands in a shell
     Completions(completions::Completions),
+}
+
+#[derive(Args)]
+pub(crate) struct ClientArgs<V: Subcommand> {
+    #[command(subcommand)]
+    verb: V,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 impl Command {
@@ -71,10 +82,10 @@ impl Command {
             Self::Store(command) => return store::run(command).await,
             Self::Init(command) => init::run(&command),
             Self::Chat(command) => chat::run(command).await,
-            Self::Holds(command) => holds::run(command).await,
-            Self::Threads(command) => threads::run(command).await,
+            Self::Holds(args) => holds::run(&args.connection, args.format, args.verb).await,
+            Self::Threads(args) => threads::run(&args.connection, args.format, args.verb).await,
             Self::Audit(command) => audit::run(command).await,
-            Self::Keys(command) => keys::run(command).await,
+            Self::Keys(args) => keys::run(&args.connection, args.format, args.verb).await,
             Self::Completions(command) => completions::run(&command, Cli::command()),
         };
         let status = result.unwrap_or_else(|failure| {

@@ -13,7 +13,7 @@ use crate::input::{self};
 use crate::output::{Format, hold};
 
 #[derive(Subcommand)]
-pub(super) enum Action {
+pub(crate) enum Action {
     /// Let a call run, perhaps with other arguments, or a team follow its plan
     Approve(Approve),
     /// Refuse a call, a plan or a question
@@ -54,7 +54,7 @@ pub(super) enum Action {
 }
 
 #[derive(Args)]
-pub(super) struct Approve {
+pub(crate) struct Approve {
     /// The hold
     id: String,
     /// Change one argument; repeat it for several
@@ -75,7 +75,7 @@ pub(super) struct Approve {
 }
 
 #[derive(Args)]
-pub(super) struct ValueArgs {
+pub(crate) struct ValueArgs {
     /// The hold
     id: String,
     /// JSON, or else plain text

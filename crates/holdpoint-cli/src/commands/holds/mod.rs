@@ -12,18 +12,8 @@ use crate::exit::{Result, Status};
 use crate::output::text::{plain, relative_time};
 use crate::output::{self, Format, hold};
 
-#[derive(Args)]
-pub(crate) struct Holds {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
-
 #[derive(Subcommand)]
-enum Verb {
+pub(crate) enum Verb {
     /// List holds: by default the open ones, newest first
     List(List),
     /// Show all that a hold asks, and where it stands
@@ -47,7 +37,7 @@ enum Verb {
 }
 
 #[derive(Args)]
-struct List {
+pub(crate) struct List {
     /// Only those that stand so
     #[arg(long, default_value = "open", value_parser = ["open", "decided", "expired", "cancelled", "moved", "any"])]
     status: String,
@@ -73,7 +63,7 @@ struct List {
     paging: Paging,
 }
 
-pub(super) async fn run(Holds { verb, format, connection }: Holds) -> Result {
+pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> Result {
     let client = connection.open()?;
     let done = match verb {
         Verb::List(filters) => list(&client, format, filters).await,

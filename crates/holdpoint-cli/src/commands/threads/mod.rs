@@ -14,23 +14,13 @@ use crate::output::text::{self, plain, relative_time};
 use crate::output::{self, Format, thread};
 
 #[derive(Args)]
-pub(crate) struct Threads {
-    #[command(subcommand)]
-    verb: Verb,
-    #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    connection: Connection,
-}
-
-#[derive(Args)]
-struct Named {
+pub(crate) struct Named {
     /// The thread's id, or the one that its AG-UI client chose
     id: String,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+pub(crate) enum Verb {
     /// List threads, newest first
     List {
         /// Only those that stand so
@@ -104,7 +94,7 @@ enum Verb {
     },
 }
 
-pub(super) async fn run(Threads { verb, format, connection }: Threads) -> Result {
+pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> Result {
     run_verb(&connection.open()?, format, verb).await.map_err(|failure| {
         failure.fix_for(Status::NotFound, "see `holdpoint threads list` and `holdpoint threads checkpoints`")
     })
