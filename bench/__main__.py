@@ -30,7 +30,7 @@ NAMES = [*cycles.NAMES, *SCALES]
 
 
 def parse_options() -> argparse.Namespace:
-    epilog = "HOLDPOINT_BIN names a binary to measure in place of a fresh release build."
+    epilog = "HOLDPOINT_BIN names a binary to measure in place of a fresh build with the dist profile."
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__, epilog=epilog)
     parser.add_argument("measures", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--quick", action="store_true", help="short rounds and small sizes")
@@ -53,9 +53,11 @@ def find_binary() -> Path:
         if not os.access(named, os.X_OK):
             sys.exit(f"HOLDPOINT_BIN names {named}, which is not a program")
         return Path(named).resolve()
-    if subprocess.run(["cargo", "build", "--release", "--locked", "--bin", "holdpoint"], cwd=ROOT).returncode:
-        sys.exit("the release build failed")
-    return TARGET / "release/holdpoint"
+    if subprocess.run(
+        ["cargo", "build", "--profile=dist", "--locked", "--bin=holdpoint"], cwd=ROOT
+    ).returncode:
+        sys.exit("the build failed")
+    return TARGET / "dist/holdpoint"
 
 
 def describe_machine() -> str:
