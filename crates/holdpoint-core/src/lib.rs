@@ -35,10 +35,10 @@ pub use self::base::{
 };
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{
-    AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, Blueprint, BuiltIn, CLIENT_LABEL, Candidate, Cast, Conduct,
-    Definitions, Edge, FUNCTIONS_LABEL, Finding, Flaw, Graph, GroupChat, Handoff, Host, Magentic, Member,
-    ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup, Tool,
-    ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow,
+    AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge, FUNCTIONS_LABEL,
+    Finding, Flaw, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest, Member, MemberBuilder,
+    ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup,
+    SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow,
 };
 pub use self::export::{BadExport, Export, weight_in_strings};
 pub use self::machine::{
@@ -50,18 +50,18 @@ pub use self::model::{
     Part, Prompt, RawCall, Reply, ToolCall, ToolOutput, Usage,
 };
 pub use self::policy::{
-    Address, Case, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, ServerPolicy,
-    ToolOptions, ToolPattern, Verdict,
+    Address, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, RuleInput,
+    ServerPolicy, ToolOptions, ToolPattern, Verdict,
 };
 pub use self::record::{
-    Approver, Author, Briefing, CancelReason, Channel, Continuity, Decision, DecodeError, DraftPiece, Duty,
-    Ending, EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameStart, Gap, GapNotice, Generation,
-    Header, Input, InputMode, InputRequest, InputRound, Limit, Outcome, Output, Proposal, Record,
-    RequestAttempt, RequestKey, Requirement, RunStart, Runner, ServerState, SignInKey, Subject, Task, Terms,
-    ThreadKind, ToolName, decode, encode, redact_tools,
+    Approver, Author, Briefing, CancelReason, Channel, Continuity, Decision, DecodeError, DraftPiece, Ending,
+    EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameRole, FrameStart, Generation, Header,
+    Input, InputMode, InputRequest, InputRound, Limit, Outcome, Output, Proposal, Record, RequestAttempt,
+    RequestKey, Requirement, RewindNotice, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject,
+    Task, Terms, ThreadKind, ToolName, decode, encode, redact_tools,
 };
 pub use self::refusal::Refusal;
 pub use self::state::{
-    Batch, Call, CallState, Casting, Closure, Content, Effect, Entry, Fit, Frame, FrameState, Grant, Hold,
-    HoldStatus, Inconsistent, Provenance, Run, Status, Thread, Vote,
+    Batch, Call, CallState, Content, Effect, Entry, Frame, FrameState, Grant, Hold, HoldStatus, Inconsistent,
+    MemberRef, Provenance, Resolution, RetryMatch, Run, Status, Thread, Vote,
 };

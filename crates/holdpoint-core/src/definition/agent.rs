@@ -23,7 +23,8 @@ pub struct Agent {
     /// What is passed on to the provider.
     pub settings: ModelSettings,
     /// How the loop runs.
-    pub conduct: Conduct,
+    #[serde(rename = "conduct")]
+    pub loop_settings: LoopSettings,
     /// What its answer must fit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Arc<Schema>>,
@@ -110,7 +111,7 @@ pub enum ToolChoice {
 
 /// How an agent's loop runs, and where it stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Conduct {
+pub struct LoopSettings {
     /// The most model replies in one turn.
     pub max_turns: u32,
     /// How often a call that a person denied or edited is offered for approval again.
@@ -125,7 +126,7 @@ pub struct Conduct {
     pub max_tool_calls: Option<u32>,
 }
 
-impl Default for Conduct {
+impl Default for LoopSettings {
     fn default() -> Self {
         Self {
             max_turns: 25,

@@ -1,25 +1,25 @@
-//! A cast that is still being put together.
+//! A setup that is still being put together.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agent::Agent;
-use super::setup::{Cast, Member, Pinned, Role, Setup};
+use super::setup::{Manifest, Member, Pinned, Role, Setup};
 use super::toolbox::{BuiltIn, Tool, Toolbox};
 use super::workflow::{Action, Workflow, own_member};
 
 /// Agents and workflows with their tools as they are now. A request may still adjust them.
 #[derive(Clone, Debug)]
-pub struct Blueprint {
+pub struct SetupBuilder {
     /// The one that was asked for.
     pub lead: String,
     /// It, and all that it can reach.
-    pub members: BTreeMap<String, Candidate>,
+    pub members: BTreeMap<String, MemberBuilder>,
 }
 
-/// A member of a [`Blueprint`].
+/// A member of a [`SetupBuilder`].
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct MemberBuilder {
     /// What it is good for.
     pub description: Option<String>,
     /// What it does.
@@ -28,11 +28,11 @@ pub struct Candidate {
     pub tools: Vec<Tool>,
 }
 
-impl Blueprint {
+impl SetupBuilder {
     /// The lead and its tools, unless it is a workflow.
     pub fn lead_agent(&mut self) -> Option<(&mut Agent, &mut Vec<Tool>)> {
         match self.members.get_mut(&self.lead)? {
-            Candidate { role: Role::Agent(agent), tools, .. } => Some((Arc::make_mut(agent), tools)),
+            MemberBuilder { role: Role::Agent(agent), tools, .. } => Some((Arc::make_mut(agent), tools)),
             _ => None,
         }
     }
@@ -60,7 +60,8 @@ impl Blueprint {
         }
         self.members.extend(own);
         let mut toolboxes: Vec<Pinned<Toolbox>> = Vec::new();
-        let members = self.members.into_iter().map(|(name, Candidate { description, role, mut tools })| {
+        let members = self.members.into_iter().map(|(name, builder)| {
+            let MemberBuilder { description, role, mut tools } = builder;
             if let Role::Workflow(workflow) = &role {
                 tools.extend(workflow.built_in().map(|built_in| built_in.tool(None)));
             }
@@ -71,15 +72,15 @@ impl Blueprint {
             }
             (name, member)
         });
-        let cast = Pinned::new(Cast { members: members.collect(), lead: self.lead });
-        Setup::new(cast, toolboxes)
+        let manifest = Pinned::new(Manifest { members: members.collect(), lead: self.lead });
+        Setup::new(manifest, toolboxes)
     }
 
     /// The members that exist only inside a workflow: its managers, and its variants of other members.
-    fn own_members(&self, workflow: &Workflow) -> Vec<(String, Candidate)> {
+    fn own_members(&self, workflow: &Workflow) -> Vec<(String, MemberBuilder)> {
         let managers = workflow.managers().into_iter().map(|(part, agent)| {
             let role = Role::Agent(Arc::new(agent));
-            (part.into(), Candidate { description: None, role, tools: Vec::new() })
+            (part.into(), MemberBuilder { description: None, role, tools: Vec::new() })
         });
         let variants: Vec<_> = match workflow {
             Workflow::Graph(graph) => {

@@ -7,10 +7,10 @@ mod setup;
 mod toolbox;
 mod workflow;
 
-pub use self::agent::{Agent, Conduct, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
-pub use self::builder::{Blueprint, Candidate};
+pub use self::agent::{Agent, LoopSettings, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
+pub use self::builder::{MemberBuilder, SetupBuilder};
 pub use self::built_in::{AGENTS_LABEL, BUILT_IN_LABEL, FUNCTIONS_LABEL, OWN_LABELS};
-pub use self::setup::{Cast, Definitions, Member, Pinned, Role, Setup};
+pub use self::setup::{Definitions, Manifest, Member, Pinned, Role, Setup};
 pub use self::toolbox::{BuiltIn, CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};
 pub(crate) use self::workflow::{ASSESSOR, MANAGER, own_member};
 pub use self::workflow::{

@@ -66,14 +66,14 @@ impl<T> Deref for Pinned<T> {
 
 /// Every agent and workflow that a turn can reach. They refer to each other by name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cast {
+pub struct Manifest {
     /// The one that the root frame runs.
     pub lead: String,
     /// All of them.
     pub members: BTreeMap<String, Member>,
 }
 
-/// An agent or a workflow in a [`Cast`].
+/// An agent or a workflow in a [`Manifest`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
     /// What it is good for, which managers and other agents are told.
@@ -95,19 +95,20 @@ pub enum Role {
     Workflow(Arc<Workflow>),
 }
 
-/// What a turn runs on: a cast, and the toolboxes that it names.
+/// What a turn runs on: a manifest, and the toolboxes that it names.
 #[derive(Clone, Debug)]
 pub struct Setup {
-    cast: Pinned<Cast>,
+    manifest: Pinned<Manifest>,
     toolboxes: Arc<[Pinned<Toolbox>]>,
 }
 
 impl Setup {
     /// Puts stored definitions together, or says what they lack. Nothing later need check again.
-    pub fn new(cast: Pinned<Cast>, toolboxes: Vec<Pinned<Toolbox>>) -> Result<Self, String> {
-        let require = |name: &str| cast.members.get(name).ok_or_else(|| format!("{name:?} is not defined"));
-        require(&cast.lead)?;
-        for (name, member) in &cast.members {
+    pub fn new(manifest: Pinned<Manifest>, toolboxes: Vec<Pinned<Toolbox>>) -> Result<Self, String> {
+        let require =
+            |name: &str| manifest.members.get(name).ok_or_else(|| format!("{name:?} is not defined"));
+        require(&manifest.lead)?;
+        for (name, member) in &manifest.members {
             let toolbox = toolboxes.iter().find(|toolbox| toolbox.digest == member.toolbox);
             let tools = toolbox.ok_or_else(|| format!("the tools of {name:?} are missing"))?.tools();
             for tool in tools {
@@ -124,29 +125,29 @@ impl Setup {
                 workflow.own_members(name, is_agent).iter().try_for_each(|own| require(own).map(drop))?;
             }
         }
-        let workflow = |name: &str| match &cast.members.get(name)?.role {
+        let workflow = |name: &str| match &manifest.members.get(name)?.role {
             Role::Workflow(workflow) => Some(&**workflow),
             Role::Agent(_) => None,
         };
-        match cast.members.keys().find(|name| Workflow::contains_itself(name, workflow)) {
+        match manifest.members.keys().find(|name| Workflow::contains_itself(name, workflow)) {
             Some(name) => Err(format!("the workflow {name:?} contains itself")),
-            None => Ok(Self { toolboxes: toolboxes.into(), cast }),
+            None => Ok(Self { toolboxes: toolboxes.into(), manifest }),
         }
     }
 
-    /// How the log names this setup.
+    /// The setup's id, which is its manifest's digest.
     pub fn digest(&self) -> Digest {
-        self.cast.digest
+        self.manifest.digest
     }
 
-    /// The cast.
-    pub fn cast(&self) -> &Cast {
-        &self.cast
+    /// Its members.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     /// A member's role.
     pub fn role(&self, member: &str) -> Option<&Role> {
-        Some(&self.cast.members.get(member)?.role)
+        Some(&self.manifest.members.get(member)?.role)
     }
 
     /// A member, if it is an agent.
@@ -161,7 +162,7 @@ impl Setup {
 
     /// A member's tools.
     pub fn toolbox(&self, member: &str) -> Option<&Pinned<Toolbox>> {
-        let digest = self.cast.members.get(member)?.toolbox;
+        let digest = self.manifest.members.get(member)?.toolbox;
         self.toolboxes.iter().find(|toolbox| toolbox.digest == digest)
     }
 
@@ -173,15 +174,15 @@ impl Setup {
 
     /// What a store keeps of it.
     pub fn stored(&self) -> impl Iterator<Item = (Digest, Arc<str>)> {
-        self.toolboxes.iter().map(Pinned::stored).chain([self.cast.stored()])
+        self.toolboxes.iter().map(Pinned::stored).chain([self.manifest.stored()])
     }
 
     /// The [`weight`] of each part that a store keeps.
     pub(crate) fn weights(&self) -> impl Iterator<Item = (Digest, usize)> {
         let toolboxes = self.toolboxes.iter().map(|toolbox| (toolbox.digest, toolbox.weight));
-        toolboxes.chain([(self.cast.digest, self.cast.weight)])
+        toolboxes.chain([(self.manifest.digest, self.manifest.weight)])
     }
 }
 
-/// The setups that a driver has at hand, by digest. It must hold all of [`Thread::casts`](crate::Thread::casts).
+/// The setups that a driver has at hand, by id. It must hold all of [`Thread::setup_ids`](crate::Thread::setup_ids).
 pub type Definitions = HashMap<Digest, Setup>;

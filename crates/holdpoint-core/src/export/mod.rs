@@ -15,7 +15,7 @@ pub use self::text::weight_in_strings;
 use self::text::{Fields, MAX_EXACT_INTEGER, canonical, checksum, field};
 use crate::base::{Digest, MAX_DEPTH, Position, exceeds};
 use crate::definition::{
-    CLIENT_LABEL, Cast, Definitions, FUNCTIONS_LABEL, Host, Pinned, Setup, Tool, Toolbox,
+    CLIENT_LABEL, Definitions, FUNCTIONS_LABEL, Host, Manifest, Pinned, Setup, Tool, Toolbox,
 };
 use crate::record::{Event, FORMAT, Record, redact_texts, redact_tools};
 use crate::refusal::Refusal;
@@ -33,7 +33,7 @@ pub struct Export {
     pub records: Vec<Arc<Record>>,
     /// What it folds into.
     pub thread: Thread,
-    /// All of [`Self::casts`].
+    /// All of [`Self::setup_ids`].
     pub definitions: Definitions,
 }
 
@@ -70,9 +70,9 @@ impl Export {
         Ok(export)
     }
 
-    /// The casts that a log names.
-    pub fn casts(records: &[Arc<Record>]) -> impl Iterator<Item = Digest> {
-        records.iter().filter_map(|record| record.event.cast())
+    /// The setups that a log names.
+    pub fn setup_ids(records: &[Arc<Record>]) -> impl Iterator<Item = Digest> {
+        records.iter().filter_map(|record| record.event.setup_id())
     }
 
     /// The document, which is the same for the same log. `open_holds` is only for people to read.
@@ -111,10 +111,10 @@ impl Export {
         if version == Some(1) {
             records.iter_mut().for_each(redact_texts);
         }
-        let casts: BTreeSet<_> = Self::casts(&records).collect();
+        let setup_ids: BTreeSet<_> = Self::setup_ids(&records).collect();
         let mut texts =
             Texts { texts: field(&document, "definitions").unwrap_or_default(), toolboxes: HashMap::new() };
-        let definitions = casts.into_iter().map(|cast| Ok((cast, texts.setup(cast)?)));
+        let definitions = setup_ids.into_iter().map(|setup_id| Ok((setup_id, texts.setup(setup_id)?)));
         let definitions = definitions.collect::<Result<_, _>>().map_err(BadExport::Faulty)?;
         let export = Self::new(records, definitions)?;
         if field(&document, "thread_id") != Some(export.thread.id()) {
@@ -145,10 +145,9 @@ impl Export {
                 return Err(format!("{} is created twice", header.id));
             }
         }
-        for cast in Self::casts(&self.records).collect::<BTreeSet<_>>() {
-            let setup =
-                self.definitions.get(&cast).ok_or_else(|| format!("the definition {cast} is missing"))?;
-            let toolboxes = setup.cast().members.keys().filter_map(|member| setup.toolbox(member));
+        for id in Self::setup_ids(&self.records).collect::<BTreeSet<_>>() {
+            let setup = self.definitions.get(&id).ok_or_else(|| format!("the definition {id} is missing"))?;
+            let toolboxes = setup.manifest().members.keys().filter_map(|member| setup.toolbox(member));
             toolboxes.flat_map(|toolbox| toolbox.tools()).try_for_each(check_tool)?;
         }
         for call in self.thread.unsettled_calls().filter(|call| call.name.is_some()) {
@@ -204,21 +203,21 @@ fn unreadable(error: serde_json::Error) -> String {
 /// A document's definitions, by digest.
 struct Texts<'a> {
     texts: Fields<'a>,
-    /// Those read so far. Any number of casts can share one.
+    /// Those read so far. Any number of setups can share one.
     toolboxes: HashMap<Digest, Pinned<Toolbox>>,
 }
 
 impl Texts<'_> {
     fn setup(&mut self, digest: Digest) -> Result<Setup, String> {
-        let cast: Pinned<Cast> = self.read(digest)?;
+        let manifest: Pinned<Manifest> = self.read(digest)?;
         let mut toolboxes = Vec::new();
-        for digest in cast.members.values().map(|member| member.toolbox).collect::<BTreeSet<_>>() {
+        for digest in manifest.members.values().map(|member| member.toolbox).collect::<BTreeSet<_>>() {
             if !self.toolboxes.contains_key(&digest) {
                 self.toolboxes.insert(digest, self.read(digest)?);
             }
             toolboxes.push(self.toolboxes[&digest].clone());
         }
-        Setup::new(cast, toolboxes)
+        Setup::new(manifest, toolboxes)
     }
 
     fn read<T: Serialize + DeserializeOwned>(&self, digest: Digest) -> Result<Pinned<T>, String> {

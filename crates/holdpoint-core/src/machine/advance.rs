@@ -10,7 +10,7 @@ use super::reply::parse_arguments;
 use super::rule_check::{Obstacle, check_arguments};
 use super::{built_in, frames, rule_check, store_rewind};
 use crate::base::Schema;
-use crate::definition::{Conduct, Tool, ToolExecution};
+use crate::definition::{LoopSettings, Tool, ToolExecution};
 use crate::policy::OnUnknown;
 use crate::record::{Decision, Event, FrameKind, InputMode, InputRequest, Outcome, Subject, Terms};
 use crate::state::{Call, CallState, Hold, HoldStatus, Provenance, Thread};
@@ -118,21 +118,20 @@ fn classify(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<E
         Ok(tool) => tool,
         Err(problem) => return Some(settle(call, Outcome::Invalid { problem })),
     };
+    let max_repeats = || loop_settings(call, context).max_repeats_after_denial;
     match rule_check::obstacle(thread, call, tool, context) {
         Some(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
         _ if is_over_limit(thread, call, context) => Some(settle(call, Outcome::OverLimit)),
         None => release(thread, call, context),
-        Some(_) if times_turned_down(thread, call) > conduct(call, context).max_repeats_after_denial => {
-            Some(settle(call, Outcome::Repeated))
-        }
+        Some(_) if times_turned_down(thread, call) > max_repeats() => Some(settle(call, Outcome::Repeated)),
         Some(obstacle) => Some(obstacle.resolve(thread, call, tool, None, context)),
     }
 }
 
 /// A call counts towards the limit when it is made, unless it is known not to have run.
 fn is_over_limit(thread: &Thread, call: &Call, context: &Context<'_>) -> bool {
-    let setup = &context.definitions[&call.part.cast];
-    let limit = setup.agent(&setup.cast().lead).and_then(|lead| lead.conduct.max_tool_calls);
+    let setup = &context.definitions[&call.member.setup_id];
+    let limit = setup.agent(&setup.manifest().lead).and_then(|lead| lead.loop_settings.max_tool_calls);
     let Some(limit) = limit.filter(|_| call.is_outbound()) else { return false };
     let since = thread.root().started_at.min(call.proposed_at);
     let recent = thread.calls.values().rev().take_while(|other| other.proposed_at >= since);
@@ -165,7 +164,7 @@ fn times_turned_down(thread: &Thread, call: &Call) -> u32 {
 fn release(thread: &Thread, call: &Call, context: &Context<'_>) -> Option<Event> {
     let is_first =
         || thread.unsettled_calls().find(|other| other.frame == call.frame).map(Call::id) == Some(call.id());
-    let may_go = conduct(call, context).tool_execution == ToolExecution::Concurrent || is_first();
+    let may_go = loop_settings(call, context).tool_execution == ToolExecution::Concurrent || is_first();
     may_go.then_some(Event::CallReleased { call: call.id() })
 }
 
@@ -193,7 +192,7 @@ fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'
     }
 }
 
-fn conduct(call: &Call, context: &Context<'_>) -> Conduct {
-    let agent = context.definitions[&call.part.cast].agent(&call.part.member);
-    agent.map(|agent| agent.conduct).unwrap_or_default()
+fn loop_settings(call: &Call, context: &Context<'_>) -> LoopSettings {
+    let agent = context.definitions[&call.member.setup_id].agent(&call.member.name);
+    agent.map(|agent| agent.loop_settings).unwrap_or_default()
 }

@@ -12,7 +12,7 @@ use super::rule_check;
 use crate::base::Schema;
 use crate::definition::{BuiltIn, Host};
 use crate::model::ToolOutput;
-use crate::record::{Duty, Ending, Event, FrameStart, Outcome, Subject, Terms};
+use crate::record::{Ending, Event, FrameRole, FrameStart, Outcome, Subject, Terms};
 use crate::state::{Call, Frame, MAX_NESTING, Thread};
 
 pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Event {
@@ -38,9 +38,10 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
             return invalid(&format!("agents are already nested {MAX_NESTING} deep"));
         }
         BuiltIn::Delegate(member) => {
-            let task = member_task(&context.definitions[&call.part.cast], member, false, Some(text("task")));
+            let task =
+                member_task(&context.definitions[&call.member.setup_id], member, false, Some(text("task")));
             let start =
-                FrameStart { name: member.clone(), duty: Duty::Tool(call.id()), task, briefing: None };
+                FrameStart { name: member.clone(), role: FrameRole::Tool(call.id()), task, briefing: None };
             let frame = call.frame.child(thread.frames[&call.frame].children.end);
             return Event::FrameStarted { frame, start: Arc::new(start) };
         }

@@ -14,7 +14,7 @@ pub struct Context<'a> {
     pub entropy: &'a mut dyn Entropy,
     /// The current rules.
     pub policy: &'a Policy,
-    /// All of [`Thread::casts`](crate::Thread::casts), and the setup of any submission.
+    /// All of [`Thread::setup_ids`](crate::Thread::setup_ids), and the setup of any submission.
     pub definitions: &'a Definitions,
     /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`](crate::Command::Wake) first.
     pub continuity: &'a Continuity,

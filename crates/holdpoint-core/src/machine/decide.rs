@@ -8,7 +8,7 @@ use super::context::Context;
 use super::rule_check;
 use crate::base::HoldId;
 use crate::model::Arguments;
-use crate::policy::{Case, RuleEffect};
+use crate::policy::{RuleEffect, RuleInput};
 use crate::record::{Author, Decision, Event, Subject};
 use crate::refusal::Refusal;
 use crate::state::{Call, Hold, HoldStatus, Thread};
@@ -39,7 +39,9 @@ pub(super) fn check(
             return Err(Refusal::HoldRewound { hold: id, successor });
         }
         (HoldStatus::Cancelled, _) => return Err(Refusal::HoldCancelled(id)),
-        _ if hold.closure.is_some() || hold.is_overdue(context.now) => return Err(Refusal::HoldExpired(id)),
+        _ if hold.resolution.is_some() || hold.is_overdue(context.now) => {
+            return Err(Refusal::HoldExpired(id));
+        }
         _ if matches!(decision, Decision::Deny { .. }) && hold.admits_denial(by) => {}
         _ if !hold.admits(by) => return Err(not_entitled(hold, hold.why_not_counted(by))),
         _ => {}
@@ -135,8 +137,8 @@ fn check_edit(
     }
     let tool = call.tool(context.definitions).ok_or(Refusal::UnknownCall(call.id()))?;
     tool.spec.schema.check(&Value::Object(arguments.clone())).map_err(Refusal::InvalidEdit)?;
-    let verdict =
-        context.policy.verdict(&Case { arguments, ..rule_check::rule_input(thread, call, tool, context) });
+    let input = RuleInput { arguments, ..rule_check::rule_input(thread, call, tool, context) };
+    let verdict = context.policy.verdict(&input);
     match verdict.effect {
         RuleEffect::Deny => Err(Refusal::ForbiddenEdit(verdict.rule.unwrap_or_default())),
         RuleEffect::Allow | RuleEffect::Ask => Ok(()),

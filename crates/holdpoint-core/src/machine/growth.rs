@@ -10,7 +10,7 @@ const MAX_WATCHER_WEIGHT: usize = 1 << 20;
 
 impl Thread {
     /// Why its model may not be asked, if results and replies have taken it far past the limit on clients' content.
-    pub fn overgrowth(&self, limit: usize) -> Option<ModelFailure> {
+    pub fn too_large_failure(&self, limit: usize) -> Option<ModelFailure> {
         // A new thread's request is admitted even if it is past the limit, and must then be served.
         let admitted = limit.max(self.weight.at_first_run.unwrap_or(0));
         let (weight, limit) = (self.weight.total, admitted.saturating_add(limit / 2));

@@ -25,9 +25,9 @@ pub(super) fn record(
         Ok(output) => output,
         Err(failure) => return Some(Event::ModelFailed { frame, failure }),
     };
-    let part = thread.frames[&frame].part.as_ref()?;
-    let setup = &context.definitions[&part.cast];
-    let (agent, toolbox) = (setup.agent(&part.member)?, setup.toolbox(&part.member)?);
+    let member = thread.frames[&frame].member.as_ref()?;
+    let setup = &context.definitions[&member.setup_id];
+    let (agent, toolbox) = (setup.agent(&member.name)?, setup.toolbox(&member.name)?);
     let storable = |native: Option<Value>| native.filter(|native| !is_too_deep(native));
     // The provider has disowned the whole of a reply that its filter stopped, finished calls included.
     let is_filtered = output.cut_off == Some(CutOff::ContentFilter);

@@ -9,7 +9,7 @@ use super::context::Context;
 use crate::base::{Digest, HoldId};
 use crate::definition::Tool;
 use crate::model::Arguments;
-use crate::policy::{Case, RuleEffect, Verdict};
+use crate::policy::{RuleEffect, RuleInput, Verdict};
 use crate::record::{Event, Outcome, Requirement, Subject, Terms};
 use crate::state::{Call, Hold, Thread};
 
@@ -27,9 +27,9 @@ pub(super) fn rule_input<'a>(
     call: &'a Call,
     tool: &'a Tool,
     context: &'a Context<'_>,
-) -> Case<'a> {
+) -> RuleInput<'a> {
     let (agent, tenant) = (call.agent(context.definitions), thread.header().tenant.as_str());
-    Case { tool, arguments: call.arguments(), agent, caller: &call.caller, tenant }
+    RuleInput { tool, arguments: call.arguments(), agent, caller: &call.caller, tenant }
 }
 
 /// The record that brings a call's bound arguments up to date, if they are not.
@@ -133,9 +133,9 @@ pub(super) fn rememberable(
     context: &Context<'_>,
 ) -> Option<Digest> {
     let tool = call.tool(context.definitions).filter(|_| hold.can_be_remembered())?;
-    let case = rule_input(thread, call, tool, context);
-    let scope_of = |arguments| scope(tool, &context.policy.verdict(&Case { arguments, ..case }));
-    scope_of(case.arguments).filter(|&asked| edit.is_none_or(|edit| scope_of(edit) == Some(asked)))
+    let input = rule_input(thread, call, tool, context);
+    let scope_of = |arguments| scope(tool, &context.policy.verdict(&RuleInput { arguments, ..input }));
+    scope_of(input.arguments).filter(|&asked| edit.is_none_or(|edit| scope_of(edit) == Some(asked)))
 }
 
 fn grant(

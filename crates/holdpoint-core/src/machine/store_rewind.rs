@@ -10,8 +10,8 @@ pub(super) fn next(thread: &Thread, continuity: &Continuity) -> Option<Event> {
     }
     let work = thread.oldest_generation();
     let oldest = thread.grants().iter().map(|grant| grant.generation).chain(work).min();
-    if let Some(gap) = oldest.and_then(|oldest| continuity.rewind_after(oldest)) {
-        return Some(Event::StoreRewound(gap.clone()));
+    if let Some(rewind) = oldest.and_then(|oldest| continuity.rewind_after(oldest)) {
+        return Some(Event::StoreRewound(rewind.clone()));
     }
     let doubt = work.and_then(|work| continuity.doubt_after(work));
     (doubt != thread.suspension()).then(|| doubt.cloned().map_or(Event::Unsuspended, Event::Suspended))

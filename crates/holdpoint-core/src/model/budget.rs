@@ -37,7 +37,7 @@ const CUT_MARK: &str = "\n[The rest of this result is left out to save space.]";
 
 /// `tasks` stay too: in a workflow, the latest user message may be another agent's or our own.
 pub(crate) fn fit(request: &mut ModelRequest, tasks: &[&Arc<Prompt>]) {
-    let Some(budget) = request.agent.conduct.context_budget else { return };
+    let Some(budget) = request.agent.loop_settings.context_budget else { return };
     let room = (budget as usize).saturating_mul(BYTES_PER_TOKEN).saturating_sub(overhead(request));
     let history = &mut request.history;
     let sizes: Vec<_> = history.iter().map(size).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::input::Case;
+use super::input::RuleInput;
 use super::rules::Policy;
 use crate::base::{CallId, Expression, Schema};
 use crate::definition::{Pinned, Tool, ToolSpec};
@@ -12,10 +12,10 @@ use crate::model::{Arguments, ModelRequest};
 
 impl Policy {
     /// The values of a call's bound arguments.
-    pub fn bindings(&self, case: &Case<'_>, call: CallId) -> Result<Arguments, String> {
+    pub fn bindings(&self, input: &RuleInput<'_>, call: CallId) -> Result<Arguments, String> {
         let mut values = Arguments::new();
-        for (name, expression) in self.bound_in(case.tool) {
-            let (agent, caller) = (case.agent.into(), case.identity());
+        for (name, expression) in self.bound_in(input.tool) {
+            let (agent, caller) = (input.agent.into(), input.identity());
             let (call, thread) = (json!({ "id": call }), json!({ "id": call.thread() }));
             let variables = [("agent", &agent), ("call", &call), ("caller", &caller), ("thread", &thread)];
             let failed = |problem| format!("its argument `{name}` is bound, and {problem}");
@@ -32,7 +32,7 @@ impl Policy {
     }
 
     /// Takes the bound arguments out of the schemas that a model is shown.
-    pub fn conceal(&self, request: &mut ModelRequest) {
+    pub fn hide_bound_arguments(&self, request: &mut ModelRequest) {
         if request.toolbox.tools().iter().all(|tool| self.bound_in(tool).is_empty()) {
             return;
         }

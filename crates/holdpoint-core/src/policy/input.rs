@@ -9,7 +9,7 @@ use crate::record::Author;
 
 /// A call, with all that a rule may ask about it.
 #[derive(Clone, Copy, Debug)]
-pub struct Case<'a> {
+pub struct RuleInput<'a> {
     /// The tool.
     pub tool: &'a Tool,
     /// The arguments that would run.
@@ -22,7 +22,7 @@ pub struct Case<'a> {
     pub tenant: &'a str,
 }
 
-impl Case<'_> {
+impl RuleInput<'_> {
     pub(super) fn meets(&self, condition: &Expression, is_trusted: bool) -> Result<bool, String> {
         let hints = self.tool.spec.annotations.as_ref().filter(|_| is_trusted);
         // MCP's defaults assume the worst of a tool.

@@ -9,7 +9,7 @@ mod rules;
 mod tests;
 
 pub use self::address::Address;
-pub use self::input::Case;
+pub use self::input::RuleInput;
 pub use self::pattern::{MalformedPattern, ToolPattern};
 pub use self::rules::{
     DEFAULT_TOOL_TIMEOUT, OnUnknown, Policy, Rule, RuleEffect, ServerPolicy, ToolOptions, Verdict,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::address::Address;
-use super::input::Case;
+use super::input::RuleInput;
 use super::pattern::ToolPattern;
 use crate::base::{Digest, Expression};
 use crate::definition::{Host, Tool};
@@ -135,22 +135,22 @@ pub struct Verdict {
 
 impl Policy {
     /// Judges a call by its tool's server and own name, never by the alias.
-    pub fn verdict(&self, case: &Case<'_>) -> Verdict {
-        let tool = case.tool;
+    pub fn verdict(&self, input: &RuleInput<'_>) -> Verdict {
+        let tool = input.tool;
         if let Host::BuiltIn(_) | Host::Function = tool.host {
             // These are parts of a definition, which a rule for all servers is not meant to take apart.
             let rules = self.rules_for(&tool.label, tool).filter(|rule| rule.tool.names_server(&tool.label));
-            return self.evaluate(rules, case, RuleEffect::Allow);
+            return self.evaluate(rules, input, RuleEffect::Allow);
         }
         let unmatched =
             if matches!(tool.host, Host::Configured { .. }) { RuleEffect::Ask } else { RuleEffect::Allow };
-        let by_label = self.evaluate(self.rules_for(&tool.label, tool), case, unmatched);
+        let by_label = self.evaluate(self.rules_for(&tool.label, tool), input, unmatched);
         if tool.host == Host::Client {
             // A client runs its own functions, so a hold could not stop one.
             let is_denied = by_label.effect == RuleEffect::Deny;
             return if is_denied { by_label } else { Verdict::without_rule(RuleEffect::Allow) };
         }
-        let by_address = self.servers_at(&tool.host).map(|(name, _)| self.evaluate_as(name, case));
+        let by_address = self.servers_at(&tool.host).map(|(name, _)| self.evaluate_as(name, input));
         let by_request = tool.require_approval.then(|| Verdict::without_rule(RuleEffect::Ask));
         // In a tie the first is named, and a request chooses its label.
         by_address
@@ -162,11 +162,11 @@ impl Policy {
     /// Evaluates a call to a server that a request named as one to this configured server.
     ///
     /// An address is matched loosely, so the annotations may be genuine or not. Both ways count.
-    fn evaluate_as(&self, server: &str, case: &Case<'_>) -> Verdict {
+    fn evaluate_as(&self, server: &str, input: &RuleInput<'_>) -> Verdict {
         let verdicts =
-            [case.tool.host.clone(), Host::Configured { identity: Digest::of_bytes(&[]) }].map(|host| {
-                let tool = &Tool { label: server.into(), host, ..case.tool.clone() };
-                self.evaluate(self.rules_for(server, tool), &Case { tool, ..*case }, RuleEffect::Ask)
+            [input.tool.host.clone(), Host::Configured { identity: Digest::of_bytes(&[]) }].map(|host| {
+                let tool = &Tool { label: server.into(), host, ..input.tool.clone() };
+                self.evaluate(self.rules_for(server, tool), &RuleInput { tool, ..*input }, RuleEffect::Ask)
             });
         let [doubting, trusting] = verdicts;
         doubting.and(trusting)
@@ -221,24 +221,24 @@ impl Policy {
     }
 
     /// Whether a call meets a rule's condition.
-    pub fn meets(&self, case: &Case<'_>, rule: &Rule) -> Result<bool, String> {
+    pub fn meets(&self, input: &RuleInput<'_>, rule: &Rule) -> Result<bool, String> {
         let Some(when) = &rule.when else { return Ok(true) };
         // An address is matched loosely, which may add rules but must not lend trust.
-        let is_trusted = matches!(case.tool.host, Host::Configured { .. })
-            && self.servers.get(&case.tool.label).is_some_and(|server| server.is_trusted);
-        case.meets(when, is_trusted)
+        let is_trusted = matches!(input.tool.host, Host::Configured { .. })
+            && self.servers.get(&input.tool.label).is_some_and(|server| server.is_trusted);
+        input.meets(when, is_trusted)
     }
 
     /// A rule that fails to evaluate may have matched or not, so both it and the next have their say.
     fn evaluate<'a>(
         &self,
         rules: impl Iterator<Item = &'a Rule>,
-        case: &Case<'_>,
+        input: &RuleInput<'_>,
         otherwise: RuleEffect,
     ) -> Verdict {
         let mut verdict = Verdict::without_rule(RuleEffect::Allow);
         for rule in rules {
-            match self.meets(case, rule) {
+            match self.meets(input, rule) {
                 Ok(false) => {}
                 Ok(true) => return verdict.and(Verdict::of(rule)),
                 Err(problem) => {

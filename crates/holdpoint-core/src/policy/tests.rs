@@ -28,9 +28,9 @@ fn judge(rules: Vec<Rule>, is_trusted: bool, tool: &Tool, arguments: Value) -> V
     let address = Some(Address::of(&BANK.parse().unwrap()));
     let bank = ServerPolicy { address, is_trusted, ..ServerPolicy::default() };
     let caller = &Author { groups: vec!["sales".into()], ..Author::new("ann", Channel::Api) };
-    let case =
-        Case { tool, arguments: arguments.as_object().unwrap(), agent: "clerk", caller, tenant: "acme" };
-    Policy { rules, servers: [("bank".into(), bank)].into() }.verdict(&case)
+    let input =
+        RuleInput { tool, arguments: arguments.as_object().unwrap(), agent: "clerk", caller, tenant: "acme" };
+    Policy { rules, servers: [("bank".into(), bank)].into() }.verdict(&input)
 }
 
 fn paying(rules: Vec<Rule>, arguments: Value) -> Verdict {

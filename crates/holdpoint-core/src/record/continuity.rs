@@ -21,8 +21,8 @@ impl Generation {
 
 /// A point at which commits were lost, or may have been.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    /// The generation that began there. Whatever was open in an earlier one may have run in the gap.
+pub struct StoreRewind {
+    /// The generation that began there. Whatever was open in an earlier one may have run in the lost commits.
     pub generation: Generation,
     /// The evidence, as a clause.
     pub cause: String,
@@ -34,10 +34,10 @@ pub struct Gap {
 pub struct Continuity {
     /// The generation of the turns that begin now.
     pub generation: Generation,
-    /// The last gap that is certain.
-    pub rewind: Option<Gap>,
-    /// A later gap that nobody has confirmed or ruled out.
-    pub doubt: Option<Gap>,
+    /// The last rewind that is certain.
+    pub rewind: Option<StoreRewind>,
+    /// A later rewind that nobody has confirmed or ruled out.
+    pub doubt: Option<StoreRewind>,
 }
 
 impl Continuity {
@@ -47,20 +47,20 @@ impl Continuity {
         self.generation
     }
 
-    /// The certain gap that work of this generation lies before, if any.
-    pub(crate) fn rewind_after(&self, generation: Generation) -> Option<&Gap> {
-        self.rewind.as_ref().filter(|gap| generation < gap.generation)
+    /// The certain rewind that work of this generation lies before, if any.
+    pub(crate) fn rewind_after(&self, generation: Generation) -> Option<&StoreRewind> {
+        self.rewind.as_ref().filter(|rewind| generation < rewind.generation)
     }
 
-    /// The doubtful gap that work of this generation lies before, if any.
-    pub(crate) fn doubt_after(&self, generation: Generation) -> Option<&Gap> {
-        self.doubt.as_ref().filter(|gap| generation < gap.generation)
+    /// The suspected rewind that work of this generation lies before, if any.
+    pub(crate) fn doubt_after(&self, generation: Generation) -> Option<&StoreRewind> {
+        self.doubt.as_ref().filter(|rewind| generation < rewind.generation)
     }
 }
 
-/// What a person is told about a gap. Each holds its cause.
+/// What a person is told about a rewind. Each holds its cause.
 #[derive(Clone, Copy, Debug)]
-pub enum GapNotice<'a> {
+pub enum RewindNotice<'a> {
     /// For the operator: the store is in doubt.
     StoreInDoubt(&'a str),
     /// For a reviewer: the hold is from before a doubt.
@@ -69,7 +69,7 @@ pub enum GapNotice<'a> {
     Rewound(&'a str),
 }
 
-impl fmt::Display for GapNotice<'_> {
+impl fmt::Display for RewindNotice<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::StoreInDoubt(cause) => write!(

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Outcome, Proposal};
-use super::continuity::{Gap, Generation};
+use super::continuity::{Generation, StoreRewind};
 use super::frame::{Ending, FrameKind, FramePath, FrameStart, Output};
 use super::hold::{Decision, Subject};
 use super::input::InputRound;
@@ -42,9 +42,10 @@ pub enum Event {
     EntryRemoved { key: EntryKey },
     /// The client replaced the state that it shares with the agent.
     StateSet { state: Value },
-    /// The root frame began a turn, as the lead of this cast.
+    /// The root frame began a turn, as the lead of this setup.
     TurnStarted {
-        cast: Digest,
+        #[serde(rename = "cast")]
+        setup_id: Digest,
         name: String,
         kind: FrameKind,
         by: Author,
@@ -154,9 +155,9 @@ pub enum Event {
         generation: Generation,
     },
     /// The store lost commits here, so whatever was open or due from before may have run.
-    StoreRewound(Gap),
+    StoreRewound(StoreRewind),
     /// The store may have lost commits. Holds take decisions and expire, but nothing follows from that.
-    Suspended(Gap),
+    Suspended(StoreRewind),
     /// The doubt is over, or no longer concerns the thread.
     Unsuspended,
     /// A client began to watch.
@@ -172,9 +173,9 @@ pub enum Event {
 }
 
 impl Event {
-    /// The cast that it pins, if any.
-    pub fn cast(&self) -> Option<Digest> {
-        if let Self::TurnStarted { cast, .. } = self { Some(*cast) } else { None }
+    /// The setup that it pins, if any.
+    pub fn setup_id(&self) -> Option<Digest> {
+        if let Self::TurnStarted { setup_id, .. } = self { Some(*setup_id) } else { None }
     }
 }
 

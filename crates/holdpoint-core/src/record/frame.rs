@@ -90,7 +90,8 @@ pub struct FrameStart {
     /// The node, the participant or the manager's step.
     pub name: String,
     /// What it is to its parent.
-    pub duty: Duty,
+    #[serde(rename = "duty")]
+    pub role: FrameRole,
     /// What it does.
     pub task: Task,
     /// What its parent tells the whole team first.
@@ -101,7 +102,7 @@ pub struct FrameStart {
 /// What a frame is to its parent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Duty {
+pub enum FrameRole {
     /// Its answer joins the team's conversation.
     Participant,
     /// It thinks for the workflow. Neither the team nor a client sees what it says.
@@ -116,7 +117,7 @@ pub enum Duty {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
-    /// Runs a member of the cast.
+    /// Runs a member of the setup.
     Member {
         /// Its name there.
         member: String,

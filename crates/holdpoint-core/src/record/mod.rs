@@ -14,9 +14,9 @@ mod thread;
 use std::sync::Arc;
 
 pub use self::call::{Outcome, Proposal, Runner, ToolName};
-pub use self::continuity::{Continuity, Gap, GapNotice, Generation};
+pub use self::continuity::{Continuity, Generation, RewindNotice, StoreRewind};
 pub use self::event::{CancelReason, EntryKey, Event, Record};
-pub use self::frame::{Briefing, Duty, Ending, FrameKind, FramePath, FrameStart, Limit, Output, Task};
+pub use self::frame::{Briefing, Ending, FrameKind, FramePath, FrameRole, FrameStart, Limit, Output, Task};
 pub use self::hold::{Decision, Subject};
 pub use self::input::{Input, InputMode, InputRequest, InputRound, ServerState};
 pub use self::people::{Approver, Author, Channel, Requirement, SignInKey, Terms};

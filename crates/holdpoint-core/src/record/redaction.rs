@@ -70,10 +70,10 @@ pub fn redact_tools(records: &mut [Arc<Record>], definitions: &mut Definitions) 
         definitions.insert(setup.digest(), setup);
     }
     for record in records {
-        if let Some(&new) = record.event.cast().and_then(|cast| renamed.get(&cast))
-            && let Event::TurnStarted { cast, .. } = &mut Arc::make_mut(record).event
+        if let Some(&new) = record.event.setup_id().and_then(|old| renamed.get(&old))
+            && let Event::TurnStarted { setup_id, .. } = &mut Arc::make_mut(record).event
         {
-            *cast = new;
+            *setup_id = new;
         } else if matches!(record.event, Event::HoldOpened { .. })
             && let Event::HoldOpened { subject: Subject::Approval { changed: Some(tool), .. }, .. } =
                 &mut Arc::make_mut(record).event
@@ -85,8 +85,8 @@ pub fn redact_tools(records: &mut [Arc<Record>], definitions: &mut Definitions) 
 
 /// `None` if it has nothing to hide.
 fn redact_setup(setup: &Setup) -> Option<Setup> {
-    let (mut cast, mut toolboxes) = (setup.cast().clone(), Vec::new());
-    for (name, member) in &mut cast.members {
+    let (mut manifest, mut toolboxes) = (setup.manifest().clone(), Vec::new());
+    for (name, member) in &mut manifest.members {
         let mut toolbox = setup.toolbox(name)?.clone();
         if toolbox.tools().iter().any(|tool| whole_url(tool).is_some()) {
             toolbox = Pinned::new(toolbox.changed(redact_tool));
@@ -94,8 +94,9 @@ fn redact_setup(setup: &Setup) -> Option<Setup> {
         member.toolbox = toolbox.digest();
         toolboxes.push(toolbox);
     }
-    let is_changed = cast.members.iter().any(|(name, new)| new.toolbox != setup.cast().members[name].toolbox);
-    is_changed.then(|| Setup::new(Pinned::new(cast), toolboxes).ok())?
+    let is_changed =
+        manifest.members.iter().any(|(name, new)| new.toolbox != setup.manifest().members[name].toolbox);
+    is_changed.then(|| Setup::new(Pinned::new(manifest), toolboxes).ok())?
 }
 
 fn redact_tool(tool: &mut Tool) {

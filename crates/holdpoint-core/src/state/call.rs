@@ -20,8 +20,8 @@ pub struct Call {
     pub name: Option<ToolName>,
     /// The frame that made it.
     pub frame: FramePath,
-    /// The definitions that it was made on.
-    pub part: Casting,
+    /// The agent or workflow that made it, in the setup of that time.
+    pub member: MemberRef,
     /// Who began the turn that made it.
     pub caller: Arc<Author>,
     /// How far it has come.
@@ -113,20 +113,20 @@ impl Provenance {
     }
 }
 
-/// A member of a cast.
+/// A member of a setup.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Casting {
-    /// The cast.
-    pub cast: Digest,
+pub struct MemberRef {
+    /// The setup's digest.
+    pub setup_id: Digest,
     /// The member's name there. For a step, its workflow's.
-    pub member: Arc<str>,
+    pub name: Arc<str>,
 }
 
 impl Call {
     pub(super) fn new(
         proposal: &Proposal,
         frame: FramePath,
-        part: Casting,
+        member: MemberRef,
         caller: Arc<Author>,
         proposed_at: Position,
     ) -> Self {
@@ -134,7 +134,7 @@ impl Call {
             made: proposal.call.clone(),
             name: proposal.tool.clone(),
             frame,
-            part,
+            member,
             caller,
             provenance: Provenance::Local,
             generation: Generation::default(),
@@ -239,7 +239,8 @@ impl Call {
 
     /// The tool, as the call was last approved or proposed for it.
     pub fn tool<'a>(&'a self, definitions: &'a Definitions) -> Option<&'a Tool> {
-        let pinned = || definitions.get(&self.part.cast)?.toolbox(&self.part.member)?.get(&self.made.name);
+        let pinned =
+            || definitions.get(&self.member.setup_id)?.toolbox(&self.member.name)?.get(&self.made.name);
         // The record says who runs the call, and a definition may not say otherwise.
         self.changed
             .as_deref()
@@ -249,8 +250,8 @@ impl Call {
 
     /// The configured name of the agent that made it, or of the workflow whose node it is.
     pub fn agent<'a>(&'a self, definitions: &'a Definitions) -> &'a str {
-        let agent = definitions.get(&self.part.cast).and_then(|setup| setup.agent(&self.part.member));
-        agent.map_or(&self.part.member, |agent| &agent.name)
+        let agent = definitions.get(&self.member.setup_id).and_then(|setup| setup.agent(&self.member.name));
+        agent.map_or(&self.member.name, |agent| &agent.name)
     }
 
     /// What became of it, once it has settled.

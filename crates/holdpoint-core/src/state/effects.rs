@@ -137,14 +137,14 @@ impl Thread {
             .get(&call.approval.filter(|_| call.state == CallState::Parked && self.suspension().is_none())?)
     }
 
-    /// The definitions that the thread needs in order to go on.
-    pub fn casts(&self) -> impl Iterator<Item = Digest> {
-        let turns = self.live_frames().filter_map(|(_, frame)| frame.part.as_ref());
-        turns.chain(self.unsettled_calls().map(|call| &call.part)).map(|part| part.cast)
+    /// The setups that the thread needs in order to go on.
+    pub fn setup_ids(&self) -> impl Iterator<Item = Digest> {
+        let turns = self.live_frames().filter_map(|(_, frame)| frame.member.as_ref());
+        turns.chain(self.unsettled_calls().map(|call| &call.member)).map(|member| member.setup_id)
     }
 
     /// Whether a client's next request would set the thread going again, with nothing answered.
-    pub fn can_be_nudged(&self) -> bool {
+    pub fn can_resume(&self) -> bool {
         self.resumptions().next().is_some()
             || self.unsettled_calls().any(|call| call.state == CallState::Parked)
     }

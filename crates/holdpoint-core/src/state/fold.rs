@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::call::{Call, CallState};
 use super::fold_steps::{Folded, require};
 use super::frame::{Content, Entry, Frame};
-use super::hold::{Closure, Vote};
+use super::hold::{Resolution, Vote};
 use super::thread::{Rejections, StoreRewinds, Thread, Transfer};
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Position, Timestamp};
@@ -95,9 +95,9 @@ impl Thread {
                 (self.shared_state, self.state_shown) = (Some(state.clone()), Some(state.clone()));
                 self.state_updated_at = self.position;
             }
-            Event::TurnStarted { cast, name, kind, by, generation, .. } => {
+            Event::TurnStarted { setup_id, name, kind, by, generation, .. } => {
                 self.note_turn_start(*generation);
-                self.start_turn(*cast, name, *kind, by, time)?
+                self.start_turn(*setup_id, name, *kind, by, time)?
             }
             Event::TurnCancelled { reason, .. } => {
                 self.rewinds.is_superseded = *reason == CancelReason::Superseded && self.root().is_in_turn();
@@ -155,8 +155,8 @@ impl Thread {
             }
             Event::Moved { to, .. } => self.move_away(to.as_ref())?,
             Event::Imported { is_copy, generation, .. } => self.import(time, *is_copy, *generation),
-            Event::StoreRewound(gap) => self.fold_rewind(time, gap)?,
-            Event::Suspended(gap) => self.suspend(Some(gap)),
+            Event::StoreRewound(rewind) => self.fold_rewind(time, rewind)?,
+            Event::Suspended(rewind) => self.suspend(Some(rewind)),
             Event::Unsuspended => self.suspend(None),
             Event::RunStarted(start) => self.start_run(time, start)?,
             Event::RunsEnded => self.end_runs(time)?,
@@ -232,7 +232,7 @@ impl Thread {
         call.settled_at = Some(position);
         if let CallState::Held(hold) = std::mem::replace(&mut call.state, CallState::Settled(outcome.clone()))
         {
-            self.holds[&hold].closure.get_or_insert(Closure::unanswered(time, position));
+            self.holds[&hold].resolution.get_or_insert(Resolution::unanswered(time, position));
         }
         if let (Outcome::StateUpdated, Some(changes)) = (outcome, self.calls[&id].arguments().get("changes"))
         {

@@ -5,26 +5,27 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::call::{Call, CallState, Casting};
+use super::call::{Call, CallState, MemberRef};
 use super::fold_steps::{Folded, require};
 use super::frame::{Content, Entry, Frame, FrameState};
 use super::thread::Thread;
 use crate::base::{Digest, Position, Timestamp};
 use crate::model::{CutOff, Message, ModelFailure, Reply};
 use crate::record::{
-    Author, CancelReason, Duty, Ending, EntryKey, FrameKind, FramePath, FrameStart, Output, Proposal, Task,
+    Author, CancelReason, Ending, EntryKey, FrameKind, FramePath, FrameRole, FrameStart, Output, Proposal,
+    Task,
 };
 
 /// How deeply frames may nest. An agent may have itself as a tool, so there has to be a limit.
 pub(crate) const MAX_NESTING: usize = 16;
 
 /// How long a new turn waits for the result of a call that was stopped, perhaps because it hangs.
-const STOPPED_CALL_PATIENCE: Duration = Duration::from_secs(3);
+const STOPPED_CALL_WAIT: Duration = Duration::from_secs(3);
 
 impl Thread {
     pub(super) fn start_turn(
         &mut self,
-        cast: Digest,
+        setup_id: Digest,
         name: &str,
         kind: FrameKind,
         by: &Author,
@@ -44,11 +45,11 @@ impl Thread {
         for &index in &self.unsettled {
             let call = &mut self.calls[index];
             if call.cancelled.is_some() && call.frame.is_root() {
-                call.awaited_until.get_or_insert(time.after(STOPPED_CALL_PATIENCE));
+                call.awaited_until.get_or_insert(time.after(STOPPED_CALL_WAIT));
             }
         }
         self.turn += u32::from(!goes_on);
-        self.transfer.note_turn(cast);
+        self.transfer.note_turn(setup_id);
         self.reopen_last_question();
         self.caller = Some(Arc::new(by.clone()));
         self.state_shown.clone_from(&self.shared_state);
@@ -57,7 +58,7 @@ impl Thread {
         *root = Frame {
             state: FrameState::Active,
             kind,
-            part: Some(Casting { cast, member: name.into() }),
+            member: Some(MemberRef { setup_id, name: name.into() }),
             started_at,
             revision: started_at,
             children: root.children.end..root.children.end,
@@ -74,15 +75,15 @@ impl Thread {
         let above = path.parent().ok_or("only a turn starts the root")?;
         require(path.depth() <= MAX_NESTING, "the frame is nested too deeply")?;
         let parent = self.frames.get(&above).filter(|parent| parent.is_in_turn());
-        let mut part = parent.and_then(|parent| parent.part.clone());
-        if let Duty::Tool(call) = start.duty {
+        let mut member = parent.and_then(|parent| parent.member.clone());
+        if let FrameRole::Tool(call) = start.role {
             let call = self.unsettled_mut(call)?;
             require(call.state == CallState::InCore && call.frame == above, "the call cannot start a frame")?;
             call.state = CallState::Delegated(path.clone());
             // The call's own, since a new message may have begun another turn above it.
-            part = part.and(Some(call.part.clone()));
+            member = member.and(Some(call.member.clone()));
         }
-        let mut part = part.ok_or("the frame above is not in a turn")?;
+        let mut member = member.ok_or("the frame above is not in a turn")?;
         self.add_child(&above, path, start)?;
 
         let mut frame = Frame {
@@ -92,14 +93,14 @@ impl Thread {
             revision: at,
             ..Frame::default()
         };
-        if let Task::Member { member, kind, prompt, inherits } = &start.task {
+        if let Task::Member { member: name, kind, prompt, inherits } = &start.task {
             require(!inherits || self.has_settled(&above), "the frame would see a call without a result")?;
             require(*kind != FrameKind::Step, "a member is an agent or a workflow")?;
-            (part.member, frame.kind) = (member.as_str().into(), *kind);
+            (member.name, frame.kind) = (name.as_str().into(), *kind);
             let entry = |text| Entry { at, content: Content::Given(Message::user(text)) };
             frame.history.extend(prompt.iter().map(entry));
         }
-        self.frames.insert(path.clone(), Frame { part: Some(part), start: Some(start.clone()), ..frame });
+        self.frames.insert(path.clone(), Frame { member: Some(member), start: Some(start.clone()), ..frame });
         self.live.insert(path.clone());
         if let Task::Call(proposal) = &start.task {
             let reply = Arc::new(Reply { id: proposal.call.id.with_prefix("step_"), ..Reply::default() });
@@ -112,10 +113,10 @@ impl Thread {
         let at = self.position;
         let parent = self.frames.get_mut(above).ok_or("there is no such frame")?;
         require(path.index() == Some(parent.children.end), "the frame is not its parent's next")?;
-        let is_tool = matches!(start.duty, Duty::Tool(_));
+        let is_tool = matches!(start.role, FrameRole::Tool(_));
         require((parent.kind == FrameKind::Workflow) != is_tool, "the frame above cannot start this one")?;
         parent.children.end += 1;
-        if let Duty::Node(sources) = &start.duty {
+        if let FrameRole::Node(sources) = &start.role {
             for source in sources {
                 let delivery =
                     parent.deliveries.iter().position(|(from, to)| from == source && *to == start.name);
@@ -190,10 +191,10 @@ impl Thread {
             let reply = Arc::new(Reply { id: output.id.clone(), text: output.text(), ..Reply::default() });
             frame.history.push(Entry { at, content: Content::Replied { reply, calls: 0..0, cut_off: None } });
         }
-        if frame.duty() == Some(&Duty::Participant)
+        if frame.role() == Some(&FrameRole::Participant)
             && let Some(parent) = path.parent().and_then(|above| self.frames.get_mut(&above))
         {
-            parent.history.push(Entry { at, content: Content::Said(path.clone()) });
+            parent.history.push(Entry { at, content: Content::Participant(path.clone()) });
         }
         Ok(())
     }
@@ -263,14 +264,14 @@ impl Thread {
         let frame = self.revise(path)?;
         let content = Content::Replied { reply: reply.clone(), calls: first..first + calls.len(), cut_off };
         frame.history.push(Entry { at, content });
-        let (part, caller) =
-            frame.part.clone().zip(self.caller.clone()).ok_or("the frame is not in a turn")?;
+        let (member, caller) =
+            frame.member.clone().zip(self.caller.clone()).ok_or("the frame is not in a turn")?;
         for proposal in calls {
             require(proposal.call.id.thread() == self.id(), "the call's id is another thread's")?;
-            let provenance = self.transfer.provenance(part.cast);
+            let provenance = self.transfer.provenance(member.setup_id);
             let provenance =
                 if self.rewinds.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
-            let call = Call::new(proposal, path.clone(), part.clone(), caller.clone(), at);
+            let call = Call::new(proposal, path.clone(), member.clone(), caller.clone(), at);
             let call = Call { provenance, generation: self.rewinds.generation, ..call };
             let (index, earlier) = self.calls.insert_full(call.id(), call);
             require(earlier.is_none(), "two calls have one id")?;

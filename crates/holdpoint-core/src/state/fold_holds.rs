@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::CallState;
 use super::fold_steps::{Folded, require};
-use super::hold::{Closure, Grant, Hold, Vote};
+use super::hold::{Grant, Hold, Resolution, Vote};
 use super::thread::Thread;
 use crate::base::{CallId, Digest, HoldId, Timestamp};
 use crate::model::Arguments;
@@ -59,7 +59,7 @@ impl Thread {
             voided: Vec::new(),
             requesters: held.caller.requesters(&owner),
             opened: time,
-            closure: None,
+            resolution: None,
             revised: held.revised.clone(),
             opened_at,
             is_moved: false,
@@ -103,14 +103,14 @@ impl Thread {
             input.answers.push(answer);
             call.state = CallState::Asking;
         }
-        hold.closure =
-            Some(Closure { time, answer: Some((decision, by)), is_expiry: false, position: self.position });
+        let answer = Some((decision, by));
+        hold.resolution = Some(Resolution { time, answer, is_expiry: false, position: self.position });
         Ok(())
     }
 
     pub(super) fn expire(&mut self, time: Timestamp, id: HoldId) -> Folded {
-        let closure = Closure { time, answer: None, is_expiry: true, position: self.position };
-        self.open_hold_mut(id)?.closure = Some(closure);
+        let resolution = Resolution { time, answer: None, is_expiry: true, position: self.position };
+        self.open_hold_mut(id)?.resolution = Some(resolution);
         Ok(())
     }
 
@@ -130,6 +130,6 @@ impl Thread {
     }
 
     fn open_hold_mut(&mut self, id: HoldId) -> Result<&mut Hold, &'static str> {
-        self.holds.get_mut(&id).filter(|hold| hold.closure.is_none()).ok_or("the hold is not open")
+        self.holds.get_mut(&id).filter(|hold| hold.resolution.is_none()).ok_or("the hold is not open")
     }
 }

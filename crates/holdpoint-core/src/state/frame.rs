@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::call::{Call, CallState, Casting};
+use super::call::{Call, CallState, MemberRef};
 use crate::base::Position;
 use crate::model::{CutOff, Exchange, Message, ModelFailure, Prompt, Reply};
-use crate::record::{Duty, Ending, FrameKind, FramePath, FrameStart, Output, Task};
+use crate::record::{Ending, FrameKind, FramePath, FrameRole, FrameStart, Output, Task};
 
 /// An agent, a workflow or a step at work in a thread. Frames share the thread's log, calls and holds.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +17,8 @@ pub struct Frame {
     pub state: FrameState,
     /// What drives it.
     pub kind: FrameKind,
-    /// The definitions of its latest turn, which it finishes on. Only a new root has none.
-    pub part: Option<Casting>,
+    /// What it runs, in the setup that its latest turn finishes on. Only a new root has none.
+    pub member: Option<MemberRef>,
     /// How it began, unless it is the root.
     pub start: Option<Arc<FrameStart>>,
     /// What its last turn gave. The root's answer is in its history, if it is an agent.
@@ -82,7 +82,7 @@ pub enum Content {
     /// What a workflow told its team.
     Briefed(Message),
     /// The answer of this participant.
-    Said(FramePath),
+    Participant(FramePath),
 }
 
 /// A model's reply together with its calls.
@@ -109,9 +109,9 @@ impl Entry {
 impl Frame {
     /// Its node's or participant's name, or the root's agent or workflow.
     pub fn name(&self) -> &str {
-        match (&self.start, &self.part) {
+        match (&self.start, &self.member) {
             (Some(start), _) => &start.name,
-            (None, part) => part.as_ref().map_or("", |part| &part.member),
+            (None, member) => member.as_ref().map_or("", |member| &member.name),
         }
     }
 
@@ -127,7 +127,7 @@ impl Frame {
 
     /// Whether what it says is only a workflow's own thinking.
     pub fn is_manager(&self) -> bool {
-        self.duty() == Some(&Duty::Manager)
+        self.role() == Some(&FrameRole::Manager)
     }
 
     /// The history, oldest first. It leaves out what the frame sees of its parent's.
@@ -135,8 +135,8 @@ impl Frame {
         &self.history
     }
 
-    pub(crate) fn duty(&self) -> Option<&Duty> {
-        self.start.as_ref().map(|start| &start.duty)
+    pub(crate) fn role(&self) -> Option<&FrameRole> {
+        self.start.as_ref().map(|start| &start.role)
     }
 
     /// Whether it sees its parent's conversation.

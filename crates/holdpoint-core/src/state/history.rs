@@ -14,10 +14,10 @@ impl Thread {
     /// What to send for an [`Effect::AskModel`](crate::Effect::AskModel), or `None` if none is due.
     pub fn model_request(&self, path: &FramePath, definitions: &Definitions) -> Option<ModelRequest> {
         let frame = self.frames.get(path).filter(|frame| frame.is_in_turn())?;
-        let part = frame.part.as_ref()?;
-        let setup = definitions.get(&part.cast)?;
+        let member = frame.member.as_ref()?;
+        let setup = definitions.get(&member.setup_id)?;
         let (mut agent, mut toolbox) =
-            (setup.agent(&part.member)?.clone(), setup.toolbox(&part.member)?.clone());
+            (setup.agent(&member.name)?.clone(), setup.toolbox(&member.name)?.clone());
         let describe = |state| format!("The state that you share with the application: {state}");
         let state = self.state_shown.as_ref().map(describe);
         for note in state.into_iter().chain(self.refusal_notice()).chain(self.reminder()) {
@@ -56,7 +56,7 @@ impl Thread {
         entries.retain(|(path, entry)| match &entry.content {
             Content::Given(_) => path.is_root(),
             Content::Replied { reply, .. } => said.insert(&reply.id),
-            Content::Briefed(_) | Content::Said(_) => false,
+            Content::Briefed(_) | Content::Participant(_) => false,
         });
         entries
     }
@@ -136,7 +136,7 @@ impl Thread {
                 Content::Replied { reply, calls, .. } => {
                     messages.push(Batch { reply, calls: self.calls_in(calls).collect() }.message()?);
                 }
-                Content::Said(speaker) => {
+                Content::Participant(speaker) => {
                     let Some(speaker) = self.frames.get(speaker) else { continue };
                     last_said = speaker.output.as_ref().map(|output| &output.id);
                     if speaker.name() == reader && speaker.kind == FrameKind::Agent {

@@ -27,7 +27,7 @@ pub struct Hold {
     /// When it was raised.
     pub opened: Timestamp,
     /// How it closed.
-    pub closure: Option<Closure>,
+    pub resolution: Option<Resolution>,
     /// The call's arguments when this hold was raised, if they were not the model's.
     pub(crate) revised: Option<Arc<Arguments>>,
     /// The position just after the record that opened it.
@@ -42,7 +42,7 @@ pub struct Hold {
 
 /// How a hold closed.
 #[derive(Clone, Debug)]
-pub struct Closure {
+pub struct Resolution {
     /// When.
     pub time: Timestamp,
     /// The answer and who gave it, or `None` if the call settled without one.
@@ -51,7 +51,7 @@ pub struct Closure {
     pub(crate) position: Position,
 }
 
-impl Closure {
+impl Resolution {
     pub(super) fn unanswered(time: Timestamp, position: Position) -> Self {
         Self { time, answer: None, is_expiry: false, position }
     }
@@ -112,18 +112,18 @@ impl HoldStatus {
 impl Hold {
     /// Where the hold stands.
     pub fn status(&self) -> HoldStatus {
-        match &self.closure {
+        match &self.resolution {
             None if self.is_moved => HoldStatus::Moved,
             None => HoldStatus::Open,
-            Some(Closure { answer: Some(_), .. }) => HoldStatus::Decided,
-            Some(Closure { is_expiry: true, .. }) => HoldStatus::Expired,
-            Some(Closure { answer: None, .. }) => HoldStatus::Cancelled,
+            Some(Resolution { answer: Some(_), .. }) => HoldStatus::Decided,
+            Some(Resolution { is_expiry: true, .. }) => HoldStatus::Expired,
+            Some(Resolution { answer: None, .. }) => HoldStatus::Cancelled,
         }
     }
 
     /// The answer, if there is one.
     pub fn decision(&self) -> Option<&Decision> {
-        self.closure.as_ref()?.answer.as_ref().map(|(decision, _)| decision)
+        self.resolution.as_ref()?.answer.as_ref().map(|(decision, _)| decision)
     }
 
     /// The arguments that the hold asks about, which a later edit does not change.
@@ -220,6 +220,6 @@ impl Hold {
 
     /// The position just after the record that closed it.
     pub fn closed_at(&self) -> Option<Position> {
-        self.closure.as_ref().map(|closure| closure.position)
+        self.resolution.as_ref().map(|resolution| resolution.position)
     }
 }

@@ -18,12 +18,12 @@ mod thread_runs;
 mod transfer;
 mod weight;
 
-pub use self::call::{Call, CallState, Casting, Provenance};
+pub use self::call::{Call, CallState, MemberRef, Provenance};
 pub use self::effects::{Effect, Status};
 pub use self::fold::Inconsistent;
 pub(crate) use self::fold_frames::MAX_NESTING;
 pub use self::frame::{Batch, Content, Entry, Frame, FrameState};
-pub use self::hold::{Closure, Grant, Hold, HoldStatus, Vote};
-pub use self::retries::Fit;
+pub use self::hold::{Grant, Hold, HoldStatus, Resolution, Vote};
+pub use self::retries::RetryMatch;
 pub use self::run::Run;
 pub use self::thread::Thread;

@@ -15,14 +15,14 @@ use crate::record::{RequestAttempt, ThreadKind};
 const LONGEST_PAUSE: Duration = Duration::from_mins(3);
 
 /// How long a client is taken to wait for a reply, if it does not say.
-const USUAL_PATIENCE: Duration = Duration::from_mins(30);
+const USUAL_REPLY_TIMEOUT: Duration = Duration::from_mins(30);
 
 /// How long after a client has lost its reply a like request that has no mark is taken for its retry.
 const UNMARKED_WINDOW: Duration = Duration::from_mins(1);
 
-/// How well a run fits an attempt of a like request.
+/// How well a run matches an attempt of a like request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fit {
+pub enum RetryMatch {
     /// Nothing suggests that its client has its reply.
     Likely,
     /// Its client probably has its reply, but nothing proves it.
@@ -30,9 +30,9 @@ pub enum Fit {
 }
 
 impl RequestAttempt {
-    /// When the earliest record that bears on it can be from. `patience` is how long its client waits for a reply.
-    pub fn horizon(&self, patience: Option<Duration>) -> Timestamp {
-        let each = patience.unwrap_or(USUAL_PATIENCE).saturating_add(LONGEST_PAUSE);
+    /// When the earliest record that bears on it can be from. Its client waits `reply_timeout` for a reply.
+    pub fn horizon(&self, reply_timeout: Option<Duration>) -> Timestamp {
+        let each = reply_timeout.unwrap_or(USUAL_REPLY_TIMEOUT).saturating_add(LONGEST_PAUSE);
         let span = self.number.map_or(UNMARKED_WINDOW, |number| each.saturating_mul(number));
         Timestamp(self.arrived.0.saturating_sub(span.as_millis().try_into().unwrap_or(i64::MAX)).max(0))
     }
@@ -67,7 +67,7 @@ impl Run {
 
 impl Thread {
     /// `None` if the run cannot have answered the request that this is an attempt of.
-    pub fn fit(&self, id: RunId, attempt: &RequestAttempt) -> Option<Fit> {
+    pub fn retry_match(&self, id: RunId, attempt: &RequestAttempt) -> Option<RetryMatch> {
         let (index, _, run) = self.runs.get_full(&id)?;
         let first = run.start.attempt.filter(|first| first.request == attempt.request)?;
         let later_runs = || self.runs.values().skip(index + 1);
@@ -80,13 +80,14 @@ impl Thread {
         }
         let is_recent = |time: Timestamp, window| time.after(window) >= attempt.arrived;
         if attempt.number.is_none() {
-            return run.reply_lost.filter(|&lost| is_recent(lost, UNMARKED_WINDOW)).map(|_| Fit::Likely);
+            let lost = run.reply_lost.filter(|&lost| is_recent(lost, UNMARKED_WINDOW));
+            return lost.map(|_| RetryMatch::Likely);
         }
         if ![first].iter().chain(&run.retries).all(|other| attempt.may_go_with(other)) {
             return None;
         }
         if first.number > attempt.number {
-            return Some(Fit::Likely);
+            return Some(RetryMatch::Likely);
         }
         let goes_on = |later: &Run| {
             later.start.by.principal == run.start.by.principal
@@ -94,11 +95,11 @@ impl Thread {
         };
         if later_runs().any(goes_on) {
             // In a chain that takes an id from the reply. A conversation may have gone on in another tab.
-            return (self.header.kind == ThreadKind::Conversation).then_some(Fit::Doubtful);
+            return (self.header.kind == ThreadKind::Conversation).then_some(RetryMatch::Doubtful);
         }
         let last_attempt = run.retries.last().unwrap_or(&first).arrived;
         let is_fresh = run.ended.is_none_or(|ended| is_recent(ended.max(last_attempt), LONGEST_PAUSE));
-        Some(if is_fresh { Fit::Likely } else { Fit::Doubtful })
+        Some(if is_fresh { RetryMatch::Likely } else { RetryMatch::Doubtful })
     }
 
     /// The last run that is open for a client whose retries carry no mark.
@@ -135,7 +136,7 @@ mod tests {
     }
 
     /// A run that began at minute 0, with these events at minute 10.
-    fn fit(first: Option<u32>, events: &[&str], later: RequestAttempt) -> Option<Fit> {
+    fn fit(first: Option<u32>, events: &[&str], later: RequestAttempt) -> Option<RetryMatch> {
         let (thread, run) = (format!("thread_{:024}", 0), format!("run_{:040}", 0));
         let by = Author::new("ann", Channel::Responses);
         let mut records = vec![
@@ -147,34 +148,34 @@ mod tests {
             json!({ "at": 10 * MINUTE, "event": event })
         }));
         let thread = Thread::replay(&decode(FORMAT, &json!(records).to_string()).unwrap()).unwrap();
-        thread.fit(run.parse().unwrap(), &later)
+        thread.retry_match(run.parse().unwrap(), &later)
     }
 
     #[test]
     fn a_run_becomes_doubtful_once_a_retry_would_have_come() {
-        assert_eq!(fit(Some(0), &[], attempt(Some(1), 25)), Some(Fit::Likely));
-        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 13)), Some(Fit::Likely));
-        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 14)), Some(Fit::Doubtful));
+        assert_eq!(fit(Some(0), &[], attempt(Some(1), 25)), Some(RetryMatch::Likely));
+        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 13)), Some(RetryMatch::Likely));
+        assert_eq!(fit(Some(0), &["runs_ended"], attempt(Some(1), 14)), Some(RetryMatch::Doubtful));
     }
 
     #[test]
     fn a_first_attempt_fits_only_a_retry_that_came_after_it() {
-        assert_eq!(fit(Some(1), &[], attempt(Some(0), -1)), Some(Fit::Likely));
+        assert_eq!(fit(Some(1), &[], attempt(Some(0), -1)), Some(RetryMatch::Likely));
         assert_eq!(fit(Some(1), &[], attempt(Some(0), 1)), None);
     }
 
     #[test]
     fn an_unmarked_request_fits_for_a_minute_after_a_loss() {
         assert_eq!(fit(None, &[], attempt(None, 11)), None);
-        assert_eq!(fit(None, &["reply_lost"], attempt(None, 11)), Some(Fit::Likely));
+        assert_eq!(fit(None, &["reply_lost"], attempt(None, 11)), Some(RetryMatch::Likely));
         assert_eq!(fit(None, &["reply_lost"], attempt(None, 12)), None);
     }
 
     #[test]
     fn the_horizon_allows_for_each_earlier_attempt() {
-        let patience = Some(Duration::from_mins(10));
-        assert_eq!(attempt(Some(0), 100).horizon(patience), Timestamp(100 * MINUTE));
-        assert_eq!(attempt(Some(2), 100).horizon(patience), Timestamp(74 * MINUTE));
+        let reply_timeout = Some(Duration::from_mins(10));
+        assert_eq!(attempt(Some(0), 100).horizon(reply_timeout), Timestamp(100 * MINUTE));
+        assert_eq!(attempt(Some(2), 100).horizon(reply_timeout), Timestamp(74 * MINUTE));
         assert_eq!(attempt(Some(u32::MAX), 100).horizon(Some(Duration::MAX)), Timestamp(0));
     }
 }

@@ -3,11 +3,11 @@
 use super::call::{Call, CallState};
 use super::fold_steps::{Folded, require};
 use super::frame::FrameState;
-use super::hold::{Closure, Grant, Hold, HoldStatus};
+use super::hold::{Grant, Hold, HoldStatus, Resolution};
 use super::thread::{RewoundTurn, Thread};
 use crate::base::{HoldId, Timestamp};
 use crate::model::{FailureKind, ModelFailure};
-use crate::record::{Continuity, Decision, Gap, GapNotice, Generation, Runner, Subject};
+use crate::record::{Continuity, Decision, Generation, RewindNotice, Runner, StoreRewind, Subject};
 use crate::refusal::Refusal;
 
 impl RewoundTurn {
@@ -21,31 +21,31 @@ impl RewoundTurn {
 
 impl Thread {
     /// The doubt about the store that keeps the thread from going on, if any.
-    pub fn suspension(&self) -> Option<&Gap> {
+    pub fn suspension(&self) -> Option<&StoreRewind> {
         self.rewinds.suspension.as_ref()
     }
 
     /// What whoever answers an open hold should know about the store.
-    pub fn gap_notice<'a>(&'a self, hold: &Hold, continuity: &'a Continuity) -> Option<GapNotice<'a>> {
+    pub fn rewind_notice<'a>(&'a self, hold: &Hold, continuity: &'a Continuity) -> Option<RewindNotice<'a>> {
         let call = self.calls.get(&hold.call).filter(|_| hold.status() == HoldStatus::Open)?;
-        if let Some(gap) = continuity.doubt_after(call.generation) {
-            return Some(GapNotice::InDoubt(&gap.cause));
+        if let Some(rewind) = continuity.doubt_after(call.generation) {
+            return Some(RewindNotice::InDoubt(&rewind.cause));
         }
         let unapplied = continuity.rewind_after(call.generation).map(|_| "the store has gone back in time");
         // An unknown outcome gives the cause itself.
         let applied = self.rewinds.rewound_turn.as_ref().filter(|_| !hold.is_unknown_outcome());
-        unapplied.or(applied.map(RewoundTurn::why)).map(GapNotice::Rewound)
+        unapplied.or(applied.map(RewoundTurn::why)).map(RewindNotice::Rewound)
     }
 
     /// The remembered approvals that no rewind has voided, whether or not the log says so yet.
-    pub fn standing_grants<'a>(&'a self, continuity: &'a Continuity) -> impl Iterator<Item = &'a Grant> {
+    pub fn valid_grants<'a>(&'a self, continuity: &'a Continuity) -> impl Iterator<Item = &'a Grant> {
         self.grants.iter().filter(|grant| continuity.rewind_after(grant.generation).is_none())
     }
 
     /// Refuses if the thread has work from before a doubt, whether or not the log says so yet.
     pub fn check_is_not_in_doubt(&self, continuity: &Continuity) -> Result<(), Refusal> {
         let doubt = self.oldest_generation().and_then(|work| continuity.doubt_after(work));
-        doubt.map_or(Ok(()), |gap| Err(Refusal::Suspended(gap.cause.clone())))
+        doubt.map_or(Ok(()), |rewind| Err(Refusal::Suspended(rewind.cause.clone())))
     }
 
     /// The earliest generation that has an unfinished turn or call.
@@ -83,17 +83,17 @@ impl Thread {
         self.rewinds.rewound_turn.get_or_insert(RewoundTurn::Copied);
     }
 
-    pub(super) fn suspend(&mut self, doubt: Option<&Gap>) {
+    pub(super) fn suspend(&mut self, doubt: Option<&StoreRewind>) {
         self.rewinds.suspension = doubt.cloned();
         for &index in &self.unsettled {
             let call = &mut self.calls[index];
             call.is_in_doubt =
-                doubt.is_some_and(|gap| call.generation < gap.generation && call.is_outbound());
+                doubt.is_some_and(|rewind| call.generation < rewind.generation && call.is_outbound());
         }
     }
 
-    pub(super) fn fold_rewind(&mut self, time: Timestamp, gap: &Gap) -> Folded {
-        let Gap { generation, cause } = gap;
+    pub(super) fn fold_rewind(&mut self, time: Timestamp, rewind: &StoreRewind) -> Folded {
+        let StoreRewind { generation, cause } = rewind;
         require(!generation.is_first(), "no generation comes before the first")?;
         self.grants.retain(|grant| grant.generation >= *generation);
         let told = format!("the store has gone back in time ({cause})");
@@ -131,9 +131,9 @@ impl Thread {
             let caution =
                 if let CallState::Held(hold) = call.state { caution(&self.holds[&hold]) } else { None };
             if let CallState::Held(hold) = call.state
-                && let hold @ Hold { closure: None, .. } = &mut self.holds[&hold]
+                && let hold @ Hold { resolution: None, .. } = &mut self.holds[&hold]
             {
-                hold.closure = Some(Closure::unanswered(time, self.position));
+                hold.resolution = Some(Resolution::unanswered(time, self.position));
                 hold.is_rewound = true;
             }
             let caution = caution.unwrap_or_default();
@@ -155,7 +155,7 @@ impl Thread {
 
 /// What to know before retrying a call that has no yes here.
 fn caution(hold: &Hold) -> Option<String> {
-    let state = match (hold.is_approval(), hold.closure.as_ref().map(|closure| &closure.answer)) {
+    let state = match (hold.is_approval(), hold.resolution.as_ref().map(|resolution| &resolution.answer)) {
         (false, _) | (_, Some(Some((Decision::Approve { .. }, _)))) => return None,
         (_, None) => "it had not been approved".into(),
         (_, Some(None)) => "its approval had expired".into(),

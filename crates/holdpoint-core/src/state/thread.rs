@@ -14,7 +14,7 @@ use super::run::Run;
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
 use crate::model::{ModelFailure, Prompt, Reply};
-use crate::record::{Author, DraftPiece, EntryKey, FramePath, Gap, Generation, Header};
+use crate::record::{Author, DraftPiece, EntryKey, FramePath, Generation, Header, StoreRewind};
 
 /// Everything that a thread's log says.
 #[derive(Clone, Debug)]
@@ -67,8 +67,8 @@ pub(crate) struct Transfer {
     pub(super) moved_to: Option<String>,
     /// The position just after the last import, or 0.
     pub(crate) imported_at: Position,
-    /// The casts that were in use then, and that no local turn has pinned since.
-    pub(super) foreign_casts: BTreeSet<Digest>,
+    /// The setups that were in use then, and that no local turn has pinned since.
+    pub(super) foreign_setups: BTreeSet<Digest>,
     /// Whether nobody has decided a hold or started a turn since.
     pub(super) is_unattended: bool,
 }
@@ -79,7 +79,7 @@ pub(super) struct StoreRewinds {
     /// That of the latest turn, and so of the calls that it makes.
     pub(super) generation: Generation,
     /// The doubt that the thread waits on.
-    pub(super) suspension: Option<Gap>,
+    pub(super) suspension: Option<StoreRewind>,
     /// It is set if the latest turn may have gone further than the log says. All its calls then need an approval.
     pub(super) rewound_turn: Option<RewoundTurn>,
     /// Whether a new message has just taken the place of an unfinished turn.
@@ -217,7 +217,7 @@ impl Thread {
     /// The hold that a call is waiting for.
     pub fn open_hold(&self, call: &Call) -> Option<&Hold> {
         let CallState::Held(hold) = call.state else { return None };
-        Some(&self.holds[&hold]).filter(|hold| hold.closure.is_none())
+        Some(&self.holds[&hold]).filter(|hold| hold.resolution.is_none())
     }
 
     /// The open holds, in the order of their calls.

@@ -9,7 +9,7 @@ use super::hold::Hold;
 use super::run::Run;
 use super::thread::Thread;
 use crate::base::{Position, RunId, Timestamp};
-use crate::record::{Author, DraftPiece, FramePath, Gap, RunStart, ThreadKind};
+use crate::record::{Author, DraftPiece, FramePath, RunStart, StoreRewind, ThreadKind};
 
 impl Thread {
     /// A run by its id.
@@ -37,7 +37,7 @@ impl Thread {
     }
 
     /// The doubt about the store, if only the operator's answer to that can move the thread on.
-    pub fn waits_for_operator(&self) -> Option<&Gap> {
+    pub fn waits_for_operator(&self) -> Option<&StoreRewind> {
         let waits_for_client = || self.unsettled_calls().any(|call| call.state == CallState::WithClient);
         self.suspension().filter(|_| self.open_holds().next().is_none() && !waits_for_client())
     }
@@ -121,7 +121,7 @@ impl Thread {
 
     pub(super) fn end_runs(&mut self, time: Timestamp) -> Folded {
         let first = self.first_open_run.take().ok_or("no run is open")?;
-        let stalled = self.can_be_nudged()
+        let stalled = self.can_resume()
             || self.waits_for_operator().is_some()
             || self.open_holds().any(Hold::is_unknown_outcome);
         for index in first..self.runs.len() {

@@ -12,17 +12,17 @@ use crate::refusal::Refusal;
 const IMPORTED_MID_CALL: &str = "the thread was imported before the call had a result";
 
 impl Transfer {
-    pub(super) fn provenance(&self, cast: Digest) -> Provenance {
-        match (self.is_unattended, self.foreign_casts.contains(&cast)) {
+    pub(super) fn provenance(&self, setup_id: Digest) -> Provenance {
+        match (self.is_unattended, self.foreign_setups.contains(&setup_id)) {
             (true, _) => Provenance::Imported,
             (false, true) => Provenance::Adopted,
             (false, false) => Provenance::Local,
         }
     }
 
-    pub(super) fn note_turn(&mut self, cast: Digest) {
+    pub(super) fn note_turn(&mut self, setup_id: Digest) {
         self.is_unattended = false;
-        self.foreign_casts.remove(&cast);
+        self.foreign_setups.remove(&setup_id);
     }
 
     /// Gives `true` if the decision takes up a call that was distrusted.
@@ -68,14 +68,14 @@ impl Thread {
 
     pub(super) fn import(&mut self, time: Timestamp, is_copy: bool, generation: Generation) {
         self.set_generation(generation);
-        let (imported_at, foreign_casts) = (self.position, self.casts().collect());
-        self.transfer = Transfer { imported_at, foreign_casts, is_unattended: true, ..Transfer::default() };
+        let (imported_at, foreign_setups) = (self.position, self.setup_ids().collect());
+        self.transfer = Transfer { imported_at, foreign_setups, is_unattended: true, ..Transfer::default() };
         self.mark_open_holds();
         self.grants.clear();
         if is_copy {
             self.become_copy(time);
         }
-        self.holds.values_mut().filter(|hold| hold.closure.is_none()).for_each(|hold| hold.votes.clear());
+        self.holds.values_mut().filter(|hold| hold.resolution.is_none()).for_each(|hold| hold.votes.clear());
         for &index in &self.unsettled {
             let call = &mut self.calls[index];
             (call.provenance, call.approvers) = (Provenance::Imported, Vec::new());
@@ -95,7 +95,7 @@ impl Thread {
     }
 
     fn mark_open_holds(&mut self) {
-        for hold in self.holds.values_mut().filter(|hold| hold.closure.is_none()) {
+        for hold in self.holds.values_mut().filter(|hold| hold.resolution.is_none()) {
             (hold.is_moved, hold.marked_at) = (self.transfer.is_moved, self.position);
         }
     }

@@ -123,7 +123,7 @@ fn key(pointer: &str) -> &str {
     pointer.rsplit('/').find(|step| step.parse::<usize>().is_err()).unwrap_or_default()
 }
 
-/// Changes the end of a prefix, or its cast, and keeps as many of the records as still fold.
+/// Changes the end of a prefix, or its setup, and keeps as many of the records as still fold.
 fn mutant(records: &[Value], donors: &Donors, setup: &Setup, random: &mut Random) -> Option<Export> {
     let mut changed = records[..random.random_range(2..=records.len())].to_vec();
     let first = changed.len().saturating_sub(12).max(1);
@@ -138,7 +138,7 @@ fn mutant(records: &[Value], donors: &Donors, setup: &Setup, random: &mut Random
             _ => donors.mutate(&mut changed[at], random),
         }
     }
-    let forged = random.random_ratio(1, 8).then(|| mutant_cast(setup, random)).flatten();
+    let forged = random.random_ratio(1, 8).then(|| mutant_setup(setup, random)).flatten();
     let used = forged.as_ref().unwrap_or(setup);
     let (old, new) = (setup.digest().to_string(), used.digest().to_string());
     let mut readable = changed
@@ -156,10 +156,10 @@ fn mutant(records: &[Value], donors: &Donors, setup: &Setup, random: &mut Random
     Export::new(log, definitions(used)).ok()
 }
 
-fn mutant_cast(setup: &Setup, random: &mut Random) -> Option<Setup> {
-    let mut cast = json!(setup.cast());
-    let donors = Donors::of(std::slice::from_ref(&cast));
-    donors.mutate(&mut cast["members"][&setup.cast().lead], random);
-    let toolboxes = setup.cast().members.keys().filter_map(|member| setup.toolbox(member).cloned());
-    Setup::new(Pinned::from_json(&cast.to_string()).ok()?, toolboxes.collect()).ok()
+fn mutant_setup(setup: &Setup, random: &mut Random) -> Option<Setup> {
+    let mut manifest = json!(setup.manifest());
+    let donors = Donors::of(std::slice::from_ref(&manifest));
+    donors.mutate(&mut manifest["members"][&setup.manifest().lead], random);
+    let toolboxes = setup.manifest().members.keys().filter_map(|member| setup.toolbox(member).cloned());
+    Setup::new(Pinned::from_json(&manifest.to_string()).ok()?, toolboxes.collect()).ok()
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use holdpoint_core::{CallId, Command, Continuity, Event, Gap, Record, Status, Subject, Timestamp};
+use holdpoint_core::{CallId, Command, Continuity, Event, Record, Status, StoreRewind, Subject, Timestamp};
 use rand::seq::IteratorRandom;
 
 use crate::host::{Host, MAX_STEPS, each_log};
 use crate::people;
 
-fn gap(continuity: &mut Continuity) -> Option<Gap> {
-    Some(Gap { generation: continuity.next_generation(Timestamp(1)), cause: "a test says so".into() })
+fn rewind(continuity: &mut Continuity) -> Option<StoreRewind> {
+    Some(StoreRewind { generation: continuity.next_generation(Timestamp(1)), cause: "a test says so".into() })
 }
 
 fn sent(records: &[std::sync::Arc<Record>]) -> HashSet<CallId> {
@@ -26,7 +26,7 @@ fn a_rewound_turn_sends_nothing_without_a_new_yes_and_can_be_finished() {
     each_log(|log, setup, random| {
         for end in (1..=log.len()).sample(random, 25) {
             let mut host = Host::restore(&log[..end], setup, random);
-            host.continuity.rewind = gap(&mut host.continuity);
+            host.continuity.rewind = rewind(&mut host.continuity);
             host.handle(Command::Wake).expect("it is here");
             let was_in_turn = host.thread.root().is_in_turn();
 
@@ -63,7 +63,7 @@ fn a_turn_in_doubt_sends_nothing_whatever_is_decided_and_goes_on_once_that_is_se
     each_log(|log, setup, random| {
         for (round, end) in (1..=log.len()).sample(random, 25).into_iter().enumerate() {
             let mut host = Host::restore(&log[..end], setup, random);
-            host.continuity.doubt = gap(&mut host.continuity);
+            host.continuity.doubt = rewind(&mut host.continuity);
             host.handle(Command::Wake).expect("it is here");
             let holds: Vec<_> = host.thread.open_holds().map(|hold| (hold.id, hold.subject.kind())).collect();
             for (hold, kind) in holds {

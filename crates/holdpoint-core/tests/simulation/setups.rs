@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Action, Agent, Approver, Blueprint, BuiltIn, CLIENT_LABEL, Candidate, Conduct, Digest, Edge, Expression,
-    Graph, GroupChat, Handoff, Host, Magentic, Node, OnUnknown, Policy, Requirement, Role, Rule, RuleEffect,
-    Schema, ServerPolicy, Setup, Tool, ToolExecution, ToolOptions, ToolSpec, Workflow,
+    Action, Agent, Approver, BuiltIn, CLIENT_LABEL, Digest, Edge, Expression, Graph, GroupChat, Handoff,
+    Host, LoopSettings, Magentic, MemberBuilder, Node, OnUnknown, Policy, Requirement, Role, Rule,
+    RuleEffect, Schema, ServerPolicy, Setup, SetupBuilder, Tool, ToolExecution, ToolOptions, ToolSpec,
+    Workflow,
 };
 use serde_json::json;
 
@@ -75,7 +76,7 @@ pub(crate) fn setup(lead: &str) -> Setup {
         ("pipeline", workflow(Workflow::Sequential { participants: names(&["panel", "chat"]) })),
     ];
     let members = members.into_iter().map(|(name, member)| (name.into(), member)).collect();
-    Blueprint { lead: lead.into(), members }.pin().expect("the cast is sound")
+    SetupBuilder { lead: lead.into(), members }.pin().expect("the setup is sound")
 }
 
 /// Three branches at once, two of them the same agent, then a join, a question and a capped loop.
@@ -108,14 +109,17 @@ fn model() -> Agent {
     Agent { provider: "simulated".into(), model: "random".into(), ..Agent::default() }
 }
 
-fn agent(tool_execution: ToolExecution, extra: impl IntoIterator<Item = Tool>) -> Candidate {
-    let agent = Agent { conduct: Conduct { max_turns: 3, tool_execution, ..Conduct::default() }, ..model() };
+fn agent(tool_execution: ToolExecution, extra: impl IntoIterator<Item = Tool>) -> MemberBuilder {
+    let agent = Agent {
+        loop_settings: LoopSettings { max_turns: 3, tool_execution, ..LoopSettings::default() },
+        ..model()
+    };
     let tools = bank().chain([BuiltIn::AskUser.tool(None)]).chain(extra).collect();
-    Candidate { description: None, role: Role::Agent(Arc::new(agent)), tools }
+    MemberBuilder { description: None, role: Role::Agent(Arc::new(agent)), tools }
 }
 
-fn workflow(workflow: Workflow) -> Candidate {
-    Candidate { description: None, role: Role::Workflow(Arc::new(workflow)), tools: bank().collect() }
+fn workflow(workflow: Workflow) -> MemberBuilder {
+    MemberBuilder { description: None, role: Role::Workflow(Arc::new(workflow)), tools: bank().collect() }
 }
 
 fn bank() -> impl Iterator<Item = Tool> {

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use holdpoint_core::{Conduct, OnUnknown, RuleEffect, ToolExecution};
+use holdpoint_core::{LoopSettings, OnUnknown, RuleEffect, ToolExecution};
 use secrecy::ExposeSecret;
 
 use super::syntax::Source;
@@ -140,8 +140,8 @@ fn every_key_is_read() {
     assert_eq!((settings.max_output_tokens, settings.reasoning_effort.as_deref()), (Some(1000), Some("low")));
     let tool_execution = ToolExecution::InOrder;
     assert_eq!(
-        agent.conduct,
-        Conduct {
+        agent.loop_settings,
+        LoopSettings {
             max_turns: 3,
             max_repeats_after_denial: 0,
             tool_execution,

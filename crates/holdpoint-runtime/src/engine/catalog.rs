@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use holdpoint_core::{
-    AGENTS_LABEL, Agent, Availability, BUILT_IN_LABEL, Blueprint, BuiltIn, Candidate, Digest,
-    FUNCTIONS_LABEL, Host, OWN_LABELS, Policy, Provenance, Role, Setup, Tool, is_redacted, public_url,
+    AGENTS_LABEL, Agent, Availability, BUILT_IN_LABEL, BuiltIn, Digest, FUNCTIONS_LABEL, Host, MemberBuilder,
+    OWN_LABELS, Policy, Provenance, Role, Setup, SetupBuilder, Tool, is_redacted, public_url,
 };
 use http::HeaderMap;
 use url::Url;
@@ -128,11 +128,11 @@ impl Catalog {
     }
 
     /// Resolves an agent or a workflow, `provider/model`, or a bare model where there is one provider.
-    pub async fn blueprint(&self, tenant: &str, name: &str) -> Result<Blueprint, Fault> {
+    pub async fn setup_builder(&self, tenant: &str, name: &str) -> Result<SetupBuilder, Fault> {
         let mut members = BTreeMap::new();
         if !self.agents.contains_key(name) {
             let role = Role::Agent(Arc::new(self.bare_agent(name)?));
-            members.insert(name.into(), Candidate { description: None, role, tools: Vec::new() });
+            members.insert(name.into(), MemberBuilder { description: None, role, tools: Vec::new() });
         }
         let mut pending = vec![name.to_owned()];
         while let Some(name) = pending.pop() {
@@ -148,10 +148,14 @@ impl Catalog {
             }
             members.insert(
                 name,
-                Candidate { description: offering.description.clone(), role: offering.role.clone(), tools },
+                MemberBuilder {
+                    description: offering.description.clone(),
+                    role: offering.role.clone(),
+                    tools,
+                },
             );
         }
-        Ok(Blueprint { lead: name.into(), members })
+        Ok(SetupBuilder { lead: name.into(), members })
     }
 
     /// Fixes the definitions of an agent or a workflow. A slip in the name is not taken for a bare model.
@@ -161,7 +165,7 @@ impl Catalog {
             let hint = format!("the agents and workflows are: {}", names.join(", "));
             return Err(Fault::UnknownModel { name: name.into(), hint });
         }
-        self.blueprint(tenant, name).await?.pin().map_err(Fault::Misdefined)
+        self.setup_builder(tenant, name).await?.pin().map_err(Fault::Misdefined)
     }
 
     /// The sets of Rust tools, by label.

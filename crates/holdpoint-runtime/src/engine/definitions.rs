@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 use futures_util::future::try_join_all;
-use holdpoint_core::{Cast, Definitions, Digest, Pinned, Setup, ThreadId, weight};
+use holdpoint_core::{Definitions, Digest, Manifest, Pinned, Setup, ThreadId, weight};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -30,17 +30,17 @@ impl DefinitionCache {
         }
     }
 
-    /// Adds those of a thread's casts that `definitions` lacks.
+    /// Adds those of a thread's setups that `definitions` lacks.
     pub(super) async fn complete(
         &self,
         store: &dyn Store,
         definitions: &mut Definitions,
         thread: ThreadId,
-        casts: Vec<Digest>,
+        setup_ids: Vec<Digest>,
     ) -> Result<(), Fault> {
-        for cast in casts {
-            if let Entry::Vacant(entry) = definitions.entry(cast) {
-                entry.insert(self.setup(store, thread, cast).await?);
+        for setup_id in setup_ids {
+            if let Entry::Vacant(entry) = definitions.entry(setup_id) {
+                entry.insert(self.setup(store, thread, setup_id).await?);
             }
         }
         Ok(())
@@ -55,11 +55,11 @@ impl DefinitionCache {
     }
 
     async fn fetch_setup(&self, store: &dyn Store, thread: ThreadId, digest: Digest) -> Result<Setup, Fault> {
-        let cast: Pinned<Cast> = fetch(store, thread, digest).await?;
-        let toolboxes: BTreeSet<_> = cast.members.values().map(|member| member.toolbox).collect();
+        let manifest: Pinned<Manifest> = fetch(store, thread, digest).await?;
+        let toolboxes: BTreeSet<_> = manifest.members.values().map(|member| member.toolbox).collect();
         let toolboxes =
             try_join_all(toolboxes.into_iter().map(|digest| fetch(store, thread, digest))).await?;
-        let setup = Setup::new(cast, toolboxes).map_err(|problem| Fault::Damaged { thread, problem })?;
+        let setup = Setup::new(manifest, toolboxes).map_err(|problem| Fault::Damaged { thread, problem })?;
         self.remember(&setup);
         Ok(setup)
     }

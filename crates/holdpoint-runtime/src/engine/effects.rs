@@ -76,12 +76,12 @@ pub(super) fn ask_model(
     revision: Position,
 ) -> Started {
     let id = ReplyId::mint(thread.id(), &mut SystemEntropy);
-    if let Some(failure) = thread.overgrowth(max_thread_weight(engine.config.boot.max_body_bytes)) {
+    if let Some(failure) = thread.too_large_failure(max_thread_weight(engine.config.boot.max_body_bytes)) {
         let ended = Command::ModelEnded { frame: frame.clone(), revision, id, result: Err(failure) };
         return Started::Done(Box::new(ended.into()));
     }
     let mut request = thread.model_request(frame, definitions).expect("the core listed this request as due");
-    engine.config.policy.conceal(&mut request);
+    engine.config.policy.hide_bound_arguments(&mut request);
     let model = engine.catalog.model(&request.agent.provider);
     let timer = ModelTimer::start(&engine.telemetry, thread, frame, id, &request.agent);
     let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());

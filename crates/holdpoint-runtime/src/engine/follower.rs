@@ -132,15 +132,15 @@ impl Follower {
         &self.thread
     }
 
-    /// Definitions that cover what the thread is doing, and these casts besides.
+    /// Definitions that cover what the thread is doing, and these setups besides.
     pub async fn definitions(
         &mut self,
-        casts: impl IntoIterator<Item = Digest>,
+        setup_ids: impl IntoIterator<Item = Digest>,
     ) -> Result<(&Thread, &Definitions), Fault> {
-        let casts = self.thread.casts().chain(casts).collect();
+        let setup_ids = self.thread.setup_ids().chain(setup_ids).collect();
         self.engine
             .definitions
-            .complete(&*self.engine.store, &mut self.definitions, self.thread.id(), casts)
+            .complete(&*self.engine.store, &mut self.definitions, self.thread.id(), setup_ids)
             .await?;
         Ok((&self.thread, &self.definitions))
     }

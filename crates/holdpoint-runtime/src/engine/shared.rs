@@ -92,10 +92,10 @@ impl Engine {
     pub(crate) async fn load_definitions(
         &self,
         thread: ThreadId,
-        casts: Vec<Digest>,
+        setup_ids: Vec<Digest>,
     ) -> Result<Definitions, Fault> {
         let mut definitions = Definitions::new();
-        self.definitions.complete(&*self.store, &mut definitions, thread, casts).await?;
+        self.definitions.complete(&*self.store, &mut definitions, thread, setup_ids).await?;
         Ok(definitions)
     }
 

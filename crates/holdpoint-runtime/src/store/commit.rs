@@ -104,10 +104,12 @@ fn pins(
     start: Position,
     definitions: &Definitions,
 ) -> Vec<(Digest, Arc<str>, Position)> {
-    let casts =
-        records.iter().zip(start..).filter_map(|(record, position)| Some((record.event.cast()?, position)));
-    let pins = casts.flat_map(|(cast, position)| {
-        definitions[&cast].stored().map(move |(digest, body)| (digest, body, position))
+    let setup_ids = records
+        .iter()
+        .zip(start..)
+        .filter_map(|(record, position)| Some((record.event.setup_id()?, position)));
+    let pins = setup_ids.flat_map(|(setup_id, position)| {
+        definitions[&setup_id].stored().map(move |(digest, body)| (digest, body, position))
     });
     pins.collect()
 }

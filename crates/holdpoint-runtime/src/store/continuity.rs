@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Author, Continuity, Gap, GapNotice, Generation, Timestamp};
+use holdpoint_core::{Author, Continuity, Generation, RewindNotice, StoreRewind, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,7 +48,7 @@ impl ContinuityRow {
 
     /// A rewind that some threads' logs do not have yet.
     pub(crate) fn unswept(&self) -> Option<Generation> {
-        self.continuity.rewind.as_ref().map(|gap| gap.generation).filter(|rewind| *rewind > self.swept)
+        self.continuity.rewind.as_ref().map(|rewind| rewind.generation).filter(|rewind| *rewind > self.swept)
     }
 
     /// Gives the entry that the change adds to every tenant's audit trail.
@@ -56,13 +56,14 @@ impl ContinuityRow {
         // By the time, so that a restore does not bring an old revision back with another meaning.
         self.revision = now.0.max(self.revision + 1);
         let continuity = &mut self.continuity;
-        let entry = |action, by, gap: &Gap| {
-            Some(AuditRow::without_thread(now, action, by, Some(json!({ "cause": gap.cause }))))
+        let entry = |action, by, rewind: &StoreRewind| {
+            Some(AuditRow::without_thread(now, action, by, Some(json!({ "cause": rewind.cause }))))
         };
         let (generation, cause, by) = match change {
             Change::Doubt(cause) => {
-                let gap = Gap { generation: continuity.next_generation(now), cause: (*cause).into() };
-                return entry("store_in_doubt", None, continuity.doubt.insert(gap));
+                let rewind =
+                    StoreRewind { generation: continuity.next_generation(now), cause: (*cause).into() };
+                return entry("store_in_doubt", None, continuity.doubt.insert(rewind));
             }
             Change::Confirm(by) => return entry("store_confirmed", by.as_ref(), &continuity.doubt.take()?),
             Change::Swept(generation) => {
@@ -78,7 +79,7 @@ impl ContinuityRow {
         };
         let generation = generation.unwrap_or_else(|| continuity.next_generation(now));
         continuity.doubt.take_if(|doubt| doubt.generation <= generation);
-        entry("store_rewound", by, continuity.rewind.insert(Gap { generation, cause: cause.into() }))
+        entry("store_rewound", by, continuity.rewind.insert(StoreRewind { generation, cause: cause.into() }))
     }
 }
 
@@ -97,16 +98,16 @@ impl CachedContinuity {
         let old = std::mem::replace(&mut *self.0.lock(), new.clone());
         let (before, after) = (&old.continuity, &new.continuity);
         match (&before.doubt, &after.doubt) {
-            (_, Some(gap)) if before.doubt != after.doubt => {
-                tracing::warn!("{}", GapNotice::StoreInDoubt(&gap.cause));
+            (_, Some(rewind)) if before.doubt != after.doubt => {
+                tracing::warn!("{}", RewindNotice::StoreInDoubt(&rewind.cause));
             }
             (Some(_), None) => tracing::info!("the store is no longer in doubt"),
             _ => {}
         }
-        if let Some(gap) = after.rewind.as_ref().filter(|_| new.unswept() > old.unswept()) {
+        if let Some(rewind) = after.rewind.as_ref().filter(|_| new.unswept() > old.unswept()) {
             tracing::warn!(
                 "The store has gone back in time: {}. Each call that was open or due gets an unknown outcome.",
-                gap.cause
+                rewind.cause
             );
         }
     }

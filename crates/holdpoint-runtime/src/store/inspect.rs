@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use holdpoint_core::{Digest, Gap, Position, Record, Thread, ThreadId, Timestamp};
+use holdpoint_core::{Digest, Position, Record, StoreRewind, Thread, ThreadId, Timestamp};
 use serde::Serialize;
 
 use super::attempts;
@@ -43,7 +43,7 @@ pub(crate) async fn orphaned_rows(store: &dyn Store) -> Result<Vec<String>, Stor
 }
 
 /// The doubt that the store has recorded. One of format 1 has no place for any.
-pub(crate) async fn doubt(store: &dyn Store) -> Option<Gap> {
+pub(crate) async fn doubt(store: &dyn Store) -> Option<StoreRewind> {
     let state = select(store, "SELECT state FROM continuity WHERE state > $1", "").await.ok()?.pop()?;
     ContinuityRow::read(0, &state).ok()?.continuity.doubt
 }
@@ -82,12 +82,13 @@ pub(crate) async fn differences(
     }
 
     let pins = select(store, "SELECT digest FROM pins WHERE thread = $1", thread.id()).await?;
-    let casts: BTreeSet<_> = own.iter().filter_map(|record| Some(record.event.cast()?.to_string())).collect();
+    let setup_ids: BTreeSet<_> =
+        own.iter().filter_map(|record| Some(record.event.setup_id()?.to_string())).collect();
     problems.extend(
-        casts
+        setup_ids
             .iter()
-            .filter(|cast| !pins.contains(cast))
-            .map(|cast| format!("its definition {cast} is not pinned")),
+            .filter(|setup_id| !pins.contains(setup_id))
+            .map(|setup_id| format!("its definition {setup_id} is not pinned")),
     );
     for pin in pins {
         let body = match pin.parse() {

@@ -299,7 +299,7 @@ impl fmt::Display for HoldStatus {
     }
 }
 
-/// `definitions` must have the call's cast.
+/// `definitions` must have the call's setup.
 pub fn show_hold(
     thread: &Thread,
     hold: &core::Hold,
@@ -325,7 +325,7 @@ pub fn show_hold(
     };
     let (kind, asked) = match &hold.subject {
         Subject::Approval { rule, reason, .. } => {
-            let is_imported = call.provenance == Provenance::Imported && hold.closure.is_none();
+            let is_imported = call.provenance == Provenance::Imported && hold.resolution.is_none();
             let imported =
                 is_imported.then_some("the thread was imported, and nobody here has approved the call");
             let reason = reason.as_deref().or(imported);
@@ -340,7 +340,7 @@ pub fn show_hold(
             (HoldKind::Question, Asked::Question { question, payload, schema })
         }
     };
-    let answer = hold.closure.as_ref().and_then(|closure| closure.answer.as_ref());
+    let answer = hold.resolution.as_ref().and_then(|resolution| resolution.answer.as_ref());
     let is_open = hold.status() == core::HoldStatus::Open;
     Hold {
         id: HoldId(hold.id),
@@ -356,8 +356,8 @@ pub fn show_hold(
         votes: hold.votes.iter().map(Vote::of).collect(),
         votes_needed: if is_open { hold.shortfall(hold.votes.iter().map(|vote| &vote.by)) } else { 0 },
         can_decide: is_open && viewer.is_some_and(|viewer| hold.admits(viewer)),
-        notice: thread.gap_notice(hold, continuity).map(|notice| notice.to_string()),
-        closed_at: hold.closure.as_ref().map(|closure| Time::of(closure.time)),
+        notice: thread.rewind_notice(hold, continuity).map(|notice| notice.to_string()),
+        closed_at: hold.resolution.as_ref().map(|resolution| Time::of(resolution.time)),
         decision: answer.map(|(answer, _)| Decision::from(answer)),
         decided_by: answer.map(|(_, by)| by.principal.clone()),
         asked: Box::new(asked),

@@ -130,7 +130,7 @@ impl ThreadSummary {
         Self {
             id: ThreadId(header.id),
             status: ThreadStatus::from(thread.status()),
-            agent: thread.root().part.as_ref().map(|part| part.member.to_string()),
+            agent: thread.root().member.as_ref().map(|member| member.name.to_string()),
             owner: header.owner.clone(),
             alias: header.alias.clone(),
             turn: thread.turn(),

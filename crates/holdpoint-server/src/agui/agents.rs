@@ -45,13 +45,13 @@ pub(super) fn offering<'a>(scope: &'a Scope, name: &str) -> Result<&'a Offering,
 
 /// The agent with the page's tools, and with its context in the instructions.
 pub(super) async fn setup(scope: &Scope, name: &str, input: &Input) -> Result<Setup, Fault> {
-    let mut blueprint = scope.catalog().blueprint(scope.tenant(), name).await?;
+    let mut builder = scope.catalog().setup_builder(scope.tenant(), name).await?;
     if !input.context.is_empty() {
         let lines = input.context.iter().map(|(description, value)| format!("\n- {description}: {value}"));
-        blueprint.instruct(&format!("Context from the application:{}", lines.collect::<String>()));
+        builder.instruct(&format!("Context from the application:{}", lines.collect::<String>()));
     }
-    if let Some((_, tools)) = blueprint.lead_agent() {
+    if let Some((_, tools)) = builder.lead_agent() {
         tools.extend(input.tools.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
     }
-    blueprint.pin().map_err(Fault::Misdefined)
+    builder.pin().map_err(Fault::Misdefined)
 }

@@ -36,7 +36,7 @@ pub(super) fn submission(
         }
     }
     answers.extend(results(thread, input));
-    let retries = thread.can_be_nudged() && !input.messages.is_empty();
+    let retries = thread.can_resume() && !input.messages.is_empty();
     // A tab that has not seen the last change would undo it.
     let is_current = input.seen.unwrap_or_else(|| last_known(thread, input)) >= thread.state_updated_at();
     let mut state = input.state.clone().filter(|_| is_current);
@@ -117,8 +117,9 @@ fn history_change(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message
     }
     // The client has dropped an answer that it had seen. The calls that led to it stand.
     let turn = at + 1..next_user.unwrap_or(entries.len());
-    let answer =
-        turn.rev().find(|&index| !matches!(entries[index].content, Content::Briefed(_) | Content::Said(_)));
+    let answer = turn
+        .rev()
+        .find(|&index| !matches!(entries[index].content, Content::Briefed(_) | Content::Participant(_)));
     let is_over = !thread.root().is_in_turn() || next_user.is_some();
     let keep = match answer {
         _ if !input.resume.is_empty() || !is_over => None,

@@ -20,7 +20,7 @@ pub(super) fn entry_id(index: usize, entry: &Entry) -> Option<String> {
         Content::Given(Message::Assistant { reply, .. }) | Content::Replied { reply, .. } => {
             Some(reply.id.as_str())
         }
-        Content::Briefed(_) | Content::Said(_) => return None,
+        Content::Briefed(_) | Content::Participant(_) => return None,
     };
     // A thread that began on another protocol has messages without ids.
     Some(
@@ -44,7 +44,7 @@ fn plan_id(started_at: Position) -> String {
     format!("plan_{started_at}")
 }
 
-/// `definitions` must have the cast of the root's latest turn.
+/// `definitions` must have the setup of the root's latest turn.
 pub(super) fn messages(thread: &Thread, definitions: &Definitions) -> Vec<Value> {
     let mut plans = plans(thread, definitions).into_iter().peekable();
     let mut root_entries = thread.root().entries().iter().enumerate();
@@ -80,7 +80,7 @@ pub(super) fn messages(thread: &Thread, definitions: &Definitions) -> Vec<Value>
                 });
                 add_reply(&mut messages, id, speaker(thread, path), reply, calls.collect());
             }
-            Content::Briefed(_) | Content::Said(_) => {}
+            Content::Briefed(_) | Content::Participant(_) => {}
         }
     }
     messages.extend(plans.map(|(_, plan)| plan));

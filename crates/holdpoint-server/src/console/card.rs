@@ -59,7 +59,7 @@ impl<'a> Card<'a> {
         budget: &mut Budget,
     ) -> Result<Self, Fault> {
         let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
-        let definitions = scope.definitions(thread, vec![call.part.cast]).await?;
+        let definitions = scope.definitions(thread, vec![call.member.setup_id]).await?;
         let (viewer, continuity, tool) = (scope.author(), scope.continuity(), call.tool(&definitions));
         let view = show_hold(thread, hold, call, &definitions, &continuity, Some(viewer));
         let voted =
@@ -98,7 +98,7 @@ impl<'a> Card<'a> {
             answer: answer.filter(|_| !is_too_large),
             changes,
             fields,
-            is_remembered: thread.standing_grants(&continuity).any(|grant| grant.hold == id),
+            is_remembered: thread.valid_grants(&continuity).any(|grant| grant.hold == id),
             later,
             has_result,
             is_result_too_large: has_result && call.outcome().is_some_and(|it| budget.take(it).is_none()),

@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use holdpoint_core::GapNotice;
+use holdpoint_core::RewindNotice;
 use holdpoint_runtime::base::caller::{Caller, Role};
 use holdpoint_runtime::engine::Scope;
 use url::form_urlencoded::{self, Serializer};
@@ -78,7 +78,7 @@ impl FromRequestParts<App> for PageRequest {
             can_run: caller.has(Role::Run),
             can_review: caller.has(Role::Review),
             csrf_token: sign_in.csrf_token,
-            doubt: app.continuity().doubt.map(|gap| GapNotice::StoreInDoubt(&gap.cause).to_string()),
+            doubt: app.continuity().doubt.map(|rewind| RewindNotice::StoreInDoubt(&rewind.cause).to_string()),
         };
         let checked =
             parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&page.uri, known));

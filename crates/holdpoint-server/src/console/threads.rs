@@ -83,10 +83,10 @@ async fn render_list(PageRequest { scope, page }: &PageRequest, query: &Query) -
 async fn render(PageRequest { scope, page }: &PageRequest, text: &str) -> Rendered {
     let id = scope.find(text).await?.ok_or_else(|| ApiError::not_found("thread", text))?;
     let (records, thread) = &scope.read_with_log(id).await?;
-    let casts = thread.root().part.iter().map(|part| part.cast).collect();
-    let definitions = scope.definitions(thread, casts).await?;
+    let setup_ids = thread.root().member.iter().map(|member| member.setup_id).collect();
+    let definitions = scope.definitions(thread, setup_ids).await?;
     let (mut remembered, mut waiting, continuity) = (Vec::new(), Vec::new(), scope.continuity());
-    for grant in thread.standing_grants(&continuity) {
+    for grant in thread.valid_grants(&continuity) {
         remembered.push(scope.view_hold(thread, grant.hold).await?);
     }
     for hold in thread.open_holds().take(MAX_WAITING) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use askama::Template;
 use holdpoint_core::{
-    Arguments, Author, Call, CallId, CancelReason, Decision, Duty, Ending, Event, FrameKind, FramePath,
+    Arguments, Author, Call, CallId, CancelReason, Decision, Ending, Event, FrameKind, FramePath, FrameRole,
     FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Record, Reply, Runner, Subject, Task, Thread,
     Timestamp, Usage,
 };
@@ -235,8 +235,10 @@ impl<'a> Timeline<'a> {
             Event::TurnCancelled { by, .. } => self.act(by, "stopped the turn"),
             Event::Moved { by, .. } => self.act(by, "moved the thread to another store"),
             Event::Imported { by, .. } => self.act(by, "imported the thread"),
-            Event::StoreRewound(gap) => self.note(root, "The store went back in time", &gap.cause),
-            Event::Suspended(gap) => self.note(root, "Suspended, because the store is in doubt", &gap.cause),
+            Event::StoreRewound(rewind) => self.note(root, "The store went back in time", &rewind.cause),
+            Event::Suspended(rewind) => {
+                self.note(root, "Suspended, because the store is in doubt", &rewind.cause)
+            }
             Event::Unsuspended => self.note(root, "No longer suspended", ""),
             Event::HistoryRewound { .. } => self.note(root, "The client went back to an earlier message", ""),
             Event::EntryRemoved { .. } => {
@@ -292,8 +294,8 @@ impl<'a> Timeline<'a> {
         let Section { ref path, start: Some(start), ending, .. } = self.sections[*index] else { return None };
         let current = self.thread.frame(path).filter(|_| self.indexes.get(path) == Some(index));
         let state = current.map(|frame| graph::state_of(self.thread, path, frame));
-        let role = match (&start.duty, &start.task) {
-            (Duty::Manager, _) => "manager",
+        let role = match (&start.role, &start.task) {
+            (FrameRole::Manager, _) => "manager",
             (_, Task::Member { kind: FrameKind::Workflow, .. }) => "workflow",
             (_, Task::Member { .. }) => "agent",
             _ => "step",
@@ -336,9 +338,9 @@ mod tests {
             parent: None,
             generation: Default::default(),
         };
-        let (cast, by) = (Digest::of_bytes(&[]), Author::new("ann", Channel::Api));
+        let (setup_id, by) = (Digest::of_bytes(&[]), Author::new("ann", Channel::Api));
         let turn = Event::TurnStarted {
-            cast,
+            setup_id,
             name: "clerk".into(),
             kind: FrameKind::Agent,
             by,

@@ -102,7 +102,7 @@ async fn start(
         setup,
         key,
         attempt: may_be_joined.then(|| client.attempt(scope, headers, &body)).flatten(),
-        patience: client.patience,
+        reply_timeout: client.reply_timeout,
         unstored,
         keeps_drafts: streams && in_background,
         waits_for_others: in_background,

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use holdpoint_core::Blueprint;
+use holdpoint_core::SetupBuilder;
 use holdpoint_runtime::engine::Scope;
 use serde_json::Value;
 
@@ -40,11 +40,11 @@ impl HostedTool {
     /// the request can do without is left out instead.
     pub(super) fn add_to(
         &self,
-        blueprint: &mut Blueprint,
+        builder: &mut SetupBuilder,
         scope: &Scope,
         is_needed: bool,
     ) -> Result<(), ApiError> {
-        let added = match blueprint.lead_agent() {
+        let added = match builder.lead_agent() {
             Some((agent, _)) => scope
                 .catalog()
                 .admit_hosted_tool(&agent.provider, &self.kind)
@@ -54,7 +54,7 @@ impl HostedTool {
         match added {
             // Codex offers it in every request, and works without it.
             Err(_) if self.kind.starts_with("web_search") && !is_needed => {
-                blueprint.instruct(NO_WEB_SEARCH);
+                builder.instruct(NO_WEB_SEARCH);
                 Ok(())
             }
             added => added.map_err(|problem| {

@@ -130,9 +130,9 @@ impl<'a> Request<'a> {
 
     /// What a turn that this request starts runs on.
     pub(super) async fn setup(&self, scope: &Scope, memory: &BodyCharge) -> Result<Setup, ApiError> {
-        let mut blueprint = scope.catalog().blueprint(scope.tenant(), self.fields.model).await?;
+        let mut builder = scope.catalog().setup_builder(scope.tenant(), self.fields.model).await?;
         if let Some(instructions) = self.fields.instructions {
-            blueprint.instruct(instructions);
+            builder.instruct(instructions);
         }
         let has_only_searches = self.body["tools"]
             .as_array()
@@ -140,9 +140,9 @@ impl<'a> Request<'a> {
             .flatten()
             .all(|tool| tool["type"].as_str().is_some_and(|kind| kind.starts_with("web_search")));
         for tool in self.tools.hosted.iter().filter(|tool| self.choice.allows_hosted(tool.kind())) {
-            tool.add_to(&mut blueprint, scope, has_only_searches && self.choice.requires_a_call())?;
+            tool.add_to(&mut builder, scope, has_only_searches && self.choice.requires_a_call())?;
         }
-        match blueprint.lead_agent() {
+        match builder.lead_agent() {
             Some((agent, tools)) => {
                 self.tools.add_to(tools, scope, memory).await?;
                 self.adjust(agent);
@@ -157,7 +157,7 @@ impl<'a> Request<'a> {
             }
             None => self.check_fits_workflow()?,
         }
-        Ok(blueprint.pin().map_err(Fault::Misdefined)?)
+        Ok(builder.pin().map_err(Fault::Misdefined)?)
     }
 
     /// The fields of the response that come from the request. None holds a secret.
@@ -208,9 +208,10 @@ impl<'a> Request<'a> {
 
     /// A request's settings replace the agent's. Its limits can only tighten.
     fn adjust(&self, agent: &mut Agent) {
-        let conduct = &mut agent.conduct;
-        conduct.max_tool_calls = self.fields.max_tool_calls;
-        conduct.max_turns = conduct.max_turns.min(self.fields.max_infer_iters.map_or(u32::MAX, u32::from));
+        let loop_settings = &mut agent.loop_settings;
+        loop_settings.max_tool_calls = self.fields.max_tool_calls;
+        loop_settings.max_turns =
+            loop_settings.max_turns.min(self.fields.max_infer_iters.map_or(u32::MAX, u32::from));
         let (settings, given) = (&mut agent.settings, &self.fields);
         settings.temperature = given.temperature.or(settings.temperature);
         settings.top_p = given.top_p.or(settings.top_p);

@@ -20,7 +20,7 @@ use crate::error::ApiError;
 pub(super) struct Client {
     pub(super) retries: Retries,
     /// How long it waits for a reply, if it says.
-    pub(super) patience: Option<Duration>,
+    pub(super) reply_timeout: Option<Duration>,
     /// Taken before the body is read, which may outlast the client's patience.
     received_at: Timestamp,
 }
@@ -60,8 +60,9 @@ impl FromRequestParts<App> for Client {
             None => Retries::Unknown,
         };
         let seconds = text("x-stainless-read-timeout").or_else(|| text("x-stainless-timeout"));
-        let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
-        Ok(Self { retries, patience, received_at: RequestContext::of(parts)?.received_at })
+        let reply_timeout =
+            seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok());
+        Ok(Self { retries, reply_timeout, received_at: RequestContext::of(parts)?.received_at })
     }
 }
 
@@ -109,8 +110,11 @@ pub(super) async fn refuse_at_stop(
 ) -> ApiError {
     let retry = attempt.filter(|attempt| attempt.number == Some(0));
     let retry = retry.map(|attempt| RequestAttempt { number: Some(1), ..attempt });
-    let retry =
-        Submission { attempt: retry, patience: client.patience, ..Submission::new(scope.author().clone()) };
+    let retry = Submission {
+        attempt: retry,
+        reply_timeout: client.reply_timeout,
+        ..Submission::new(scope.author().clone())
+    };
     if !scope.has_seen(&retry).await.unwrap_or_default() {
         return Fault::Closed.into();
     }

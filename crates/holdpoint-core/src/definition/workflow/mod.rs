@@ -153,7 +153,7 @@ impl Workflow {
         }
     }
 
-    /// The names in a cast of the members that exist only inside it.
+    /// The names in a setup of the members that exist only inside it.
     pub(crate) fn own_members(&self, name: &str, is_agent: impl Fn(&str) -> bool) -> Vec<String> {
         let parts: Vec<&str> = match self {
             Self::Graph(_) => {

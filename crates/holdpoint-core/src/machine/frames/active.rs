@@ -8,7 +8,7 @@ use crate::base::{CallId, Entropy, ReplyId};
 use crate::definition::{Setup, Tool};
 use crate::model::{Arguments, ToolCall};
 use crate::record::{
-    Briefing, Duty, Ending, Event, FrameKind, FramePath, FrameStart, Output, Proposal, Task, ToolName,
+    Briefing, Ending, Event, FrameKind, FramePath, FrameRole, FrameStart, Output, Proposal, Task, ToolName,
 };
 use crate::state::{Frame, MAX_NESTING, Thread};
 
@@ -29,12 +29,18 @@ impl<'a> ActiveFrame<'a> {
     }
 
     /// Starts a child.
-    pub(super) fn start(&mut self, name: &str, duty: Duty, task: Task, briefing: Option<Briefing>) -> Event {
+    pub(super) fn start(
+        &mut self,
+        name: &str,
+        role: FrameRole,
+        task: Task,
+        briefing: Option<Briefing>,
+    ) -> Event {
         if self.path.depth() == MAX_NESTING {
             let problem = format!("agents and workflows are nested over {MAX_NESTING} deep");
             return self.end(Ending::Failed, problem);
         }
-        let start = Arc::new(FrameStart { name: name.into(), duty, task, briefing });
+        let start = Arc::new(FrameStart { name: name.into(), role, task, briefing });
         Event::FrameStarted { frame: self.path.child(self.frame.children.end), start }
     }
 
@@ -80,7 +86,7 @@ impl<'a> ActiveFrame<'a> {
 
     /// One line for each of these members, with its description.
     pub(super) fn roster(&self, names: &[String]) -> String {
-        let members = &self.setup.cast().members;
+        let members = &self.setup.manifest().members;
         let line = |name: &String| match members.get(name).and_then(|member| member.description.as_ref()) {
             Some(description) => format!("- {name}: {description}"),
             None => format!("- {name}"),

@@ -25,7 +25,7 @@ pub(super) fn step(active: &mut ActiveFrame<'_>, agent: &Agent) -> Option<Event>
         (_, Some(schema)) if calls.is_empty() => return Some(check_output(active, reply, schema)),
         _ if calls.is_empty() => Ending::Answered,
         _ if thread.calls_in(calls).any(|call| call.handoff().is_some()) => Ending::HandedOff,
-        _ if active.frame.replies >= agent.conduct.max_turns => Ending::Limit(Limit::Turns),
+        _ if active.frame.replies >= agent.loop_settings.max_turns => Ending::Limit(Limit::Turns),
         _ => return None,
     };
     Some(match ending {

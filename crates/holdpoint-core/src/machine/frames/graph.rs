@@ -9,7 +9,7 @@ use super::active::{ActiveFrame, member_task, message_of, value_of};
 use crate::base::{MAX_DEPTH, ReplyId, is_too_deep, lenient};
 use crate::definition::{Action, BuiltIn, Graph, Host, Node, Tool, own_member};
 use crate::model::{Arguments, FailureKind, ModelFailure};
-use crate::record::{Duty, Ending, Event, FramePath, Limit, Output, Task};
+use crate::record::{Ending, Event, FramePath, FrameRole, Limit, Output, Task};
 use crate::state::{Frame, FrameState};
 
 pub(super) fn step(active: &mut ActiveFrame<'_>, graph: &Graph) -> Option<Event> {
@@ -177,7 +177,7 @@ fn start(
         }
     };
     let taken = sources.iter().filter_map(|(path, _)| path.index()).collect();
-    Ok(active.start(name, Duty::Node(taken), task, None))
+    Ok(active.start(name, FrameRole::Node(taken), task, None))
 }
 
 fn call(active: &mut ActiveFrame<'_>, node: &Node, input: Value, state: Value) -> Result<Task, String> {

@@ -9,7 +9,7 @@ use crate::definition::{
     ASSESSOR, BuiltIn, Definitions, Host, MANAGER, Magentic, ProgressLedger, Workflow, own_member,
 };
 use crate::model::Arguments;
-use crate::record::{Briefing, Duty, Ending, Event, FrameKind, FramePath, Limit};
+use crate::record::{Briefing, Ending, Event, FrameKind, FramePath, FrameRole, Limit};
 use crate::state::{Frame, Thread};
 
 const FACTS: &str = "facts";
@@ -65,8 +65,8 @@ enum Next {
 impl Thread {
     /// The progress of a frame's latest turn, if it runs a Magentic team.
     pub fn team_progress(&self, path: &FramePath, definitions: &Definitions) -> Option<TeamProgress> {
-        let part = self.frame(path).filter(|frame| frame.kind == FrameKind::Workflow)?.part.as_ref()?;
-        let Workflow::Magentic(team) = definitions.get(&part.cast)?.workflow(&part.member)? else {
+        let member = self.frame(path).filter(|frame| frame.kind == FrameKind::Workflow)?.member.as_ref()?;
+        let Workflow::Magentic(team) = definitions.get(&member.setup_id)?.workflow(&member.name)? else {
             return None;
         };
         Some(TeamProgress::of(team, self.children(path).map(|(_, child)| child)))
@@ -84,7 +84,7 @@ impl TeamProgress {
 
     fn after(&mut self, child: &Frame, team: &Magentic) -> Next {
         match child.name() {
-            _ if child.duty() == Some(&Duty::Participant) => Next::Assess(None),
+            _ if child.role() == Some(&FrameRole::Participant) => Next::Assess(None),
             // Nobody should work from half a plan.
             FACTS | PLAN | REVIEW if child.ending() != Some(Ending::Answered) => Next::Finish,
             FACTS => {
@@ -184,7 +184,7 @@ pub(super) fn step(active: &mut ActiveFrame<'_>, team: &Magentic) -> Option<Even
             ]);
             let review =
                 active.call(REVIEW, |tool| tool.host == Host::BuiltIn(BuiltIn::ReviewPlan), arguments);
-            active.start(REVIEW, Duty::Node(Vec::new()), review, None)
+            active.start(REVIEW, FrameRole::Node(Vec::new()), review, None)
         }
         Next::Brief => {
             let briefing = Briefing { text: fill(&prompts.task_ledger, &values), resets: state.is_stalled };
@@ -199,7 +199,7 @@ pub(super) fn step(active: &mut ActiveFrame<'_>, team: &Magentic) -> Option<Even
             let ledger = state.progress.as_ref()?;
             let briefing = Briefing { text: ledger.instruction_or_question.answer.clone(), resets: false };
             let task = active.in_conversation(&ledger.next_speaker.answer, None);
-            active.start(&ledger.next_speaker.answer, Duty::Participant, task, Some(briefing))
+            active.start(&ledger.next_speaker.answer, FrameRole::Participant, task, Some(briefing))
         }
         Next::FinalAnswer => ask(active, FINAL_ANSWER, fill(&prompts.final_answer, &values), None),
         Next::Finish => match children.last()? {
@@ -215,7 +215,7 @@ pub(super) fn step(active: &mut ActiveFrame<'_>, team: &Magentic) -> Option<Even
 fn ask(active: &mut ActiveFrame<'_>, step: &str, prompt: String, briefing: Option<Briefing>) -> Event {
     let manager = own_member(active.member, if step == PROGRESS { ASSESSOR } else { MANAGER });
     let task = active.in_conversation(&manager, Some(prompt));
-    active.start(step, Duty::Manager, task, briefing)
+    active.start(step, FrameRole::Manager, task, briefing)
 }
 
 /// Fills a template in one pass, so that braces in the values stay text.

@@ -47,12 +47,12 @@ fn outcome_of_step<'a>(thread: &'a Thread, frame: &'a Frame) -> Option<&'a Outco
 
 fn next(thread: &Thread, path: &FramePath, context: &mut Context<'_>) -> Option<Event> {
     let frame = &thread.frames[path];
-    let part =
-        frame.part.as_ref().filter(|_| frame.state == FrameState::Active && thread.has_settled(path))?;
-    let setup = &context.definitions[&part.cast];
+    let member =
+        frame.member.as_ref().filter(|_| frame.state == FrameState::Active && thread.has_settled(path))?;
+    let setup = &context.definitions[&member.setup_id];
     let active =
-        &mut ActiveFrame { thread, path, frame, member: &part.member, setup, entropy: context.entropy };
-    match (frame.kind, setup.role(&part.member)) {
+        &mut ActiveFrame { thread, path, frame, member: &member.name, setup, entropy: context.entropy };
+    match (frame.kind, setup.role(&member.name)) {
         (FrameKind::Step, _) => Some(finish_step(active)),
         (FrameKind::Agent, Some(Role::Agent(agent))) => agent::step(active, agent),
         (FrameKind::Workflow, Some(Role::Workflow(workflow))) => match &**workflow {
@@ -65,7 +65,7 @@ fn next(thread: &Thread, path: &FramePath, context: &mut Context<'_>) -> Option<
             Workflow::GroupChat(chat) => team::group_chat(active, chat),
             Workflow::Magentic(team) => magentic::step(active, team),
         },
-        _ => Some(active.end(Ending::Failed, format!("{:?} is not defined as the log says", part.member))),
+        _ => Some(active.end(Ending::Failed, format!("{:?} is not defined as the log says", member.name))),
     }
 }
 

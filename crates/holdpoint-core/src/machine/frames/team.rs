@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::active::{ActiveFrame, message_of, value_of};
 use crate::base::lenient;
 use crate::definition::{ASSESSOR, GroupChat, Handoff, Workflow, own_member};
-use crate::record::{Duty, Ending, Event, FrameKind, Limit};
+use crate::record::{Ending, Event, FrameKind, FrameRole, Limit};
 use crate::state::{Call, Content, Entry, Frame};
 
 /// How often in a row a manager may give JSON that cannot be used.
@@ -78,13 +78,13 @@ pub(super) fn handoff(active: &mut ActiveFrame<'_>, handoff: &Handoff) -> Option
     let previous = children.last().filter(|_| has_spoken);
     let prompt = previous.map(|last| format!("{} has handed the conversation back to you.", last.name()));
     let task = active.in_conversation(&own_member(active.member, next), prompt);
-    Some(active.start(next, Duty::Participant, task, None))
+    Some(active.start(next, FrameRole::Participant, task, None))
 }
 
 /// The agent that answered the user last. A workflow could never hand the conversation back.
 fn last_speaker<'a>(active: &ActiveFrame<'_>, handoff: &'a Handoff) -> Option<&'a String> {
     let speaker = active.frame.entries().iter().rev().find_map(|entry| match &entry.content {
-        Content::Said(speaker) => active.thread.frame(speaker),
+        Content::Participant(speaker) => active.thread.frame(speaker),
         _ => None,
     })?;
     handoff.participants.iter().find(|name| *name == speaker.name() && speaker.kind == FrameKind::Agent)
@@ -166,7 +166,7 @@ fn ask_manager(active: &mut ActiveFrame<'_>, chat: &GroupChat, correction: &str)
         active.roster(&chat.participants)
     );
     let task = active.in_conversation(&own_member(active.member, ASSESSOR), Some(prompt));
-    active.start("choose_speaker", Duty::Manager, task, None)
+    active.start("choose_speaker", FrameRole::Manager, task, None)
 }
 
 /// Added to a manager's prompt after a reply that could not be used.
@@ -197,7 +197,7 @@ fn speak(active: &mut ActiveFrame<'_>, name: &str, prompt: Option<String>, befor
         Some(_) => None,
     };
     let task = active.in_conversation(name, prompt);
-    active.start(name, Duty::Participant, task, None)
+    active.start(name, FrameRole::Participant, task, None)
 }
 
 fn turn_of(name: &str) -> String {

@@ -30,7 +30,7 @@ pub(super) fn sort(
         match answer {
             Answer::Decision { hold: id, decision, message_follows } => {
                 let (hold, _) = thread.hold(*id).ok_or(Refusal::UnknownHold(*id))?;
-                if hold.closure.is_some() && *message_follows {
+                if hold.resolution.is_some() && *message_follows {
                     continue;
                 }
                 match decide::check(thread, *id, decision, &submission.by, context)? {

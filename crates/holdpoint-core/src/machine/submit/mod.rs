@@ -17,7 +17,7 @@ use super::context::{Admitted, Context, Receipt};
 use crate::base::{Digest, Position, RunId};
 use crate::record::{Event, FrameKind, RunStart};
 use crate::refusal::Refusal;
-use crate::state::{Fit, Run, Thread};
+use crate::state::{RetryMatch, Run, Thread};
 
 pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Context<'_>) -> Admitted {
     if let Some(key) = submission.key
@@ -30,7 +30,7 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
         return Ok(repeat(thread, submission, Some(run), run.start.from, run.start.answers, context));
     }
     if let Some((id, attempt)) = submission.retry_of.zip(submission.attempt) {
-        let run = thread.run(id).filter(|_| thread.fit(id, &attempt) == Some(Fit::Likely));
+        let run = thread.run(id).filter(|_| thread.retry_match(id, &attempt) == Some(RetryMatch::Likely));
         let run = run.ok_or(Refusal::UnknownRun(id))?;
         let (mut events, receipt) =
             repeat(thread, submission, Some(run), run.start.from, run.start.answers, context);
@@ -80,10 +80,10 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
             if !submission.messages.is_empty() {
                 events.push(Event::MessagesAdded { messages: submission.messages.clone() });
             }
-            let name = setup.cast().lead.clone();
+            let name = setup.manifest().lead.clone();
             let unlisted = setup.weights().filter(|&(digest, weight)| thread.weight.lacks(digest, weight));
             events.push(Event::TurnStarted {
-                cast: setup.digest(),
+                setup_id: setup.digest(),
                 kind: FrameKind::of(setup, &name),
                 name,
                 by: submission.by.clone(),
@@ -109,7 +109,7 @@ fn repeat(
     context: &mut Context<'_>,
 ) -> (Vec<Event>, Receipt) {
     let still_stands =
-        |run: &&Run| !run.stalled || (run.end >= Some(thread.progress) && !thread.can_be_nudged());
+        |run: &&Run| !run.stalled || (run.end >= Some(thread.progress) && !thread.can_resume());
     if let Some(run) = recorded.filter(|run| !run.deleted).filter(still_stands) {
         return (Vec::new(), Receipt::Run(run.start.id));
     }

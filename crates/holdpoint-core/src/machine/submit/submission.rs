@@ -35,7 +35,7 @@ pub struct Submission {
     /// See [`RunStart::attempt`](crate::RunStart::attempt).
     pub attempt: Option<RequestAttempt>,
     /// How long its client waits for a reply, if it says.
-    pub patience: Option<Duration>,
+    pub reply_timeout: Option<Duration>,
     /// The run that has answered another attempt of it. The driver finds that, since it may be in any thread.
     pub retry_of: Option<RunId>,
     /// Whether the client asked for nothing to be kept.
@@ -62,7 +62,7 @@ impl Submission {
             by,
             key: None,
             attempt: None,
-            patience: None,
+            reply_timeout: None,
             retry_of: None,
             unstored: false,
             keeps_drafts: false,
@@ -73,7 +73,7 @@ impl Submission {
 
     /// What would drive a new turn.
     pub(super) fn lead_kind(&self) -> Option<FrameKind> {
-        self.setup.as_ref().map(|setup| FrameKind::of(setup, &setup.cast().lead))
+        self.setup.as_ref().map(|setup| FrameKind::of(setup, &setup.manifest().lead))
     }
 
     /// Whether it moves the conversation on from where the user last left it.

@@ -1,6 +1,6 @@
 use super::*;
 use crate::base::CallId;
-use crate::definition::{Agent, Conduct, Pinned, ToolChoice, Toolbox};
+use crate::definition::{Agent, LoopSettings, Pinned, ToolChoice, Toolbox};
 use crate::model::message::{Reply, ToolCall};
 
 /// A name, padded to this many tokens.
@@ -23,10 +23,10 @@ fn reply(name: &str, tokens: usize, results: &[usize]) -> Message {
 }
 
 fn fitted(history: &[Message], budget: u32, tasks: &[&Arc<Prompt>]) -> ModelRequest {
-    let conduct = Conduct { context_budget: Some(budget), ..Conduct::default() };
+    let loop_settings = LoopSettings { context_budget: Some(budget), ..LoopSettings::default() };
     let mut request = ModelRequest {
         given_up: Vec::new(),
-        agent: Arc::new(Agent { conduct, instructions: Some("Be brief.".into()), ..Agent::default() }),
+        agent: Arc::new(Agent { loop_settings, instructions: Some("Be brief.".into()), ..Agent::default() }),
         toolbox: Pinned::new(Toolbox::default()),
         tool_choice: ToolChoice::Auto,
         history: history.to_vec(),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdpoint_core::{
-    AGENTS_LABEL, Agent, BUILT_IN_LABEL, BuiltIn, Conduct, ModelSettings, Role, ToolExecution, ToolPattern,
+    AGENTS_LABEL, Agent, BUILT_IN_LABEL, BuiltIn, LoopSettings, ModelSettings, Role, ToolExecution,
+    ToolPattern,
 };
 
 use super::providers::{self, Providers};
@@ -59,7 +60,7 @@ pub(super) fn agent(name: &str, table: &Table<'_>, providers: &Providers) -> Res
         model,
         instructions: table.optional("instructions", Entry::string)?,
         settings: model_settings(table)?,
-        conduct: conduct(table)?,
+        loop_settings: loop_settings(table)?,
         output: None,
     })
 }
@@ -127,10 +128,10 @@ fn model_settings(table: &Table<'_>) -> Result<ModelSettings, ConfigError> {
     })
 }
 
-fn conduct(table: &Table<'_>) -> Result<Conduct, ConfigError> {
-    let defaults = Conduct::default();
+fn loop_settings(table: &Table<'_>) -> Result<LoopSettings, ConfigError> {
+    let defaults = LoopSettings::default();
     let executions = [("concurrent", ToolExecution::Concurrent), ("in_order", ToolExecution::InOrder)];
-    Ok(Conduct {
+    Ok(LoopSettings {
         max_turns: table.count("max_turns", 1)?.unwrap_or(defaults.max_turns),
         max_repeats_after_denial: table
             .count("max_repeats_after_denial", 0)?

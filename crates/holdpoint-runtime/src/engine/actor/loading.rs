@@ -27,7 +27,7 @@ impl Actor {
         };
         self.engine
             .definitions
-            .complete(&*self.engine.store, &mut self.definitions, self.id, thread.casts().collect())
+            .complete(&*self.engine.store, &mut self.definitions, self.id, thread.setup_ids().collect())
             .await?;
         if !thread.is_moved() {
             records.extend(self.engine.handle(&self.definitions, &mut thread, Command::Wake)?.records);

@@ -73,15 +73,15 @@ impl Scope {
     }
 
     /// Some of the definitions that a thread has pinned.
-    pub async fn definitions(&self, thread: &Thread, casts: Vec<Digest>) -> Result<Definitions, Fault> {
-        self.engine.load_definitions(thread.id(), casts).await
+    pub async fn definitions(&self, thread: &Thread, setup_ids: Vec<Digest>) -> Result<Definitions, Fault> {
+        self.engine.load_definitions(thread.id(), setup_ids).await
     }
 
     /// A thread's state, with whatever definitions it takes to show it.
     pub async fn snapshot(&self, thread: &Thread) -> Result<Snapshot, Fault> {
         let (holds, continuity) = (self.view_open_holds(thread).await?, self.continuity());
         let remembered: Vec<_> =
-            thread.standing_grants(&continuity).map(|grant| self.view_hold(thread, grant.hold)).collect();
+            thread.valid_grants(&continuity).map(|grant| self.view_hold(thread, grant.hold)).collect();
         Ok(Snapshot::new(thread, holds, try_join_all(remembered).await?))
     }
 
@@ -102,7 +102,7 @@ impl Scope {
     /// One of a thread's holds, with whatever definitions it takes to show it.
     pub async fn view_hold(&self, thread: &Thread, id: HoldId) -> Result<Hold, Fault> {
         let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
-        let definitions = self.definitions(thread, vec![call.part.cast]).await?;
+        let definitions = self.definitions(thread, vec![call.member.setup_id]).await?;
         Ok(show_hold(thread, hold, call, &definitions, &self.continuity(), Some(self.author())))
     }
 

@@ -3,7 +3,7 @@
 //! The core says whether a run fits. The store finds the runs, and refuses a commit if another attempt has come in
 //! between, so of two attempts that race on any nodes, only one starts a run.
 
-use holdpoint_core::{Command, Digest, Fit, RequestKey, RunId, Submission, Timestamp};
+use holdpoint_core::{Command, Digest, RequestKey, RetryMatch, RunId, Submission, Timestamp};
 
 use super::Scope;
 use crate::base::error::Fault;
@@ -25,7 +25,7 @@ impl Earlier {
     pub(super) fn presumed(submission: &Submission) -> Option<Self> {
         let Some(attempt) = submission.attempt else { return Some(Self::default()) };
         (attempt.number == Some(0)).then(|| {
-            let attempts = LikeAttempts::of(&attempt, attempt.horizon(submission.patience));
+            let attempts = LikeAttempts::of(&attempt, attempt.horizon(submission.reply_timeout));
             Self { run: None, precondition: Some(Precondition { attempts, count: 0 }) }
         })
     }
@@ -63,7 +63,7 @@ impl Scope {
 
     pub(super) async fn find_earlier(&self, submission: &Submission) -> Result<Earlier, Fault> {
         let Some(attempt) = submission.attempt else { return Ok(Earlier::default()) };
-        let attempts = LikeAttempts::of(&attempt, attempt.horizon(submission.patience));
+        let attempts = LikeAttempts::of(&attempt, attempt.horizon(submission.reply_timeout));
         let mut runs = self.engine.store.attempts(self.tenant(), &attempts, MAX_ATTEMPTS).await?;
         let (count, is_marked_retry) = (runs.len(), attempt.number > Some(0));
         let is_complete = count < MAX_ATTEMPTS as usize;
@@ -82,12 +82,14 @@ impl Scope {
                 Ok(thread) => {
                     let has_rival =
                         thread.run(run).zip(refused).is_some_and(|(run, at)| run.had_ended_by(at));
-                    thread.fit(run, &attempt).map(|fit| if has_rival { Fit::Doubtful } else { fit })
+                    thread
+                        .retry_match(run, &attempt)
+                        .map(|fit| if has_rival { RetryMatch::Doubtful } else { fit })
                 }
             };
             match fit {
-                Some(Fit::Likely) => likely.push(run),
-                Some(Fit::Doubtful) => doubtful.push(run),
+                Some(RetryMatch::Likely) => likely.push(run),
+                Some(RetryMatch::Doubtful) => doubtful.push(run),
                 None => {}
             }
         }

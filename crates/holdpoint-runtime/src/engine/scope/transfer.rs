@@ -68,7 +68,7 @@ impl Scope {
     /// A thread as one JSON document.
     pub async fn export(&self, id: ThreadId) -> Result<String, Fault> {
         let (mut records, thread) = self.read_with_log(id).await?;
-        let mut definitions = self.engine.load_definitions(id, Export::casts(&records).collect()).await?;
+        let mut definitions = self.engine.load_definitions(id, Export::setup_ids(&records).collect()).await?;
         let continuity = self.continuity();
         let holds = thread.unsettled_calls().filter_map(|call| Some((thread.open_hold(call)?, call)));
         let holds: Vec<_> = holds
@@ -113,7 +113,7 @@ impl Scope {
                 return Err(Fault::BadExport(format!("the id {id} is taken")));
             }
             // It is compared as it would be exported.
-            let mut definitions = self.engine.load_definitions(id, Export::casts(&log).collect()).await?;
+            let mut definitions = self.engine.load_definitions(id, Export::setup_ids(&log).collect()).await?;
             redact_tools(&mut log, &mut definitions);
             if !export.extends(&log, &ours)? {
                 return Ok((ours, Imported::Unchanged));
@@ -169,7 +169,7 @@ impl AdmittedScope {
         let point = source.fork_point(&checkpoints(parent, &log)?, at)?;
         let mut own = source.fork_records(point, id, self.author().clone(), now(), row.continuity.generation);
         let mut fork = replay(id, &[&log[..point.position as usize], &own].concat())?;
-        let definitions = self.engine.load_definitions(parent, fork.casts().collect()).await?;
+        let definitions = self.engine.load_definitions(parent, fork.setup_ids().collect()).await?;
         own.extend(self.engine.handle(&definitions, &mut fork, Command::Wake)?.records);
         let mut commit = Commit::new(&fork, &own, &definitions);
         commit.revision = row.revision;

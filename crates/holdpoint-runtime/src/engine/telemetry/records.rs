@@ -44,14 +44,14 @@ impl Telemetry {
     }
 
     fn note_closing(&self, thread: &Thread, hold: &Hold, call: &Call) {
-        let Some(closure) = &hold.closure else { return };
+        let Some(resolution) = &hold.resolution else { return };
         let (kind, status) = (hold.subject.kind(), hold.status().name());
-        let waited = seconds_between(hold.opened, closure.time);
+        let waited = seconds_between(hold.opened, resolution.time);
         self.metrics
             .hold_waits
             .get_or_create(&[("kind", kind.into()), ("status", status.into())])
             .observe(waited);
-        let Some((decision, by)) = &closure.answer else {
+        let Some((decision, by)) = &resolution.answer else {
             return tracing::info!(thread = %thread.id(), hold = %hold.id, status, waited, "a hold closed unanswered");
         };
         let (action, via) = (decision.action(), by.via.name());
@@ -77,7 +77,7 @@ impl Telemetry {
 
 /// The holds that the records from `position` on have closed. Those in a fork's prefix are its parent's.
 pub(super) fn closed_since(thread: &Thread, position: Position) -> impl Iterator<Item = (&Hold, &Call)> {
-    let is_closed = |hold: &&Hold| hold.closure.is_some() && hold.id.thread() == thread.id();
+    let is_closed = |hold: &&Hold| hold.resolution.is_some() && hold.id.thread() == thread.id();
     thread
         .holds_changed_since(position)
         .filter(is_closed)

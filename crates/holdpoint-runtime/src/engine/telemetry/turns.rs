@@ -102,11 +102,11 @@ impl Begun<'_> {
 }
 
 fn wait(thread: &Thread, log: &[Arc<Record>], hold: &Hold, call: &Call) -> Option<Span> {
-    let (closure, topic) = (hold.closure.as_ref()?, HoldRow::of(thread, hold, call).topic);
+    let (resolution, topic) = (hold.resolution.as_ref()?, HoldRow::of(thread, hold, call).topic);
     let turn = turn_at(thread.id(), log.get(..hold.opened_at as usize)?)?;
     let span = turn
         .span(hold.id, Some(&call.frame), "await_person", hold.subject.kind())
-        .between(hold.opened, closure.time)
+        .between(hold.opened, resolution.time)
         .text("holdpoint.hold.id", hold.id)
         .text("holdpoint.hold.kind", hold.subject.kind())
         .text("holdpoint.hold.status", hold.status().name())

@@ -84,7 +84,7 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
         "include": (!include.is_empty()).then_some(include),
         "tool_choice": tools.as_ref().and(Some(tool_choice)),
         "parallel_tool_calls": tools.as_ref().and(settings.parallel_tool_calls),
-        "max_tool_calls": request.agent.conduct.max_tool_calls.filter(|_| !settings.hosted_tools.is_empty()),
+        "max_tool_calls": request.agent.loop_settings.max_tool_calls.filter(|_| !settings.hosted_tools.is_empty()),
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         "max_output_tokens": settings.max_output_tokens,

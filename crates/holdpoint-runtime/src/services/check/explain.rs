@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{Arguments, CallId, Case, Channel, Digest, Host, RuleEffect, Tool, ToolSpec, Verdict};
+use holdpoint_core::{
+    Arguments, CallId, Channel, Digest, Host, RuleEffect, RuleInput, Tool, ToolSpec, Verdict,
+};
 
 use super::report::effect_name;
 use crate::base::names;
@@ -36,10 +38,10 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
     let tool = &Tool::new(server, Host::Configured { identity: Digest::of_bytes(&[]) }, spec);
     let caller = &names::author(&trial.caller, &trial.groups, Channel::Cli);
     names::check_author(&trial.tenant, caller)?;
-    let case =
-        Case { tool, arguments: &Arguments::new(), agent: &trial.agent, caller, tenant: &trial.tenant };
+    let input =
+        RuleInput { tool, arguments: &Arguments::new(), agent: &trial.agent, caller, tenant: &trial.tenant };
 
-    let bound = config.policy.bindings(&case, CallId::foreign(0, ""))?;
+    let bound = config.policy.bindings(&input, CallId::foreign(0, ""))?;
     let mut lines: Vec<_> =
         bound.iter().map(|(name, value)| format!("`{name}` is bound to {value}")).collect();
     arguments.extend(bound);
@@ -48,12 +50,12 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
             "no rule is heard, because the arguments do not fit the tool's schema: {problem}"
         )));
     }
-    let case = Case { arguments: &arguments, ..case };
+    let input = RuleInput { arguments: &arguments, ..input };
     for (rule, location) in config.policy.rules.iter().zip(&config.references.rules) {
         if !rule.tool.matches(server, name) {
             continue;
         }
-        let meets = config.policy.meets(&case, rule);
+        let meets = config.policy.meets(&input, rule);
         let finding = match &meets {
             Ok(true) => "matches".into(),
             Ok(false) => "does not match: its condition is false".into(),
@@ -64,7 +66,7 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
             break;
         }
     }
-    lines.push(describe(&config.policy.verdict(&case)));
+    lines.push(describe(&config.policy.verdict(&input)));
     Ok(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))
 }
 

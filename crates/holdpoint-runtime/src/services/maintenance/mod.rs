@@ -5,7 +5,7 @@ mod verify;
 use std::fmt;
 use std::path::Path;
 
-use holdpoint_core::{Author, Channel, GapNotice};
+use holdpoint_core::{Author, Channel, RewindNotice};
 
 pub use self::verify::VerifySummary;
 use crate::base::clock::now;
@@ -77,7 +77,7 @@ impl StoreAdmin {
     /// What to tell the operator, if the store has been found to be in doubt.
     pub async fn doubt(&self) -> Result<Option<String>, Fault> {
         let doubt = inspect::doubt(&*store::open(&self.0, Access::Read).await?).await;
-        Ok(doubt.map(|gap| GapNotice::StoreInDoubt(&gap.cause).to_string()))
+        Ok(doubt.map(|rewind| RewindNotice::StoreInDoubt(&rewind.cause).to_string()))
     }
 
     /// Says that nothing was lost, and tells the operator what follows. Servers may be using the store.

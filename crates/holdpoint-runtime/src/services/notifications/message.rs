@@ -39,7 +39,7 @@ impl Message {
             thread.position() == notice.position && notice.is_closing != (hold.status() == HoldStatus::Open)
         });
         let Some((hold, call)) = found else { return Ok(None) };
-        let definitions = engine.load_definitions(id, vec![call.part.cast]).await?;
+        let definitions = engine.load_definitions(id, vec![call.member.setup_id]).await?;
         let hold = show_hold(&thread, hold, call, &definitions, &engine.continuity(), None);
 
         let link = engine.config.auth.public_url.as_ref().map(|base| link(base, &hold.id().to_string()));

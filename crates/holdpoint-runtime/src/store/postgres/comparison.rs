@@ -85,7 +85,7 @@ impl DatabaseView {
         let is_news = |generation| generation > seen.generation;
         let is_behind = |counts: &[i64]| seen.counts.iter().zip(counts).any(|(seen, found)| seen > found);
         let rewind = self.row.continuity.rewind.as_ref();
-        if seen.counts.is_empty() || rewind.is_some_and(|gap| is_news(gap.generation)) {
+        if seen.counts.is_empty() || rewind.is_some_and(|rewind| is_news(rewind.generation)) {
             return None;
         }
         let Some(checks) = self.node_checks.as_mut().filter(|checks| is_news(checks.generation)) else {

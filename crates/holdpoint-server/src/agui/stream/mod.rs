@@ -161,8 +161,8 @@ impl Stream {
     }
 
     async fn messages(&mut self) -> Result<Vec<Value>, Fault> {
-        let cast = self.follower.thread().root().part.as_ref().map(|part| part.cast);
-        let (thread, definitions) = self.follower.definitions(cast).await?;
+        let setup_id = self.follower.thread().root().member.as_ref().map(|member| member.setup_id);
+        let (thread, definitions) = self.follower.definitions(setup_id).await?;
         Ok(transcript::messages(thread, definitions))
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a thread's updates into events.
 
 use holdpoint_core::{
-    CallId, Duty, Ending, Event, FailureKind, FrameKind, FramePath, Outcome, Output, Proposal, Usage,
+    CallId, Ending, Event, FailureKind, FrameKind, FramePath, FrameRole, Outcome, Output, Proposal, Usage,
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{Delta, Update};
@@ -94,7 +94,7 @@ impl Stream {
             frame.start.as_ref().filter(|_| frame.kind != FrameKind::Step && !frame.is_manager())
         {
             let mut event = json!({ "name": frame.name() });
-            if let Duty::Tool(call) = start.duty {
+            if let FrameRole::Tool(call) = start.role {
                 event["parentToolCallId"] = json!(call);
             }
             self.events.start_subagent(path, event);
@@ -170,9 +170,9 @@ impl Stream {
 
     async fn count(&mut self, frame: &FramePath, usage: Option<Usage>) -> Result<(), Fault> {
         let (thread, definitions) = self.follower.definitions(None).await?;
-        let part = thread.frame(frame).and_then(|frame| frame.part.as_ref());
+        let member = thread.frame(frame).and_then(|frame| frame.member.as_ref());
         if let Some((agent, usage)) =
-            part.and_then(|part| definitions.get(&part.cast)?.agent(&part.member)).zip(usage)
+            member.and_then(|member| definitions.get(&member.setup_id)?.agent(&member.name)).zip(usage)
         {
             *self.usage.entry((agent.provider.clone(), agent.model.clone())).or_default() += usage;
         }

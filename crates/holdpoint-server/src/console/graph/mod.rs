@@ -65,10 +65,10 @@ pub(super) fn all<'a>(
         thread.frames_of_turn().filter(|(_, frame)| frame.kind == FrameKind::Workflow).collect();
     let mut seen = HashSet::new();
     let diagrams = frames.into_iter().rev().filter_map(|(path, frame)| {
-        let part = frame.part.as_ref().filter(|part| seen.insert(&part.member))?;
-        let workflow = definitions.get(&part.cast)?.workflow(&part.member)?;
+        let member = frame.member.as_ref().filter(|member| seen.insert(&member.name))?;
+        let workflow = definitions.get(&member.setup_id)?.workflow(&member.name)?;
         let diagram = Diagram::of(workflow, &thread.children(path).collect::<Vec<_>>(), &routes);
-        Some(Diagram { name: &part.member, kind: workflow.kind(), ..diagram.arrange(thread) })
+        Some(Diagram { name: &member.name, kind: workflow.kind(), ..diagram.arrange(thread) })
     });
     let diagrams: Vec<_> = diagrams.collect();
     diagrams.into_iter().rev().zip(1..).map(|(diagram, number)| Diagram { number, ..diagram }).collect()

@@ -58,8 +58,8 @@ pub(super) struct Projection {
     dialect: Dialect,
     /// The calls that are not finished, each with its index in the output.
     calls: Vec<(CallId, usize)>,
-    /// The cast of the turn before this run, whose tools the client has been shown.
-    last_cast: Option<Digest>,
+    /// The setup of the turn before this run, whose tools the client has been shown.
+    last_setup_id: Option<Digest>,
     usage: Usage,
     latest: Timestamp,
     has_started_turn: bool,
@@ -93,7 +93,7 @@ impl Projection {
             output: Output::default(),
             dialect,
             calls: Vec::new(),
-            last_cast: follower.thread().root().part.as_ref().map(|part| part.cast),
+            last_setup_id: follower.thread().root().member.as_ref().map(|member| member.setup_id),
             usage: Usage::default(),
             latest: started,
             follower,
@@ -199,9 +199,9 @@ impl Projection {
     async fn show_record(&mut self, record: &Record) -> Result<(), Fault> {
         self.latest = self.latest.max(record.at);
         match &record.event {
-            Event::TurnStarted { cast, .. } => {
+            Event::TurnStarted { setup_id, .. } => {
                 self.has_started_turn = true;
-                self.list_tools(*cast).await?;
+                self.list_tools(*setup_id).await?;
             }
             Event::FrameEnded { frame, ending, output: Some(output) }
                 if frame.is_root() && *ending != Ending::Failed =>
@@ -231,14 +231,15 @@ impl Projection {
         Ok(())
     }
 
-    async fn list_tools(&mut self, cast: Digest) -> Result<(), Fault> {
+    async fn list_tools(&mut self, setup_id: Digest) -> Result<(), Fault> {
         if self.details.unlisted.is_empty() {
             return Ok(());
         }
-        let (_, definitions) = self.follower.definitions(self.last_cast.into_iter().chain([cast])).await?;
-        let tools_of = |cast| definitions[&cast].toolbox(&definitions[&cast].cast().lead);
-        let known = self.last_cast.and_then(tools_of).map(|toolbox| toolbox.digest());
-        let Some(toolbox) = tools_of(cast).filter(|toolbox| Some(toolbox.digest()) != known) else {
+        let (_, definitions) =
+            self.follower.definitions(self.last_setup_id.into_iter().chain([setup_id])).await?;
+        let tools_of = |setup_id| definitions[&setup_id].toolbox(&definitions[&setup_id].manifest().lead);
+        let known = self.last_setup_id.and_then(tools_of).map(|toolbox| toolbox.digest());
+        let Some(toolbox) = tools_of(setup_id).filter(|toolbox| Some(toolbox.digest()) != known) else {
             return Ok(());
         };
         let stem = self.id.with_prefix(ids::TOOL_LIST);
