@@ -12,7 +12,7 @@ use holdpoint_runtime::config::{BuilderInputs, Tables};
 use holdpoint_runtime::engine::Catalog;
 use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::check::require_tools;
-use holdpoint_runtime::tools::mcp::objection_to;
+use holdpoint_runtime::tools::mcp::schema_problem;
 use holdpoint_runtime::tools::rust::RustTool;
 
 use crate::config::Config;
@@ -90,8 +90,8 @@ impl Builder {
     /// Adds a tool to a tool set, as `SET/TOOL`. Rules, holds and clients see a set as they do a server.
     pub fn tool(mut self, set: &str, Tool { settings, code }: Tool) -> Self {
         let name = code.spec.name.clone();
-        if let Some(objection) = objection_to(&code.spec.schema) {
-            self.mistake.get_or_insert(format!("tools.{set}.{name}: {objection} (take a struct, or `()`)"));
+        if let Some(problem) = schema_problem(&code.spec.schema) {
+            self.mistake.get_or_insert(format!("tools.{set}.{name}: {problem} (take a struct, or `()`)"));
         }
         self.code.entry(set.into()).or_default().push(code);
         self.define(&["tools", set, &name], settings)
@@ -149,7 +149,7 @@ impl Builder {
         if let Some(store) = &self.store {
             config.set_store(store).map_err(Fault::Misconfigured)?;
         }
-        if self.additions.tables.is_empty() && config.has_room_for_demo(demo::NAME) {
+        if self.additions.tables.is_empty() && config.can_add_demo(demo::NAME) {
             let folder = config.store_file().and_then(Path::parent).unwrap_or(Path::new(""));
             self = self.provider(config::DEMO_PROVIDER, demo::model());
             self = self.tool(demo::NAME, demo::tool(folder)).agent(demo::NAME, demo::agent());

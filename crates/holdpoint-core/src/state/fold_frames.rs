@@ -124,7 +124,7 @@ impl Thread {
             }
         }
         let Some(briefing) = &start.briefing else { return Ok(()) };
-        parent.history.push(Entry { at, content: Content::Briefed(Message::user(&briefing.text)) });
+        parent.history.push(Entry { at, content: Content::Instructed(Message::user(&briefing.text)) });
         if briefing.resets {
             let began = parent.started_at;
             parent.forgotten.push(began + 1..at);
@@ -156,7 +156,7 @@ impl Thread {
 
     pub(super) fn correct(&mut self, path: &FramePath, text: &str) -> Folded {
         let at = self.position;
-        self.asking(path)?.history.push(Entry { at, content: Content::Briefed(Message::user(text)) });
+        self.asking(path)?.history.push(Entry { at, content: Content::Instructed(Message::user(text)) });
         Ok(())
     }
 

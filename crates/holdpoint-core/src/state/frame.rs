@@ -80,7 +80,7 @@ pub enum Content {
         cut_off: Option<CutOff>,
     },
     /// What a workflow told its team.
-    Briefed(Message),
+    Instructed(Message),
     /// The answer of this participant.
     Participant(FramePath),
 }

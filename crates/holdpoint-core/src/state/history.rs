@@ -56,7 +56,7 @@ impl Thread {
         entries.retain(|(path, entry)| match &entry.content {
             Content::Given(_) => path.is_root(),
             Content::Replied { reply, .. } => said.insert(&reply.id),
-            Content::Briefed(_) | Content::Participant(_) => false,
+            Content::Instructed(_) | Content::Participant(_) => false,
         });
         entries
     }
@@ -73,7 +73,7 @@ impl Thread {
             let frame = &self.frames[&path];
             let mut earlier = frame.history.iter().rev().filter(|entry| entry.at <= until);
             let task = earlier.find_map(|entry| match &entry.content {
-                Content::Given(Message::User(prompt)) | Content::Briefed(Message::User(prompt)) => {
+                Content::Given(Message::User(prompt)) | Content::Instructed(Message::User(prompt)) => {
                     Some(prompt)
                 }
                 _ => None,
@@ -91,7 +91,7 @@ impl Thread {
         let (_, manager) =
             self.children(path).filter(|(_, child)| child.is_manager() && briefs(child)).last()?;
         self.frames[path].history.iter().find_map(|entry| match &entry.content {
-            Content::Briefed(Message::User(prompt)) if entry.at == manager.started_at => Some(prompt),
+            Content::Instructed(Message::User(prompt)) if entry.at == manager.started_at => Some(prompt),
             _ => None,
         })
     }
@@ -130,7 +130,7 @@ impl Thread {
             entries.filter(|entry| !frame.forgotten.iter().any(|stretch| stretch.contains(&entry.at)))
         {
             match &entry.content {
-                Content::Given(message) | Content::Briefed(message) => messages.push(message.clone()),
+                Content::Given(message) | Content::Instructed(message) => messages.push(message.clone()),
                 Content::Replied { reply, .. } if last_said == Some(&reply.id) => {}
                 Content::Replied { calls, cut_off: Some(CutOff::ContentFilter), .. } if calls.is_empty() => {}
                 Content::Replied { reply, calls, .. } => {

@@ -14,7 +14,7 @@ pub(crate) use self::readers::builders::explain;
 pub use self::readers::builders::{BuilderInputs, DEMO_PROVIDER};
 pub(crate) use self::readers::store::store_location;
 pub use self::settings::Config;
-pub use self::settings::agents::{Interaction, Offering};
+pub use self::settings::agents::{AgentEntry, ChatSettings};
 pub(crate) use self::settings::allow_list::AllowList;
 pub use self::settings::auth::{AuthSettings, OidcClient, OidcSettings, Person};
 pub use self::settings::boot::{BootSettings, NodeSettings};

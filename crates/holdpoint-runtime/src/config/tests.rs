@@ -131,7 +131,7 @@ fn every_key_is_read() {
     );
     assert_eq!(config.policy.servers["files"].address, None);
 
-    let (Offering { description, tools, .. }, agent) = (&config.agents["clerk"], agent(&config, "clerk"));
+    let (AgentEntry { description, tools, .. }, agent) = (&config.agents["clerk"], agent(&config, "clerk"));
     assert_eq!([&agent.name, &agent.provider, &agent.model], ["clerk", "local", "Qwen/Qwen3"]);
     assert_eq!(description.as_deref(), Some("Settles invoices."));
     assert_eq!(tools.iter().map(ToString::to_string).collect::<Vec<_>>(), ["bank/*", "files/read"]);

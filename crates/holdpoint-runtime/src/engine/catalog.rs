@@ -14,7 +14,7 @@ use http::HeaderMap;
 use url::Url;
 
 use crate::base::error::Fault;
-use crate::config::{AllowList, Config, DEMO_PROVIDER, HostedTool, Offering, Target};
+use crate::config::{AgentEntry, AllowList, Config, DEMO_PROVIDER, HostedTool, Target};
 use crate::model::{self, Model};
 use crate::tools::ToolHost;
 use crate::tools::mcp::Pool;
@@ -25,7 +25,7 @@ pub(crate) const LISTING_LIFETIME: Duration = Duration::from_secs(30);
 
 /// The agents, models and tool servers of one process.
 pub struct Catalog {
-    agents: BTreeMap<String, Offering>,
+    agents: BTreeMap<String, AgentEntry>,
     models: BTreeMap<String, Arc<dyn Model>>,
     sources: BTreeMap<String, Source>,
     pub(crate) pool: Pool,
@@ -117,7 +117,7 @@ impl Catalog {
     }
 
     /// The agents and workflows, by name.
-    pub fn agents(&self) -> &BTreeMap<String, Offering> {
+    pub fn agents(&self) -> &BTreeMap<String, AgentEntry> {
         &self.agents
     }
 
@@ -136,21 +136,21 @@ impl Catalog {
         }
         let mut pending = vec![name.to_owned()];
         while let Some(name) = pending.pop() {
-            let Some(offering) = self.agents.get(&name).filter(|_| !members.contains_key(&name)) else {
+            let Some(agent_entry) = self.agents.get(&name).filter(|_| !members.contains_key(&name)) else {
                 continue;
             };
-            let tools = self.tools(tenant, &name, offering).await?;
+            let tools = self.tools(tenant, &name, agent_entry).await?;
             pending.extend(
                 tools.iter().filter(|tool| tool.label == AGENTS_LABEL).map(|tool| tool.spec.name.clone()),
             );
-            if let Role::Workflow(workflow) = &offering.role {
+            if let Role::Workflow(workflow) = &agent_entry.role {
                 pending.extend(workflow.members().cloned());
             }
             members.insert(
                 name,
                 MemberBuilder {
-                    description: offering.description.clone(),
-                    role: offering.role.clone(),
+                    description: agent_entry.description.clone(),
+                    role: agent_entry.role.clone(),
                     tools,
                 },
             );
@@ -176,15 +176,15 @@ impl Catalog {
         })
     }
 
-    async fn tools(&self, tenant: &str, name: &str, offering: &Offering) -> Result<Vec<Tool>, Fault> {
-        let in_nodes: Vec<_> = match &offering.role {
+    async fn tools(&self, tenant: &str, name: &str, agent_entry: &AgentEntry) -> Result<Vec<Tool>, Fault> {
+        let in_nodes: Vec<_> = match &agent_entry.role {
             Role::Workflow(workflow) => workflow.tools().collect(),
             Role::Agent(_) => Vec::new(),
         };
         // Our own labels must be spelled out, so that `*/*` means the tools of all servers and no more.
         let patterns = |label| {
             let is_ours = OWN_LABELS.contains(&label);
-            offering.tools.iter().filter(move |pattern| {
+            agent_entry.tools.iter().filter(move |pattern| {
                 pattern.names_server(label) || (!is_ours && pattern.matches_server(label))
             })
         };
@@ -198,15 +198,13 @@ impl Catalog {
             tools.extend(BuiltIn::OFFERED.map(|built_in| built_in.tool(None)));
         }
         let others = self.agents.iter().filter(|(other, _)| *other != name && uses(AGENTS_LABEL));
-        tools.extend(
-            others.map(|(other, offering)| {
-                BuiltIn::Delegate(other.clone()).tool(offering.description.as_deref())
-            }),
-        );
+        tools.extend(others.map(|(other, agent_entry)| {
+            BuiltIn::Delegate(other.clone()).tool(agent_entry.description.as_deref())
+        }));
         tools.retain(|tool| {
             let (label, name) = (tool.label.as_str(), tool.spec.name.as_str());
             in_nodes.contains(&(label, name))
-                || offering.tools.iter().any(|pattern| pattern.matches(label, name))
+                || agent_entry.tools.iter().any(|pattern| pattern.matches(label, name))
         });
         Ok(tools)
     }

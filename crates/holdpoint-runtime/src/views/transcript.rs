@@ -78,7 +78,7 @@ impl TranscriptEntry {
                 let (path, text) = (frame_names(thread, frame), reply.text.clone());
                 Some(Self { role: "assistant", path, text, calls: calls.collect() })
             }
-            Content::Briefed(_) | Content::Participant(_) => None,
+            Content::Instructed(_) | Content::Participant(_) => None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use holdpoint_core::{CLIENT_LABEL, Host, Role, Setup, Tool};
 use holdpoint_runtime::base::error::Fault;
-use holdpoint_runtime::config::Offering;
+use holdpoint_runtime::config::AgentEntry;
 use holdpoint_runtime::engine::Scope;
 use serde_json::{Map, Value, json};
 
@@ -12,11 +12,11 @@ use crate::access::Runner;
 use crate::error::ApiError;
 
 pub(super) async fn info(Runner(scope): Runner) -> Json<Value> {
-    let agents = scope.catalog().agents().iter().map(|(name, offering)| {
-        let description = offering.description.as_deref().unwrap_or_default();
+    let agents = scope.catalog().agents().iter().map(|(name, agent_entry)| {
+        let description = agent_entry.description.as_deref().unwrap_or_default();
         (
             name.clone(),
-            json!({ "name": name, "description": description, "capabilities": capabilities(name, offering) }),
+            json!({ "name": name, "description": description, "capabilities": capabilities(name, agent_entry) }),
         )
     });
     let agents: Map<_, _> = agents.collect();
@@ -25,8 +25,8 @@ pub(super) async fn info(Runner(scope): Runner) -> Json<Value> {
     )
 }
 
-fn capabilities(name: &str, offering: &Offering) -> Value {
-    let is_workflow = matches!(offering.role, Role::Workflow(_));
+fn capabilities(name: &str, agent_entry: &AgentEntry) -> Value {
+    let is_workflow = matches!(agent_entry.role, Role::Workflow(_));
     json!({
         "identity": { "name": name, "type": "holdpoint", "version": env!("CARGO_PKG_VERSION") },
         "transport": { "streaming": true },
@@ -39,7 +39,7 @@ fn capabilities(name: &str, offering: &Offering) -> Value {
     })
 }
 
-pub(super) fn offering<'a>(scope: &'a Scope, name: &str) -> Result<&'a Offering, ApiError> {
+pub(super) fn agent_entry<'a>(scope: &'a Scope, name: &str) -> Result<&'a AgentEntry, ApiError> {
     scope.catalog().agents().get(name).ok_or_else(|| ApiError::not_found("agent", name))
 }
 

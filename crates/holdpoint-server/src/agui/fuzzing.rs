@@ -1,7 +1,7 @@
 //! A way in for the fuzzer.
 
 use holdpoint_core::{Author, Setup, Submission, Thread};
-use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::config::ChatSettings;
 use serde_json::Value;
 
 use super::input::Input;
@@ -14,7 +14,7 @@ pub fn read_agui_input(
     setup: &Setup,
     by: &Author,
 ) -> Result<Option<Submission>, String> {
-    let interaction = Interaction { shows_all_holds: false, supersedes: body["runId"] == "supersede" };
-    let submission = |input| reconcile::submission(thread, &input, Some(setup), interaction, by);
+    let chat = ChatSettings { shows_all_holds: false, supersedes: body["runId"] == "supersede" };
+    let submission = |input| reconcile::submission(thread, &input, Some(setup), chat, by);
     Input::read(body).and_then(submission).map_err(|error| error.message)
 }

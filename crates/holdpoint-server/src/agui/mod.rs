@@ -25,11 +25,11 @@ use futures_util::StreamExt;
 use holdpoint_core::{Channel, HoldId, HoldStatus, Refusal, Setup, Thread};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::base::limits::RequestClass::{Decision, Turn, Work};
-use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::config::ChatSettings;
 use holdpoint_runtime::engine::{AdmittedScope, Follower};
 use serde_json::json;
 
-use self::agents::{info, offering, setup};
+use self::agents::{agent_entry, info, setup};
 use self::input::Input;
 use self::stream::Stream;
 use crate::access::Runner;
@@ -85,7 +85,7 @@ impl From<Fault> for SubmitError {
 }
 
 async fn run(Runner(scope): Runner, Params(name): Params, Body(body): Body) -> Result<Response, ApiError> {
-    let interaction = offering(&scope, &name)?.interaction;
+    let chat = agent_entry(&scope, &name)?.chat;
     let input = Arc::new(Input::read(&body)?);
     let answered: Vec<_> = input.resume.iter().filter_map(|entry| entry.interrupt_id.parse().ok()).collect();
     let (scope, slot) = scope.admit_turn(Some(&input.thread_id), &answered, &body.memory.charge).await?;
@@ -98,19 +98,19 @@ async fn run(Runner(scope): Runner, Params(name): Params, Body(body): Body) -> R
             },
             false => None,
         };
-        submit(&scope, &input, setup, interaction).await
+        submit(&scope, &input, setup, chat).await
     };
     let mut attempt = whole.await;
     let passes_over_hold = matches!(attempt, Err(SubmitError::Unanswered));
     if passes_over_hold {
         // CopilotKit sends what was typed under a card along with the answer, which must still count.
-        attempt = submit(&scope, &input, None, interaction).await;
+        attempt = submit(&scope, &input, None, chat).await;
     }
     let (follower, error) = match attempt {
         Ok(follower) => (follower, None),
         // A client keeps a refused message and sends it with every answer, which must still count.
         Err(SubmitError::Full(error)) if !input.resume.is_empty() => {
-            match submit(&scope, &input, None, interaction).await {
+            match submit(&scope, &input, None, chat).await {
                 Ok(follower) => (follower, Some(error)),
                 Err(_) => return Err(error),
             }
@@ -125,7 +125,7 @@ async fn run(Runner(scope): Runner, Params(name): Params, Body(body): Body) -> R
         }
         Err(SubmitError::Unanswered) => (scope.connect(&input.thread_id).await?, None),
     };
-    let mut stream = Stream::new(follower, &input, interaction, scope.author());
+    let mut stream = Stream::new(follower, &input, chat, scope.author());
     if let Some(error) = error {
         stream.report(&error.message, error.code.as_deref().unwrap_or("invalid_answer"));
     }
@@ -142,13 +142,13 @@ async fn submit(
     scope: &AdmittedScope,
     input: &Arc<Input>,
     setup: Option<Setup>,
-    interaction: Interaction,
+    chat: ChatSettings,
 ) -> Result<Follower, SubmitError> {
     let unreadable = Arc::new(OnceLock::new());
     let reconcile = {
         let (input, unreadable, by) = (input.clone(), unreadable.clone(), scope.author().clone());
         move |thread: &Thread| {
-            reconcile::submission(thread, &input, setup.as_ref(), interaction, &by).unwrap_or_else(|error| {
+            reconcile::submission(thread, &input, setup.as_ref(), chat, &by).unwrap_or_else(|error| {
                 unreadable.get_or_init(|| error.message);
                 None
             })
@@ -166,13 +166,13 @@ async fn connect(
     Params(name): Params,
     Body(body): Body,
 ) -> Result<Response, ApiError> {
-    let interaction = offering(&scope, &name)?.interaction;
+    let chat = agent_entry(&scope, &name)?.chat;
     let input = Input::read(&body)?;
     let slot = scope.admit_stream()?;
     if scope.find(&input.thread_id).await?.is_none() {
         return Ok(sse::respond(slot, futures_util::stream::empty()));
     }
-    Ok(Stream::new(scope.connect(&input.thread_id).await?, &input, interaction, scope.author()).respond(slot))
+    Ok(Stream::new(scope.connect(&input.thread_id).await?, &input, chat, scope.author()).respond(slot))
 }
 
 /// Gives one event once a hold is no longer open, so that a page which cannot decide it knows when to go on.

@@ -10,7 +10,7 @@ use holdpoint_core::{
     Answer, Author, CallState, Content, Entry, Message, Part, Position, Prompt, Reply, Setup, Submission,
     Supersede, Thread, ToolOutput,
 };
-use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::config::ChatSettings;
 
 use super::input::{Input, Role};
 use super::{input, interrupts, numbers};
@@ -21,7 +21,7 @@ pub(super) fn submission(
     thread: &Thread,
     input: &Input,
     setup: Option<&Setup>,
-    interaction: Interaction,
+    chat: ChatSettings,
     by: &Author,
 ) -> Result<Option<Submission>, ApiError> {
     let (rewind, messages) = history_change(thread, input);
@@ -57,7 +57,7 @@ pub(super) fn submission(
         rewind: rewind.filter(|_| sends_message),
         setup: setup.cloned(),
         // Going back past a card withdraws what it asked for.
-        supersede: if interaction.supersedes || rewind.is_some() {
+        supersede: if chat.supersedes || rewind.is_some() {
             Supersede::Everything
         } else {
             Supersede::Functions
@@ -119,7 +119,7 @@ fn history_change(thread: &Thread, input: &Input) -> (Option<usize>, Vec<Message
     let turn = at + 1..next_user.unwrap_or(entries.len());
     let answer = turn
         .rev()
-        .find(|&index| !matches!(entries[index].content, Content::Briefed(_) | Content::Participant(_)));
+        .find(|&index| !matches!(entries[index].content, Content::Instructed(_) | Content::Participant(_)));
     let is_over = !thread.root().is_in_turn() || next_user.is_some();
     let keep = match answer {
         _ if !input.resume.is_empty() || !is_over => None,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::agents::offering;
+use super::agents::agent_entry;
 use crate::access::Runner;
 use crate::error::ApiError;
 use crate::extract::{Body, Params, read};
@@ -30,7 +30,7 @@ pub(super) async fn stop(
     Params((name, alias)): Params<(String, String)>,
     Body(body): Body,
 ) -> Result<Json<Value>, ApiError> {
-    offering(&scope, &name)?;
+    agent_entry(&scope, &name)?;
     let request: Request = read(&body, "")?;
     let reply = |stopped: bool| Ok(Json(json!({ "stopped": stopped })));
     let Some(id) = scope.find(&alias).await? else { return reply(false) };

@@ -20,7 +20,7 @@ pub(super) fn entry_id(index: usize, entry: &Entry) -> Option<String> {
         Content::Given(Message::Assistant { reply, .. }) | Content::Replied { reply, .. } => {
             Some(reply.id.as_str())
         }
-        Content::Briefed(_) | Content::Participant(_) => return None,
+        Content::Instructed(_) | Content::Participant(_) => return None,
     };
     // A thread that began on another protocol has messages without ids.
     Some(
@@ -80,7 +80,7 @@ pub(super) fn messages(thread: &Thread, definitions: &Definitions) -> Vec<Value>
                 });
                 add_reply(&mut messages, id, speaker(thread, path), reply, calls.collect());
             }
-            Content::Briefed(_) | Content::Participant(_) => {}
+            Content::Instructed(_) | Content::Participant(_) => {}
         }
     }
     messages.extend(plans.map(|(_, plan)| plan));

@@ -162,6 +162,6 @@ fn fits(thread: &Thread, content: &Content, held: CallId, budget: &mut Budget) -
             let others: Vec<_> = others.map(|call| (call.arguments(), call.outcome())).collect();
             Some(budget.take(&(&reply.text, tools, others)).is_some())
         }
-        Content::Briefed(_) | Content::Participant(_) => None,
+        Content::Instructed(_) | Content::Participant(_) => None,
     }
 }

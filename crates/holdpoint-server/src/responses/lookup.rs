@@ -102,7 +102,7 @@ impl LoggedItems {
             let follows =
                 last.take().filter(|turn: &Arc<LoggedReply>| turn.calls.iter().any(|call| call.ran_here));
             match &entry.content {
-                Content::Given(Message::System(_)) | Content::Briefed(_) | Content::Participant(_) => {}
+                Content::Given(Message::System(_)) | Content::Instructed(_) | Content::Participant(_) => {}
                 Content::Given(Message::User(prompt)) => prompts.push(prompt.clone()),
                 Content::Given(Message::Assistant { reply, exchanges }) => {
                     let calls = exchanges.iter().map(|exchange| LoggedCall {

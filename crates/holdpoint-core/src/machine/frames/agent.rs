@@ -56,7 +56,7 @@ fn check_output(active: &mut ActiveFrame<'_>, reply: &Reply, schema: &Schema) ->
         Some((_, Err(misfit))) => misfit,
         None => "it is not one JSON value".into(),
     };
-    let is_correction = |entry: &&Entry| matches!(entry.content, Content::Briefed(_));
+    let is_correction = |entry: &&Entry| matches!(entry.content, Content::Instructed(_));
     if active.frame.entries().iter().filter(is_correction).count() >= MAX_CORRECTIONS {
         return active.end(Ending::Failed, format!("The model's answer does not fit its schema: {problem}"));
     }

@@ -10,7 +10,7 @@ use holdpoint_core::{
 
 use super::providers::{self, Providers};
 use crate::config::settings::References;
-use crate::config::settings::agents::{Interaction, Offering};
+use crate::config::settings::agents::{AgentEntry, ChatSettings};
 use crate::config::syntax::{ConfigError, Diagnostic, Entry, Table, nearest, values};
 
 /// The keys that a workflow's manager has too.
@@ -38,15 +38,15 @@ pub(super) fn read(
     root: &Table<'_>,
     providers: &Providers,
     references: &mut References,
-) -> Result<BTreeMap<String, Offering>, ConfigError> {
+) -> Result<BTreeMap<String, AgentEntry>, ConfigError> {
     let mut agents = BTreeMap::new();
     for entry in root.table("agents")?.entries() {
         let (name, table) = (entry.name()?, entry.table()?);
         table.allow_only(&[MODEL_KEYS, KEYS].concat())?;
         let agent = agent(&name, &table, providers)?;
         let description = table.optional("description", Entry::string)?;
-        let (tools, interaction) = (tools(&name, &table, references)?, interaction(&table)?);
-        agents.insert(name, Offering { role: Role::Agent(Arc::new(agent)), description, tools, interaction });
+        let (tools, chat) = (tools(&name, &table, references)?, chat(&table)?);
+        agents.insert(name, AgentEntry { role: Role::Agent(Arc::new(agent)), description, tools, chat });
     }
     Ok(agents)
 }
@@ -142,9 +142,9 @@ fn loop_settings(table: &Table<'_>) -> Result<LoopSettings, ConfigError> {
     })
 }
 
-pub(super) fn interaction(table: &Table<'_>) -> Result<Interaction, ConfigError> {
+pub(super) fn interaction(table: &Table<'_>) -> Result<ChatSettings, ConfigError> {
     let is = |key, no, yes| table.choice(key, &[(no, false), (yes, true)]);
-    Ok(Interaction {
+    Ok(ChatSettings {
         shows_all_holds: is("interrupts", "one", "all")?.unwrap_or_default(),
         supersedes: is("on_message", "refuse", "supersede")?.unwrap_or_default(),
     })

@@ -4,7 +4,7 @@ use holdpoint_core::{Role, ToolPattern};
 
 /// An agent or a workflow as the operator set it up.
 #[derive(Clone, Debug)]
-pub struct Offering {
+pub struct AgentEntry {
     /// What it does.
     pub role: Role,
     /// What it is good for, which clients, managers and other agents are told.
@@ -12,12 +12,12 @@ pub struct Offering {
     /// The tools that an agent is offered.
     pub tools: Vec<ToolPattern>,
     /// How it behaves in a chat.
-    pub interaction: Interaction,
+    pub chat: ChatSettings,
 }
 
 /// How an agent or a workflow behaves over AG-UI.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Interaction {
+pub struct ChatSettings {
     /// Whether a run shows every open hold, and not only the first.
     pub shows_all_holds: bool,
     /// Whether a new message closes the open holds, and is not refused.

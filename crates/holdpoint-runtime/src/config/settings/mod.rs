@@ -18,7 +18,7 @@ use std::path::Path;
 
 use holdpoint_core::{Policy, ToolPattern};
 
-use self::agents::Offering;
+use self::agents::AgentEntry;
 use self::auth::AuthSettings;
 use self::boot::BootSettings;
 use self::mcp::Target;
@@ -33,7 +33,7 @@ pub struct Config {
     pub(crate) providers: BTreeMap<String, ProviderSettings>,
     pub(crate) servers: BTreeMap<String, Target>,
     /// Agents and workflows, which share one set of names.
-    pub(crate) agents: BTreeMap<String, Offering>,
+    pub(crate) agents: BTreeMap<String, AgentEntry>,
     /// The rules. It has an entry for each MCP server, and for each set of Rust tools.
     pub policy: Policy,
     /// How callers sign in.
@@ -55,7 +55,7 @@ impl fmt::Debug for Config {
 
 impl Config {
     /// Whether it has nothing to run, and leaves this label free for tools.
-    pub fn has_room_for_demo(&self, label: &str) -> bool {
+    pub fn can_add_demo(&self, label: &str) -> bool {
         self.providers.is_empty() && self.agents.is_empty() && !self.servers.contains_key(label)
     }
 

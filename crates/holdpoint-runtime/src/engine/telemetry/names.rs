@@ -21,7 +21,7 @@ pub(super) struct Names {
 
 impl Names {
     pub(super) fn new(config: &Config) -> Self {
-        let agents = config.agents.values().filter_map(|offering| asker(&offering.role));
+        let agents = config.agents.values().filter_map(|agent_entry| asker(&agent_entry.role));
         Self {
             providers: config.providers.keys().cloned().collect(),
             models: agents.map(|agent| agent.model.clone()).collect(),

@@ -169,9 +169,9 @@ async fn an_older_model_gets_a_thinking_budget_where_it_can_use_one() {
         ModelRequest { history: vec![user("Hi"), paid("other", &["a"])], ..plain.clone() },
         with_agent(plain, |agent| agent.settings.max_output_tokens = Some(1024)),
     ];
-    let objection = refusal(400, "adaptive thinking is not supported on this model");
+    let problem = refusal(400, "adaptive thinking is not supported on this model");
     let server =
-        Server::speaking(Anthropic, [objection].into_iter().chain((0..4).map(|_| says_in(Anthropic)))).await;
+        Server::speaking(Anthropic, [problem].into_iter().chain((0..4).map(|_| says_in(Anthropic)))).await;
     let model = server.model();
     for request in requests {
         model.reply(&request, &Page::default()).await.unwrap();

@@ -20,8 +20,8 @@ async fn ask_in_turn(server: &Server, requests: impl IntoIterator<Item = ModelRe
 
 #[tokio::test]
 async fn a_quirk_is_remembered_for_its_model_once_it_has_helped() {
-    let objection = || refusal(400, "Use 'max_completion_tokens'");
-    let answers = [objection(), refusal(400, "No"), objection(), says("Hi"), says("Hi"), says("Hi")];
+    let problem = || refusal(400, "Use 'max_completion_tokens'");
+    let answers = [problem(), refusal(400, "No"), problem(), says("Hi"), says("Hi"), says("Hi")];
     let server = Server::start(answers).await;
     assert_eq!(ask_in_turn(&server, ["a", "a", "a", "b"].map(limited)).await, [false, true, true, true]);
     let is_amended = server.bodies().into_iter().map(|body| body["max_completion_tokens"] == 9);
@@ -52,11 +52,11 @@ async fn a_servers_refused_image_is_left_out_from_then_on_but_only_in_its_own_hi
 #[tokio::test]
 async fn llama_cpps_refusals_are_met() {
     let late_system = request(vec![user("Hi"), system("Be brief.")]);
-    for (status, objection, request) in [
+    for (status, problem, request) in [
         (400, "Output of tool call should be 'Input text'", with_media()),
         (500, "Jinja Exception: System message must be at the beginning.", late_system),
     ] {
-        let answers = [refusal(status, objection), says_in(Responses)];
+        let answers = [refusal(status, problem), says_in(Responses)];
         assert_eq!(Server::speaking(Responses, answers).await.ask(&request).await.unwrap().text, "Hi");
     }
 }

@@ -7,8 +7,8 @@ async fn sent(request: &ModelRequest) -> Value {
 }
 
 /// The requests that follow when the first meets this objection.
-async fn sent_after(objection: &str, request: &ModelRequest) -> Vec<Value> {
-    let server = Server::start((0..3).map(|_| refusal(400, objection))).await;
+async fn sent_after(problem: &str, request: &ModelRequest) -> Vec<Value> {
+    let server = Server::start((0..3).map(|_| refusal(400, problem))).await;
     server.ask(request).await.unwrap_err();
     server.bodies().split_off(1)
 }
@@ -201,8 +201,8 @@ async fn a_refused_signature_brings_one_more_attempt_without_it() {
         ("Corrupted thought signature", json!([[null, signed("skip_thought_signature_validator")]])),
         ("The prompt is too long", json!([])),
     ];
-    for (objection, expected) in cases {
-        assert_eq!(Value::from_iter(sent_after(objection, &thoughtful).await.iter().map(state)), expected);
+    for (problem, expected) in cases {
+        assert_eq!(Value::from_iter(sent_after(problem, &thoughtful).await.iter().map(state)), expected);
     }
     assert!(sent_after("Invalid signature", &request(vec![user("Nothing to drop")])).await.is_empty());
 }

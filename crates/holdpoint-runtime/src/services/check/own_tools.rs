@@ -41,8 +41,8 @@ fn is_a_tool(name: &str, config: &Config) -> bool {
 
 fn built_in_names(config: &Config) -> Vec<String> {
     let mut built_ins = BuiltIn::OFFERED.to_vec();
-    for offering in config.agents.values() {
-        let Role::Workflow(workflow) = &offering.role else { continue };
+    for agent_entry in config.agents.values() {
+        let Role::Workflow(workflow) = &agent_entry.role else { continue };
         built_ins.extend(workflow.built_in());
         if let Workflow::Handoff(handoff) = &**workflow {
             let targets = handoff.participants.iter().flat_map(|from| handoff.targets(from));

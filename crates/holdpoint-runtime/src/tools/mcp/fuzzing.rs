@@ -27,7 +27,7 @@ pub async fn read_mcp_events(response: reqwest::Response) {
         );
         drop(input::read(result.clone()));
         for spec in result["tools"].as_array().into_iter().flatten().cloned().filter_map(listing::parse) {
-            listing::objection_to(&spec.schema);
+            listing::schema_problem(&spec.schema);
         }
     }
 }

@@ -85,12 +85,12 @@ fn build(specs: Vec<Option<ToolSpec>>, weight: usize, previous: &Arc<Listing>) -
     for (spec, is_ambiguous) in merge_duplicates(specs.into_iter().flatten()) {
         let unchanged = known.get(spec.name.as_str()).filter(|known| ****known == spec);
         let tool = unchanged.map_or_else(|| Arc::new(spec), |known| Arc::clone(known));
-        let objection = match is_ambiguous {
+        let problem = match is_ambiguous {
             true => Some("the server lists different tools under this name".into()),
             false if unchanged.is_some() => None,
-            false => objection_to(&tool.schema),
+            false => schema_problem(&tool.schema),
         };
-        match objection {
+        match problem {
             Some(reason) => listing.left_out.push((tool.name.clone(), reason)),
             None => listing.tools.push(tool),
         }
@@ -134,7 +134,7 @@ fn merge_duplicates(specs: impl Iterator<Item = ToolSpec>) -> Vec<(ToolSpec, boo
 }
 
 /// Why a tool with this schema cannot be offered to a model, if that is so.
-pub fn objection_to(schema: &Schema) -> Option<String> {
+pub fn schema_problem(schema: &Schema) -> Option<String> {
     if !schema.json().is_object() {
         Some("it has no input schema".into())
     } else if !admits_objects(schema.json()) {

@@ -26,5 +26,5 @@ mod stdio;
 mod tests;
 mod watchdog;
 
-pub use self::listing::objection_to;
+pub use self::listing::schema_problem;
 pub(crate) use self::pool::Pool;

@@ -20,7 +20,7 @@ impl Stream {
         let mut holds: Vec<_> = thread.open_holds().filter_map(|hold| thread.hold(hold.id)).collect();
         // A card that waits for other people must not hide one that this person can answer.
         holds.sort_by_key(|(hold, _)| !hold.awaits(&self.viewer));
-        holds.truncate(if self.interaction.shows_all_holds { usize::MAX } else { 1 });
+        holds.truncate(if self.chat.shows_all_holds { usize::MAX } else { 1 });
         let interrupts = holds.iter().map(|(hold, call)| {
             let mut interrupt = interrupts::show(thread, hold, call, definitions, &self.viewer);
             if let Some(subagent) = self.events.subagent_of(&call.frame) {

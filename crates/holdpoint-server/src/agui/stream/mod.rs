@@ -10,7 +10,7 @@ use futures_util::stream;
 use holdpoint_core::{Author, CallId, FailureKind, ModelFailure, Usage};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::base::limits::Slot;
-use holdpoint_runtime::config::Interaction;
+use holdpoint_runtime::config::ChatSettings;
 use holdpoint_runtime::engine::Follower;
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ const WORKFLOW_FAILED: &str = "workflow_failed";
 pub(super) struct Stream {
     follower: Follower,
     events: Events,
-    interaction: Interaction,
+    chat: ChatSettings,
     viewer: Author,
     /// `threadId` and `runId`.
     ids: Value,
@@ -48,17 +48,12 @@ fn failure_code(failure: &ModelFailure) -> &str {
 }
 
 impl Stream {
-    pub(super) fn new(
-        mut follower: Follower,
-        input: &Input,
-        interaction: Interaction,
-        viewer: &Author,
-    ) -> Self {
+    pub(super) fn new(mut follower: Follower, input: &Input, chat: ChatSettings, viewer: &Author) -> Self {
         follower.go_live();
         let mut stream = Self {
             follower,
             events: Events::new(input.messages.iter().map(|message| message.id.clone()).collect()),
-            interaction,
+            chat,
             viewer: viewer.clone(),
             ids: json!({ "threadId": input.thread_id, "runId": input.run_id }),
             state: input.state.clone(),

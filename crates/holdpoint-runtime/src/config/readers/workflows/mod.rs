@@ -14,7 +14,7 @@ use self::reader::{COMMON_KEYS, Reader, one_of};
 use super::agents::{self, MODEL_KEYS};
 use super::providers::Providers;
 use crate::config::settings::References;
-use crate::config::settings::agents::Offering;
+use crate::config::settings::agents::AgentEntry;
 use crate::config::syntax::{ConfigError, Entry, Table, suggest, values};
 
 type Read = fn(&mut Reader<'_>, &Table<'_>) -> Result<Workflow, ConfigError>;
@@ -31,9 +31,9 @@ const KINDS: &[(&str, Read)] = &[
 pub(super) fn read(
     root: &Table<'_>,
     providers: &Providers,
-    known: &BTreeMap<String, Offering>,
+    known: &BTreeMap<String, AgentEntry>,
     references: &mut References,
-) -> Result<BTreeMap<String, Offering>, ConfigError> {
+) -> Result<BTreeMap<String, AgentEntry>, ConfigError> {
     let tables = root.table("workflows")?;
     let (agents, mut workflows): (Vec<_>, Vec<_>) =
         known.keys().map(String::as_str).partition(|name| matches!(known[*name].role, Role::Agent(_)));
@@ -53,13 +53,13 @@ pub(super) fn read(
             let culprit = flaw.node.as_ref().and_then(|node| nodes.get(node)).unwrap_or(entry);
             return Err(culprit.key_error(format!("in the workflow `{name}`, {flaw}"), flaw.fix));
         }
-        let offering = Offering {
+        let agent_entry = AgentEntry {
             role: Role::Workflow(Arc::new(workflow)),
             description: table.optional("description", Entry::string)?,
             tools: Vec::new(),
-            interaction: agents::interaction(&table)?,
+            chat: agents::chat(&table)?,
         };
-        offerings.insert(name, offering);
+        offerings.insert(name, agent_entry);
     }
     let find = |name: &str| match &offerings.get(name)?.role {
         Role::Workflow(workflow) => Some(&**workflow),
