@@ -11,8 +11,20 @@ CRATES = Path(__file__).parents[2] / "crates"
 
 # The crates and their top-level modules, each from the top down. Those on one line do not use each other.
 LAYERS = {
-    "holdpoint-cli": [],
-    "holdpoint-server": [],
+    "holdpoint-cli": [
+        "commands",
+        "client",
+        "input | output",
+        "exit | files | listener | logging | settings | signals",
+    ],
+    "holdpoint-server": [
+        "responses | agui | api | console | sign_in | probes",
+        "routing",
+        "access | decision",
+        "auth | extract",
+        "upload | filters | sse",
+        "error | app",
+    ],
     "holdpoint": [
         "builder | holds | run | threads",
         "config | demo | events | holdpoint | workflow",
@@ -21,7 +33,15 @@ LAYERS = {
         "settings",
     ],
     "holdpoint-runtime": ["node", "services", "engine", "store | model | tools", "config | views", "base"],
-    "holdpoint-core": [],
+    "holdpoint-core": [
+        "checkpoint | export | machine",
+        "policy | state",
+        "refusal",
+        "record",
+        "model",
+        "definition",
+        "base",
+    ],
 }
 
 
@@ -61,6 +81,16 @@ def test_only_the_runtime_gives_commands_to_the_core():
     ]
     assert files
     assert [file for file in files if "Command::" in file.read_text()] == []
+
+
+def test_the_server_never_takes_the_scope_of_the_program_that_embeds_it():
+    """That scope reaches every thread, and the server acts for callers."""
+    runtime, server = (
+        "".join(file.read_text() for file in (CRATES / crate).glob("src/**/*.rs"))
+        for crate in ("holdpoint-runtime", "holdpoint-server")
+    )
+    assert "fn embedder_scope(" in runtime
+    assert "embedder_scope" not in server
 
 
 def plant(folder, **changes):

@@ -142,7 +142,7 @@ fn loop_settings(table: &Table<'_>) -> Result<LoopSettings, ConfigError> {
     })
 }
 
-pub(super) fn interaction(table: &Table<'_>) -> Result<ChatSettings, ConfigError> {
+pub(super) fn chat(table: &Table<'_>) -> Result<ChatSettings, ConfigError> {
     let is = |key, no, yes| table.choice(key, &[(no, false), (yes, true)]);
     Ok(ChatSettings {
         shows_all_holds: is("interrupts", "one", "all")?.unwrap_or_default(),

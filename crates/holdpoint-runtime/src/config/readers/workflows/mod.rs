@@ -38,7 +38,7 @@ pub(super) fn read(
     let (agents, mut workflows): (Vec<_>, Vec<_>) =
         known.keys().map(String::as_str).partition(|name| matches!(known[*name].role, Role::Agent(_)));
     workflows.extend(tables.entries().iter().map(|entry| entry.key));
-    let mut offerings = BTreeMap::new();
+    let mut entries = BTreeMap::new();
     for entry in tables.entries() {
         let (name, table) = (entry.name()?, entry.table()?);
         if agents.contains(&entry.key) {
@@ -59,9 +59,9 @@ pub(super) fn read(
             tools: Vec::new(),
             chat: agents::chat(&table)?,
         };
-        offerings.insert(name, agent_entry);
+        entries.insert(name, agent_entry);
     }
-    let find = |name: &str| match &offerings.get(name)?.role {
+    let find = |name: &str| match &entries.get(name)?.role {
         Role::Workflow(workflow) => Some(&**workflow),
         Role::Agent(_) => None,
     };
@@ -69,7 +69,7 @@ pub(super) fn read(
         let fix = "take it out of its own members and theirs; to repeat work, use a graph with a loop";
         return Err(entry.key_error(format!("the workflow `{}` contains itself", entry.key), fix));
     }
-    Ok(offerings)
+    Ok(entries)
 }
 
 fn sequential(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Workflow, ConfigError> {
