@@ -42,6 +42,7 @@ LAYERS = {
         "definition",
         "base",
     ],
+    "holdpoint-schema": ["cost"],
 }
 
 

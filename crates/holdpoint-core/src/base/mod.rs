@@ -8,7 +8,6 @@ mod json;
 pub(crate) mod lenient;
 mod public_url;
 mod schema;
-mod schema_cost;
 
 pub use self::digest::Digest;
 pub use self::expression::Expression;

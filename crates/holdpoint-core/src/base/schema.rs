@@ -3,16 +3,12 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use jsonschema::{PatternOptions, Validator};
+use holdpoint_schema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::digest::Digest;
 use super::json::{MAX_DEPTH, is_too_deep};
-use super::schema_cost::CompileCost;
-
-const MAX_PROBLEMS: usize = 5;
-const MAX_PROBLEM_CHARS: usize = 300;
 
 /// A schema, compiled on first use.
 #[derive(Serialize, Deserialize)]
@@ -53,22 +49,7 @@ impl Schema {
 
     /// Checks a value, and says where it does not fit.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        let validator =
-            self.validator().as_ref().map_err(|defect| format!("the schema is unusable: {defect}"))?;
-        if validator.is_valid(value) {
-            return Ok(());
-        }
-        let problems = validator.iter_errors(value).take(MAX_PROBLEMS).map(|error| {
-            let mut problem = error.to_string();
-            if problem.chars().count() > MAX_PROBLEM_CHARS {
-                problem = error.masked().to_string().chars().take(MAX_PROBLEM_CHARS).collect();
-            }
-            match error.instance_path().as_str() {
-                "" => problem,
-                path => format!("at {path}: {problem}"),
-            }
-        });
-        Err(problems.collect::<Vec<_>>().join("; "))
+        self.validator().as_ref().map_err(|defect| format!("the schema is unusable: {defect}"))?.check(value)
     }
 
     fn validator(&self) -> &Result<Validator, String> {
@@ -79,18 +60,7 @@ impl Schema {
         if is_too_deep(&self.json) {
             return Err(format!("it nests more than {MAX_DEPTH} levels deep"));
         }
-        let size_limit = CompileCost::of(&self.json).size_limit_per_regex()?;
-        let options = || jsonschema::options().offline();
-        // The linear-time engine has no look-around, which zod's patterns for e-mail addresses
-        // and dates use. Those get the backtracking engine, on a budget.
-        options()
-            .with_pattern_options(PatternOptions::regex().size_limit(size_limit))
-            .build(&self.json)
-            .or_else(|_| {
-                let patterns = PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(size_limit);
-                options().with_pattern_options(patterns).build(&self.json)
-            })
-            .map_err(|error| error.to_string())
+        Validator::new(&self.json)
     }
 }
 

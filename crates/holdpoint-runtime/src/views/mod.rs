@@ -19,5 +19,5 @@ pub use self::path::frame_names;
 pub use self::snapshot::Snapshot;
 pub use self::step::StepState;
 pub use self::summary::{ThreadStatus, ThreadSummary};
-pub(crate) use self::time::Time;
+pub use self::time::Time;
 pub use self::transcript::{TranscriptCall, TranscriptEntry};

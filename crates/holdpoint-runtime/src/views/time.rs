@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 /// Serialises as RFC 3339, in UTC, with milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Time(jiff::Timestamp);
+pub struct Time(jiff::Timestamp);
 
 impl Time {
     pub(crate) fn of(time: Timestamp) -> Self {

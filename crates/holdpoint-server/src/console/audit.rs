@@ -3,11 +3,10 @@
 use askama::Template;
 use axum::response::Response;
 use holdpoint_core::{Arguments, Decision, Timestamp};
-use holdpoint_runtime::services::audit::{self, AuditEntry};
+use holdpoint_runtime::services::audit::{self, AuditEntry, Content};
 use holdpoint_runtime::store::AuditQuery;
 use holdpoint_runtime::views::read_decision;
 use jiff::civil::Date;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::budget::Budget;
@@ -35,34 +34,12 @@ struct AuditPage<'a> {
 #[derive(Template)]
 #[template(path = "audit_row.html")]
 struct AuditRow {
-    entry: Entry,
+    entry: AuditEntry,
+    content: Content,
     decision: Option<Decision>,
+    asked: Option<Arguments>,
     /// `None` if the entry is too large to show.
     changes: Option<Vec<Change>>,
-}
-
-/// The fields of an [`AuditEntry`] that its row shows.
-#[derive(Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-struct Entry {
-    at: String,
-    thread_id: Option<String>,
-    hold_id: Option<String>,
-    kind: Option<String>,
-    action: String,
-    is_vote: bool,
-    principal: Option<String>,
-    via: Option<String>,
-    key_id: Option<String>,
-    key_made_by: Option<String>,
-    tool: Option<String>,
-    rule: Option<String>,
-    detail: Value,
-    erased: bool,
-    decision: Option<Value>,
-    requested_arguments: Option<Arguments>,
-    arguments: Option<Value>,
-    outcome: Option<String>,
 }
 
 pub(super) async fn list(request: PageRequest, auditor: Result<Auditor, ApiError>, query: Query) -> Response {
@@ -85,7 +62,7 @@ async fn render(page: &Page, auditor: Result<Auditor, ApiError>, query: &Query) 
         after: query.get("after", "an entry's id", |text| text.parse().ok())?,
         limit: PAGE_SIZE + 1,
     };
-    let mut rows = audit::list(&scope, query, |entry| (entry.id, row(&entry))).await?;
+    let mut rows = audit::list(&scope, query, |entry| (entry.id, row(entry))).await?;
     let pager = page.paginate(&mut rows, |(id, _)| id.to_string());
     let texts = ["thread_id", "hold_id", "principal", "action", "tool", "rule"].into_iter();
     let texts = texts.filter_map(|key| Some((key, page.param(key)?)));
@@ -98,27 +75,13 @@ fn start_of(day: Date) -> Option<Timestamp> {
     Some(Timestamp(format!("{day}T00:00:00Z").parse::<jiff::Timestamp>().ok()?.as_millisecond()))
 }
 
-fn row(entry: &AuditEntry) -> Markup {
+fn row(mut entry: AuditEntry) -> Markup {
     let mut budget = Budget::AUDIT_ENTRY;
-    let fits = budget.take(entry);
-    let entry: Entry = serde_json::from_value(json!(entry)).expect("the types of its fields are the same");
-    let decision = entry.decision.as_ref().and_then(|decision| read_decision(decision).ok());
-    let asked = &entry.requested_arguments.clone().unwrap_or_default();
-    let changes = fits.and_then(|()| values::edits(asked, decision.as_ref(), &mut budget));
-    text::render(AuditRow { entry, decision, changes })
-}
-
-#[cfg(test)]
-mod tests {
-    use schemars::schema_for;
-
-    use super::{AuditEntry, Entry};
-
-    #[test]
-    fn a_row_reads_only_fields_that_an_entry_has() {
-        let (read, written) = (schema_for!(Entry).to_value(), schema_for!(AuditEntry).to_value());
-        let names = read["properties"].as_object().unwrap().keys();
-        let unknown: Vec<_> = names.filter(|name| written["properties"].get(name).is_none()).collect();
-        assert!(unknown.is_empty(), "{unknown:?}");
-    }
+    let fits = budget.take(&entry);
+    let mut content = entry.content.take().unwrap_or_default();
+    let decision = content.decision.as_ref().and_then(|decision| read_decision(&json!(decision)).ok());
+    let asked = content.requested_arguments.take().and_then(|asked| serde_json::from_value(asked).ok());
+    let changes =
+        fits.and_then(|()| values::edits(&asked.clone().unwrap_or_default(), decision.as_ref(), &mut budget));
+    text::render(AuditRow { entry, content, decision, asked, changes })
 }

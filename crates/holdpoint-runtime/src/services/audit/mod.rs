@@ -20,52 +20,54 @@ use crate::views::{Decision, HoldId, ThreadId, Time};
 
 /// One thing that a person did, or that a deadline or a remembered approval did for them.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[expect(missing_docs, reason = "a comment here would be part of the OpenAPI document")]
 pub struct AuditEntry {
     /// Later entries have higher ids.
     pub id: i64,
-    at: Time,
+    pub at: Time,
     /// Null for an entry about a key or the store.
-    thread_id: Option<ThreadId>,
+    pub thread_id: Option<ThreadId>,
     /// For `reuse` and `revoke`, the hold whose approval was remembered.
-    hold_id: Option<HoldId>,
+    pub hold_id: Option<HoldId>,
     /// The hold's kind.
-    kind: Option<String>,
+    pub kind: Option<String>,
     /// A decision's action, or another of those that the filter `action` takes.
-    action: String,
+    pub action: String,
     /// Whether it is a vote that left its hold open.
-    is_vote: bool,
+    pub is_vote: bool,
     /// Who did it. For `reuse`, who gave the approval; for `expire`, nobody.
-    principal: Option<String>,
+    pub principal: Option<String>,
     /// The protocol that they used.
-    via: Option<String>,
+    pub via: Option<String>,
     /// The key that they signed in with, if it was a key.
-    key_id: Option<String>,
+    pub key_id: Option<String>,
     /// Who made that key, unless the configuration declares it.
-    key_made_by: Option<String>,
+    pub key_made_by: Option<String>,
     /// As `server/tool`.
-    tool: Option<String>,
+    pub tool: Option<String>,
     /// The rule that held the call.
-    rule: Option<String>,
+    pub rule: Option<String>,
     /// What an entry without a thread is about. For `create_key` and `revoke_key`, it is the key.
-    detail: Option<Value>,
+    pub detail: Option<Value>,
     /// Whether its thread has been erased, and its content with it.
-    erased: bool,
+    pub erased: bool,
     #[serde(flatten)]
-    content: Option<Content>,
+    pub content: Option<Content>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-struct Content {
-    decision: Option<Decision>,
+#[expect(missing_docs, reason = "a comment here would be part of the OpenAPI document")]
+pub struct Content {
+    pub decision: Option<Decision>,
     #[schemars(with = "Option<String>")]
-    call_id: Option<CallId>,
+    pub call_id: Option<CallId>,
     /// Who began the turn that made the call.
-    requested_by: Option<String>,
+    pub requested_by: Option<String>,
     /// The arguments that the person was asked about.
-    requested_arguments: Option<Value>,
+    pub requested_arguments: Option<Value>,
     /// The arguments that really ran as a result, or null if nothing did.
-    arguments: Option<Value>,
-    outcome: Option<AuditOutcome>,
+    pub arguments: Option<Value>,
+    pub outcome: Option<AuditOutcome>,
 }
 
 /// The tenant's entries that match, newest first. The scope must be one for `Purpose::Audit`.

@@ -13,7 +13,7 @@ use serde::Serialize;
 /// What came of a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum AuditOutcome {
+pub enum AuditOutcome {
     /// The call has no result yet.
     Pending,
     /// It ran.
