@@ -11,8 +11,7 @@ use holdpoint_core::Digest;
 use holdpoint_runtime::base::limits::RequestClass::Review;
 use serde_json::{Value, json};
 
-use crate::access;
-use crate::access::SignIn;
+use crate::access::{self, SignIn};
 use crate::app::App;
 use crate::auth::{Credential, no_credential};
 use crate::error::ApiError;

@@ -4,8 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use holdpoint_runtime::config;
-use holdpoint_runtime::config::{ConfigError, ConfigInputs};
+use holdpoint_runtime::config::{self, ConfigError, ConfigInputs};
 use holdpoint_runtime::services::check::{CheckReport, check};
 
 /// Providers, MCP servers, agents, workflows and rules, all validated.

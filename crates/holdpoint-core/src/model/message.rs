@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::data_url;
-use super::data_url::DataUrl;
+use super::data_url::{self, DataUrl};
 use crate::base::CallId;
 
 /// The arguments of a tool call.

@@ -22,8 +22,7 @@ use crate::base::clock::{SystemEntropy, now};
 use crate::base::error::Fault;
 use crate::base::limits::{Limits, Overload, PerSender, max_thread_weight};
 use crate::config::Config;
-use crate::store;
-use crate::store::{Commit, Epoch, Erasure, Hint, HoldChange, Store, StoreError, ThreadRow, replay};
+use crate::store::{self, Commit, Epoch, Erasure, Hint, HoldChange, Store, StoreError, ThreadRow, replay};
 
 /// It reaches every tenant's threads, so it never leaves this crate. Callers get a `Scope`.
 pub(crate) struct Engine {

@@ -10,8 +10,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
 use super::catalog::RequestedServer;
-use super::effects;
-use super::effects::{PreparedCall, Report, Started};
+use super::effects::{self, PreparedCall, Report, Started};
 use super::feed::Feed;
 use super::lease::Lease;
 use super::shared::Engine;

@@ -7,8 +7,7 @@ use holdpoint_core::{Part, Position, Schema, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::attachments;
-use super::attachments::placeholder;
+use super::attachments::{self, placeholder};
 use crate::error::ApiError;
 use crate::extract::{read, read_object, read_type};
 

@@ -13,8 +13,7 @@ use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::params::Param;
 use crate::access::Reviewer;
-use crate::decision;
-use crate::decision::parse_hold_id;
+use crate::decision::{self, parse_hold_id};
 use crate::error::{ApiError, or_not_found};
 use crate::extract::{ExactBody, Filters, Params};
 

@@ -5,8 +5,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
 use holdpoint_runtime::base::caller::Role;
-use holdpoint_runtime::services::identity::keys;
-use holdpoint_runtime::services::identity::keys::{ApiKey, KeyRequest};
+use holdpoint_runtime::services::identity::keys::{self, ApiKey, KeyRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use axum::http::header;
-use axum::http::header::HeaderName;
+use axum::http::header::{self, HeaderName};
 use axum::http::request::Parts;
 use cookie::{Cookie, SameSite};
 use holdpoint_core::Digest;

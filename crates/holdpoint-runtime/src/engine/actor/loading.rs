@@ -6,8 +6,7 @@ use holdpoint_core::{Command, Record, Status, Thread};
 
 use super::state::Actor;
 use crate::base::error::Fault;
-use crate::store;
-use crate::store::replay;
+use crate::store::{self, replay};
 
 impl Actor {
     /// Folds on from `known` if it can. Adds to `records` whatever follows from the log as it stands.

@@ -11,8 +11,7 @@ use super::Scope;
 use crate::base::error::Fault;
 use crate::engine::hold_changes::HoldChanges;
 use crate::store::{HoldQuery, ThreadQuery, replay};
-use crate::views;
-use crate::views::{Hold, Snapshot, ThreadSummary, show_hold};
+use crate::views::{self, Hold, Snapshot, ThreadSummary, show_hold};
 
 impl Scope {
     /// The thread that a client means by `alias`, which may also be a thread's own id.

@@ -12,8 +12,7 @@ use super::sending::retrying;
 use crate::base::clock::{SystemEntropy, now};
 use crate::base::error::Fault;
 use crate::engine::actor;
-use crate::store;
-use crate::store::{AuditQuery, Commit, Erasure, Reach, replay};
+use crate::store::{self, AuditQuery, Commit, Erasure, Reach, replay};
 use crate::views::show_hold;
 
 /// It is quoted in every refusal.

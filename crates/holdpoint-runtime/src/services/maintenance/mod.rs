@@ -11,8 +11,7 @@ pub use self::verify::VerifySummary;
 use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::config::{Config, StoreLocation, store_location};
-use crate::store;
-use crate::store::{Access, Change, Store, inspect};
+use crate::store::{self, Access, Change, Store, inspect};
 
 /// A store that has not been opened. It displays without its password.
 pub struct StoreAdmin(StoreLocation);

@@ -4,8 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use holdpoint_core::{Status, Thread, ThreadId};
 
 use crate::base::error::Fault;
-use crate::store;
-use crate::store::{Store, inspect, replay};
+use crate::store::{self, Store, inspect, replay};
 
 const AT_ONCE: usize = 4;
 
