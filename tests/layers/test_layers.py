@@ -23,7 +23,7 @@ LAYERS = {
         "access | decision",
         "auth | extract",
         "upload | filters | sse",
-        "error | app",
+        "error",
     ],
     "holdpoint": [
         "builder | holds | run | threads",

@@ -16,13 +16,40 @@ mod record;
 mod refusal;
 mod state;
 
-pub use self::base::*;
-pub use self::checkpoint::*;
-pub use self::definition::*;
-pub use self::export::*;
-pub use self::machine::*;
-pub use self::model::*;
-pub use self::policy::*;
-pub use self::record::*;
-pub use self::refusal::*;
-pub use self::state::*;
+pub use self::base::{
+    CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, PathUse, Position,
+    ReplyId, RunId, Schema, ThreadId, Timestamp, is_redacted, is_too_deep, is_too_heavy, json_size,
+    path_secrets, public_url, rounds_an_integer, weight, weight_of, weight_of_field,
+};
+pub use self::checkpoint::Checkpoint;
+pub use self::definition::{
+    AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge, FUNCTIONS_LABEL,
+    Finding, Flaw, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest, Member, MemberBuilder,
+    ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup,
+    SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow,
+};
+pub use self::export::{BadExport, Export, weight_in_strings};
+pub use self::machine::{
+    Anchor, Answer, Availability, CallReport, Command, Context, Edit, Handled, Receipt, Submission,
+    Supersede, TeamProgress, parse_arguments,
+};
+pub use self::model::{
+    Arguments, CutOff, DataUrl, Exchange, FailureKind, Message, ModelFailure, ModelOutput, ModelRequest,
+    Part, Prompt, RawCall, Reply, ToolCall, ToolOutput, Usage,
+};
+pub use self::policy::{
+    Address, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, RuleInput,
+    ServerPolicy, ToolOptions, ToolPattern, Verdict,
+};
+pub use self::record::{
+    Approver, Author, Briefing, CancelReason, Channel, Continuity, Decision, DecodeError, DraftPiece, Ending,
+    EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameRole, FrameStart, Generation, Header,
+    Input, InputMode, InputRequest, InputRound, Limit, Outcome, Output, Proposal, Record, RequestAttempt,
+    RequestKey, Requirement, RewindNotice, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject,
+    Task, Terms, ThreadKind, ToolName, decode, encode, redact_tools,
+};
+pub use self::refusal::Refusal;
+pub use self::state::{
+    Batch, Call, CallState, Content, Effect, Entry, Frame, FrameState, Grant, Hold, HoldStatus, Inconsistent,
+    MemberRef, Provenance, Resolution, RetryMatch, Run, Status, Thread, Vote,
+};

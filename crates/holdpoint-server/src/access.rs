@@ -5,8 +5,8 @@ use axum::http::request::Parts;
 use holdpoint_core::{Channel, Timestamp};
 use holdpoint_runtime::base::caller::{Caller, Purpose};
 use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::node::Runtime;
 
-use crate::app::App;
 use crate::auth::no_credential;
 use crate::error::ApiError;
 
@@ -15,12 +15,12 @@ macro_rules! purpose {
         $(#[$doc])*
         pub(crate) struct $name(pub(crate) Scope);
 
-        impl FromRequestParts<App> for $name {
+        impl FromRequestParts<Runtime> for $name {
             type Rejection = ApiError;
 
-            async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+            async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
                 let RequestContext { caller, channel, .. } = RequestContext::of(parts)?;
-                Ok(Self(app.scope(caller, *channel, $purpose)?))
+                Ok(Self(runtime.scope(caller, *channel, $purpose)?))
             }
         }
     };

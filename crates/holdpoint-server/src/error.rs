@@ -182,10 +182,10 @@ impl From<&Refusal> for ApiError {
             Refusal::WrongAction { .. } => Self::invalid("action", refusal),
             Refusal::InvalidEdit(_)
             | Refusal::EditedMidCall
+            | Refusal::PlanEdited
             | Refusal::BoundEdited(_)
             | Refusal::ForbiddenEdit(_) => Self::invalid("arguments", refusal),
             Refusal::InvalidAnswer(_) => Self::invalid("value", refusal),
-            Refusal::PlanEdited => Self::invalid("arguments", refusal),
             Refusal::NoFeedback => Self::invalid("feedback", refusal),
             Refusal::NeedsCredentials => {
                 Self::new(StatusCode::BAD_REQUEST, refusal).code("needs_credentials")

@@ -9,12 +9,12 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer, weight};
 use holdpoint_runtime::base::limits::BodyLimit;
+use holdpoint_runtime::node::Runtime;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::app::App;
 use crate::error::ApiError;
 use crate::upload::{BodyCharge, receive};
 
@@ -41,11 +41,11 @@ impl DerefMut for Document {
     }
 }
 
-impl FromRequest<App> for Body {
+impl FromRequest<Runtime> for Body {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let (bytes, memory) = receive(request, app, BodyLimit::of_request).await?;
+    async fn from_request(request: Request, runtime: &Runtime) -> Result<Self, ApiError> {
+        let (bytes, memory) = receive(request, runtime, BodyLimit::of_request).await?;
         Ok(Self(Document { value: parse(&bytes)?, memory }))
     }
 }
@@ -53,11 +53,11 @@ impl FromRequest<App> for Body {
 /// Like [`Body`], but it refuses an integer that would be rounded, since other digits would then run.
 pub(crate) struct ExactBody(pub(crate) Document);
 
-impl FromRequest<App> for ExactBody {
+impl FromRequest<Runtime> for ExactBody {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let (bytes, memory) = receive(request, app, BodyLimit::of_request).await?;
+    async fn from_request(request: Request, runtime: &Runtime) -> Result<Self, ApiError> {
+        let (bytes, memory) = receive(request, runtime, BodyLimit::of_request).await?;
         // It is parsed twice, and a decision is copied to all who are shown its hold.
         memory.add_weight(weight(&bytes))?;
         let value = parse(&bytes)?;
@@ -149,11 +149,11 @@ pub(crate) fn read_type(value: &Value, at: impl Display) -> Result<Option<&str>,
 /// A route's path parameters.
 pub(crate) struct Params<T = String>(pub(crate) T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<App> for Params<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Runtime> for Params<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let path = Path::from_request_parts(parts, app).await;
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
+        let path = Path::from_request_parts(parts, runtime).await;
         path.map(|Path(params)| Self(params)).map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error))
     }
 }
@@ -186,10 +186,10 @@ impl Query {
     }
 }
 
-impl FromRequestParts<App> for Query {
+impl FromRequestParts<Runtime> for Query {
     type Rejection = std::convert::Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, Self::Rejection> {
+    async fn from_request_parts(parts: &mut Parts, _: &Runtime) -> Result<Self, Self::Rejection> {
         let query = parts.uri.query().unwrap_or_default();
         Ok(Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect()))
     }
@@ -198,11 +198,11 @@ impl FromRequestParts<App> for Query {
 /// A query string as a struct, each of whose fields is read from text.
 pub(crate) struct Filters<T>(pub(crate) T);
 
-impl<T: DeserializeOwned> FromRequestParts<App> for Filters<T> {
+impl<T: DeserializeOwned> FromRequestParts<Runtime> for Filters<T> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let Ok(Query(pairs)) = Query::from_request_parts(parts, app).await;
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
+        let Ok(Query(pairs)) = Query::from_request_parts(parts, runtime).await;
         // Backwards, so that the first of a repeated key wins.
         let fields: Value = pairs.into_iter().rev().filter(|(_, value)| !value.is_empty()).collect();
         read(&fields, "").map(Self)

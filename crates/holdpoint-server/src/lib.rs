@@ -16,7 +16,6 @@
 mod access;
 mod agui;
 mod api;
-mod app;
 mod auth;
 mod console;
 mod decision;

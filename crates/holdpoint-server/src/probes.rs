@@ -9,10 +9,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use holdpoint_core::Digest;
 use holdpoint_runtime::base::limits::RequestClass::Review;
+use holdpoint_runtime::node::Runtime;
 use serde_json::{Value, json};
 
 use crate::access::{self, SignIn};
-use crate::app::App;
 use crate::auth::{Credential, no_credential};
 use crate::error::ApiError;
 use crate::routing::{Audience, RoutePolicy, Routes};
@@ -28,29 +28,29 @@ pub(crate) fn mount(routes: &mut Routes) {
     routes.add(&METRICS, [(Review, "/metrics", get(metrics))]);
 }
 
-async fn ready(State(app): State<App>) -> Result<Json<Value>, ApiError> {
-    app.check_ready().await?;
+async fn ready(State(runtime): State<Runtime>) -> Result<Json<Value>, ApiError> {
+    runtime.check_ready().await?;
     Ok(Json(json!({ "status": "ready" })))
 }
 
 /// They cover every tenant, so no tenant's key opens them, but only the operator's own token.
-async fn metrics(State(app): State<App>, parts: Parts) -> Result<Response, ApiError> {
-    if !has_token(&parts, &app) {
+async fn metrics(State(runtime): State<Runtime>, parts: Parts) -> Result<Response, ApiError> {
+    if !has_token(&parts, &runtime) {
         access::caller(&parts)?;
         if parts.extensions.get::<SignIn>().is_none_or(|sign_in| sign_in.is_required) {
             let problem =
                 "the metrics cover every tenant, so they need the token of `server.metrics_token_env`";
             return Err(ApiError::new(StatusCode::FORBIDDEN, problem).code("forbidden"));
         }
-        if app.config().boot.metrics_token.is_some() {
+        if runtime.config().boot.metrics_token.is_some() {
             return Err(no_credential());
         }
     }
-    Ok(([(CONTENT_TYPE, OPENMETRICS), (CACHE_CONTROL, "no-store")], app.metrics().await).into_response())
+    Ok(([(CONTENT_TYPE, OPENMETRICS), (CACHE_CONTROL, "no-store")], runtime.metrics().await).into_response())
 }
 
 /// This can be told without the store.
-fn has_token(parts: &Parts, app: &App) -> bool {
+fn has_token(parts: &Parts, runtime: &Runtime) -> bool {
     matches!(Credential::bearer(parts),
-        Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == app.config().boot.metrics_token)
+        Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == runtime.config().boot.metrics_token)
 }

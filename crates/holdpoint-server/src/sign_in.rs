@@ -55,7 +55,7 @@ async fn with_key(
     let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|error| {
         let problem = format!("the form was cut off, or is larger than {MAX_FORM_BYTES} bytes");
         let too_large = ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large");
-        timeout_behind(&error, &auth.app).unwrap_or(too_large)
+        timeout_behind(&error, &auth.runtime).unwrap_or(too_large)
     })?;
     let next = destination(field(&form, "next"));
     let key = field(&form, "key").unwrap_or_default();

@@ -7,15 +7,15 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use holdpoint_core::weight;
 use holdpoint_runtime::base::limits::{BodyLimit, Charge, Overrun, RequestClass};
+use holdpoint_runtime::node::Runtime;
 use http_body_util::BodyExt;
 use tower_http::timeout::TimeoutError;
 
-use crate::app::App;
 use crate::error::ApiError;
 
 /// The memory that a body has taken. Keep it for as long as what was parsed.
 pub(crate) struct BodyCharge {
-    app: App,
+    runtime: Runtime,
     pub(crate) charge: Charge,
     limit: BodyLimit,
     size: usize,
@@ -24,17 +24,17 @@ pub(crate) struct BodyCharge {
 /// A body that is fit to be parsed, less any byte order mark. Its limit follows from `server.max_body`.
 pub(crate) async fn receive(
     request: Request,
-    app: &App,
+    runtime: &Runtime,
     limit_for: fn(usize) -> BodyLimit,
 ) -> Result<(Bytes, BodyCharge), ApiError> {
-    let ((parts, mut body), limit) = (request.into_parts(), limit_for(app.config().boot.max_body_bytes));
-    let charge = app.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
-    let mut memory = BodyCharge { app: app.clone(), charge, limit, size: 0 };
+    let ((parts, mut body), limit) = (request.into_parts(), limit_for(runtime.config().boot.max_body_bytes));
+    let charge = runtime.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
+    let mut memory = BodyCharge { runtime: runtime.clone(), charge, limit, size: 0 };
     let mut bytes = Vec::new();
     memory.reserve(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     let cut_off = |error| {
         let problem = format!("the body was cut off: {error}");
-        timeout_behind(&error, app).unwrap_or(ApiError::new(StatusCode::BAD_REQUEST, problem))
+        timeout_behind(&error, runtime).unwrap_or(ApiError::new(StatusCode::BAD_REQUEST, problem))
     };
     while let Some(frame) = body.frame().await {
         let piece = frame.map_err(cut_off)?.into_data().unwrap_or_default();
@@ -52,10 +52,10 @@ pub(crate) async fn receive(
 }
 
 /// The 408, if a body could not be read because it took too long.
-pub(crate) fn timeout_behind(error: &axum::Error, app: &App) -> Option<ApiError> {
+pub(crate) fn timeout_behind(error: &axum::Error, runtime: &Runtime) -> Option<ApiError> {
     std::iter::successors(error.source(), |&cause| cause.source())
         .find(|cause| cause.is::<TimeoutError>())?;
-    let timeout = app.limits().settings.body_timeout;
+    let timeout = runtime.limits().settings.body_timeout;
     let problem = format!("the body did not arrive within {timeout:?} (`limits.body_timeout`)");
     Some(ApiError::new(StatusCode::REQUEST_TIMEOUT, problem).code("request_timeout"))
 }
@@ -89,7 +89,7 @@ impl BodyCharge {
                 self.limit.weight >> 20
             ),
             Overrun::Memory => {
-                self.app.note_refusal("body_memory");
+                self.runtime.note_refusal("body_memory");
                 let problem = "other requests' bodies have the memory that this one needs \
                                (`limits.body_memory`); nothing was changed, so try again";
                 return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problem).code("too_many_bodies");

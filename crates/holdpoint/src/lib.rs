@@ -52,17 +52,15 @@ mod tool;
 pub mod workflow;
 
 #[doc(inline)]
-pub use holdpoint_runtime::base::error::Error;
-pub use holdpoint_runtime::base::error::ErrorKind;
+pub use holdpoint_runtime::base::error::{Error, ErrorKind};
 #[doc(inline)]
 pub use holdpoint_runtime::config::ConfigError;
 #[doc(inline)]
 pub use holdpoint_runtime::services::check::CheckReport;
 #[doc(inline)]
-pub use holdpoint_runtime::views::Checkpoint;
 pub use holdpoint_runtime::views::{
-    Decision, Hold, HoldId, HoldKind, HoldStatus, Snapshot, StepState, ThreadId, ThreadStatus, ThreadSummary,
-    TranscriptCall, TranscriptEntry,
+    Checkpoint, Decision, Hold, HoldId, HoldKind, HoldStatus, Snapshot, StepState, ThreadId, ThreadStatus,
+    ThreadSummary, TranscriptCall, TranscriptEntry,
 };
 
 pub use self::builder::Builder;

@@ -73,7 +73,6 @@ pub(crate) enum Hint {
     Thread(ThreadId),
     Hold(HoldChange),
     /// A lease has been given up with work still due.
-    #[serde(rename = "vacancy")]
     LeaseReleased,
     /// Some hints may have been lost.
     Missed,

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::decision::Decision;
 use super::id::{HoldId, ThreadId};
-use super::path::frame_names;
+use super::step::frame_names;
 use super::time::Time;
 
 /// Something that waits, or once waited, for a person. It is a snapshot, and keeps nothing alive.

@@ -1,11 +1,9 @@
 //! How far each part of a thread's latest turn has come.
 
-use holdpoint_core::{FrameState, Thread};
+use holdpoint_core::{FramePath, FrameState, Thread};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-use super::path::frame_names;
 
 /// An agent, a workflow or a node in a thread's latest turn.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -50,4 +48,12 @@ impl StepState {
         });
         steps.collect()
     }
+}
+
+/// The names of the frames that lead to one, from the root's down to its own.
+pub fn frame_names(thread: &Thread, frame: &FramePath) -> Vec<String> {
+    let mut names: Vec<_> =
+        frame.lineage().filter_map(|frame| Some(thread.frame(&frame)?.name().into())).collect();
+    names.reverse();
+    names
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::path::frame_names;
+use super::step::frame_names;
 
 /// A message, or a model's reply with its calls.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]

@@ -9,11 +9,11 @@ use axum::http::{Method, header};
 use axum::middleware::map_request_with_state;
 use axum::routing::{MethodFilter, MethodRouter, get, on};
 use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::node::Runtime;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::app::App;
 use crate::error::ApiError;
 use crate::filters;
 use crate::routing::{RoutePolicy, Routes};
@@ -35,7 +35,7 @@ struct Route {
     path: String,
     method: String,
     class: RequestClass,
-    handler: MethodRouter<App>,
+    handler: MethodRouter<Runtime>,
 }
 
 /// The description of one route.
@@ -73,7 +73,7 @@ impl Api {
         method: Method,
         path: &str,
         id: &str,
-        handler: impl Handler<T, App>,
+        handler: impl Handler<T, Runtime>,
     ) -> Operation<'_> {
         let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
         let full_path = format!("{PREFIX}{path}");

@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use holdpoint_core::{Position, Status, ThreadId};
 use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::store::ThreadQuery;
 use holdpoint_runtime::views::{Checkpoint, Snapshot, ThreadSummary};
 use schemars::JsonSchema;
@@ -15,7 +16,6 @@ use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::params::{Ordinal, Param};
 use crate::access::{Reviewer, Runner};
-use crate::app::App;
 use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
 
@@ -55,18 +55,18 @@ pub(super) fn register(api: &mut Api) {
 /// The thread that a path names, by its own id or by the one that its AG-UI client chose.
 pub(super) struct PathThread(pub(super) ThreadId);
 
-impl FromRequestParts<App> for PathThread {
+impl FromRequestParts<Runtime> for PathThread {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Path {
             id: String,
         }
-        let Params(Path { id }) = Params::from_request_parts(parts, app).await?;
+        let Params(Path { id }) = Params::from_request_parts(parts, runtime).await?;
         let found = match id.parse() {
             Ok(thread) => Some(thread),
-            Err(_) => Reviewer::from_request_parts(parts, app).await?.0.find(&id).await?,
+            Err(_) => Reviewer::from_request_parts(parts, runtime).await?.0.find(&id).await?,
         };
         found.map(Self).ok_or_else(|| ApiError::not_found("thread", &id))
     }

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use holdpoint_core::{ThreadId, weight, weight_in_strings};
 use holdpoint_runtime::base::limits::BodyLimit;
 use holdpoint_runtime::engine::{Imported, Scope};
+use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::views::Snapshot;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,6 @@ use serde_json::{Map, Value, json};
 use super::openapi::Api;
 use super::threads::PathThread;
 use crate::access::{Admin, Runner};
-use crate::app::App;
 use crate::error::ApiError;
 use crate::extract::{Body, read};
 use crate::upload::receive;
@@ -117,7 +117,7 @@ async fn check_importable(scope: &Scope, id: ThreadId, to: Option<&str>) -> Resu
 
 async fn import(
     Admin(scope): Admin,
-    State(state): State<App>,
+    State(state): State<Runtime>,
     request: Request,
 ) -> Result<(StatusCode, Json<ImportedThread>), ApiError> {
     let (body, memory) = receive(request, &state, BodyLimit::of_import).await?;

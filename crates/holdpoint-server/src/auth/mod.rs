@@ -15,17 +15,17 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use holdpoint_runtime::base::caller::Caller;
 use holdpoint_runtime::config::{AuthSettings, OidcClient};
+use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::identity::Keyring;
 
 use self::cookies::Jar;
 pub(crate) use self::origin::destination;
 use self::provider::{Provider, Rejection};
-use crate::app::App;
 use crate::error::ApiError;
 
 /// All the ways to sign in to one router.
 pub(crate) struct Authenticator {
-    pub(crate) app: App,
+    pub(crate) runtime: Runtime,
     pub(crate) keyring: Keyring,
     provider: Option<Provider>,
 }
@@ -40,16 +40,16 @@ pub(crate) enum Credential {
 }
 
 impl Authenticator {
-    pub(crate) fn new(app: App) -> Arc<Self> {
-        if app.config().auth.allows_anonymous {
+    pub(crate) fn new(runtime: Runtime) -> Arc<Self> {
+        if runtime.config().auth.allows_anonymous {
             tracing::warn!("until a key is made, whoever can reach this server is its administrator");
         }
-        let provider = app.config().auth.oidc.clone().map(Provider::new);
-        Arc::new(Self { keyring: app.keyring(), provider, app })
+        let provider = runtime.config().auth.oidc.clone().map(Provider::new);
+        Arc::new(Self { keyring: runtime.keyring(), provider, runtime })
     }
 
     pub(crate) fn settings(&self) -> &AuthSettings {
-        &self.app.config().auth
+        &self.runtime.config().auth
     }
 
     /// Whose credential this is. Where nobody has to sign in, it is not looked at.
@@ -70,11 +70,11 @@ impl Authenticator {
     /// Slows down guesses at a short declared key. No other secret can be guessed, so none can be locked out.
     pub(crate) fn limit_guesses(&self, parts: &Parts, secret: &str) -> Result<(), ApiError> {
         if !self.settings().could_be_short_key(secret)
-            || self.app.limits().admits_guess(origin::peer(parts), self.keyring.declares(secret))
+            || self.runtime.limits().admits_guess(origin::peer(parts), self.keyring.declares(secret))
         {
             return Ok(());
         }
-        self.app.note_refusal("wrong_keys");
+        self.runtime.note_refusal("wrong_keys");
         let problem = "too many wrong keys have come from this address, so try again in a second. \
                        A key of 32 characters or more is never held up";
         Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, problem).code("too_many_wrong_keys"))

@@ -9,11 +9,11 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use holdpoint_core::RewindNotice;
 use holdpoint_runtime::base::caller::{Caller, Role};
 use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::node::Runtime;
 use url::form_urlencoded::{self, Serializer};
 
 use super::icon;
 use crate::access::{Reviewer, SignIn, caller};
-use crate::app::App;
 use crate::error::ApiError;
 use crate::filters;
 
@@ -62,10 +62,10 @@ struct ErrorPage<'a> {
     message: String,
 }
 
-impl FromRequestParts<App> for PageRequest {
+impl FromRequestParts<Runtime> for PageRequest {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, Response> {
         let uri = parts.uri.clone();
         let Ok(caller) = caller(parts) else {
             let next = uri.path_and_query().map_or("/", |target| target.as_str());
@@ -78,11 +78,14 @@ impl FromRequestParts<App> for PageRequest {
             can_run: caller.has(Role::Run),
             can_review: caller.has(Role::Review),
             csrf_token: sign_in.csrf_token,
-            doubt: app.continuity().doubt.map(|rewind| RewindNotice::StoreInDoubt(&rewind.cause).to_string()),
+            doubt: runtime
+                .continuity()
+                .doubt
+                .map(|rewind| RewindNotice::StoreInDoubt(&rewind.cause).to_string()),
         };
         let checked =
             parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&page.uri, known));
-        match checked.and(Reviewer::from_request_parts(parts, app).await) {
+        match checked.and(Reviewer::from_request_parts(parts, runtime).await) {
             Ok(Reviewer(scope)) => Ok(Self { scope, page }),
             Err(error) => Err(page.error(error)),
         }

@@ -8,10 +8,10 @@ use axum::http::HeaderMap;
 use axum::http::header::USER_AGENT;
 use axum::http::request::Parts;
 use holdpoint_core::weight;
+use holdpoint_runtime::node::Runtime;
 use serde::Deserialize;
 use url::Url;
 
-use crate::app::App;
 use crate::error::ApiError;
 
 const VERSION_HEADERS: [&str; 2] = ["x-ogx-client-version", "x-llamastack-client-version"];
@@ -29,10 +29,10 @@ pub(super) enum Dialect {
     Ogx,
 }
 
-impl FromRequestParts<App> for Dialect {
+impl FromRequestParts<Runtime> for Dialect {
     type Rejection = Infallible;
 
-    async fn from_request_parts(Parts { headers, .. }: &mut Parts, _: &App) -> Result<Self, Infallible> {
+    async fn from_request_parts(Parts { headers, .. }: &mut Parts, _: &Runtime) -> Result<Self, Infallible> {
         let agent = headers.get(USER_AGENT).map_or(&[][..], |agent| agent.as_bytes());
         let is_ogx = VERSION_HEADERS.iter().any(|&name| headers.contains_key(name))
             || USER_AGENTS.iter().any(|name| agent.starts_with(name.as_bytes()));

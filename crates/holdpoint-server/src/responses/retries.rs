@@ -8,11 +8,11 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use holdpoint_core::{Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{AdmittedScope, RequestedServer, Scope, Watch};
+use holdpoint_runtime::node::Runtime;
 use serde_json::Value;
 
 use super::ogx::DATA_HEADERS;
 use crate::access::RequestContext;
-use crate::app::App;
 use crate::error::ApiError;
 
 /// The sender of a request, as far as its head tells.
@@ -46,10 +46,10 @@ impl Retries {
     }
 }
 
-impl FromRequestParts<App> for Client {
+impl FromRequestParts<Runtime> for Client {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, _: &Runtime) -> Result<Self, ApiError> {
         let text = |name: &str| parts.headers.get(name)?.to_str().ok();
         let retries = match text("x-stainless-retry-count").and_then(|count| count.parse().ok()) {
             Some(number) => Retries::Numbered(number),

@@ -31,7 +31,7 @@ pub(super) async fn admit(
     let received_at = clock::now();
     let (mut parts, body) = request.into_parts();
     if is_reading(&parts)
-        && matches!(policy.audience, Audience::Probes(is_probe) if is_probe(&parts, &auth.app))
+        && matches!(policy.audience, Audience::Probes(is_probe) if is_probe(&parts, &auth.runtime))
     {
         return next.run(Request::from_parts(parts, body)).await;
     }
@@ -122,7 +122,7 @@ fn refuse_forgery(parts: &Parts, token: &str) -> Result<(), ApiError> {
 /// The request's `Origin`, if pages from there may use this route.
 fn cors_origin<'a>(auth: &Authenticator, policy: &RoutePolicy, parts: &'a Parts) -> Option<&'a HeaderValue> {
     let origin = parts.headers.get(header::ORIGIN).filter(|_| policy.allows_cors)?;
-    auth.app.config().boot.cors_origins.iter().any(|listed| origin == listed).then_some(origin)
+    auth.runtime.config().boot.cors_origins.iter().any(|listed| origin == listed).then_some(origin)
 }
 
 fn refusal(error: ApiError, cors_origin: Option<&HeaderValue>) -> Response {

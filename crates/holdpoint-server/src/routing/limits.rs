@@ -7,14 +7,14 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::node::Runtime;
 use tower_http::timeout::DeadlineBody;
 
 use crate::access::caller;
-use crate::app::App;
 use crate::error::{ApiError, retry_after};
 
 pub(super) async fn enforce(
-    State((app, class)): State<(App, RequestClass)>,
+    State((runtime, class)): State<(Runtime, RequestClass)>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -22,7 +22,7 @@ pub(super) async fn enforce(
     // A stranger gets no further than a public page.
     if let Ok(caller) = caller(&parts)
         && class != RequestClass::Turn
-        && let Err(fault) = app.count_request(caller, class)
+        && let Err(fault) = runtime.count_request(caller, class)
     {
         return ApiError::from(fault).into_response();
     }
@@ -30,7 +30,7 @@ pub(super) async fn enforce(
     if body.is_end_stream() {
         return next.run(Request::from_parts(parts, body)).await;
     }
-    let body = Body::new(DeadlineBody::new(app.limits().settings.body_timeout, body));
+    let body = Body::new(DeadlineBody::new(runtime.limits().settings.body_timeout, body));
     let mut response = next.run(Request::from_parts(parts, body)).await;
     let (status, headers) = (response.status(), response.headers_mut());
     // A body that is refused unread ends its connection. Unwarned, a client would reuse that.

@@ -17,25 +17,25 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, any};
 use holdpoint_runtime::base::limits::RequestClass;
+use holdpoint_runtime::node::Runtime;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 pub(crate) use self::policy::{Audience, CookieUse, RoutePolicy};
 use crate::access;
-use crate::app::App;
 use crate::auth::Authenticator;
 use crate::error::ApiError;
 
 /// The routes so far. There is no way to add one without a policy.
 pub(crate) struct Routes {
     pub(crate) auth: Arc<Authenticator>,
-    known: Router<App>,
+    known: Router<Runtime>,
     /// It is the router's fallback, so that it cannot clash with the routes of an application that merges ours.
-    unknown: Router<App>,
+    unknown: Router<Runtime>,
 }
 
 impl Routes {
-    pub(crate) fn new(app: App) -> Self {
-        let auth = Authenticator::new(app);
+    pub(crate) fn new(runtime: Runtime) -> Self {
+        let auth = Authenticator::new(runtime);
         let unknown = Router::new().fallback(not_found(&auth, &RoutePolicy::PAGES, RequestClass::Review));
         Self { auth, known: Router::new(), unknown }
     }
@@ -44,9 +44,10 @@ impl Routes {
     pub(crate) fn add(
         &mut self,
         policy: &'static RoutePolicy,
-        routes: impl IntoIterator<Item = (RequestClass, impl AsRef<str>, MethodRouter<App>)>,
+        routes: impl IntoIterator<Item = (RequestClass, impl AsRef<str>, MethodRouter<Runtime>)>,
     ) {
-        let limit = |class: RequestClass| from_fn_with_state((self.auth.app.clone(), class), limits::enforce);
+        let limit =
+            |class: RequestClass| from_fn_with_state((self.auth.runtime.clone(), class), limits::enforce);
         let mut group = Router::new();
         for (class, path, methods) in routes {
             group = group.route(path.as_ref(), methods.route_layer(limit(class)));
@@ -54,7 +55,7 @@ impl Routes {
         let wrong_method = async |parts: Parts| no_route(StatusCode::METHOD_NOT_ALLOWED, &parts);
         group = group.method_not_allowed_fallback(wrong_method.layer(limit(RequestClass::Work)));
         if policy.allows_cors {
-            group = group.layer(cors(&self.auth.app));
+            group = group.layer(cors(&self.auth.runtime));
         }
         group = group.layer(from_fn_with_state((self.auth.clone(), policy), guard::admit));
         self.known = take(&mut self.known).merge(group);
@@ -69,15 +70,15 @@ impl Routes {
     }
 
     pub(crate) fn into_router(self) -> Router {
-        let app = &self.auth.app;
-        self.known.fallback_service(self.unknown.with_state(app.clone())).with_state(app.clone())
+        let runtime = &self.auth.runtime;
+        self.known.fallback_service(self.unknown.with_state(runtime.clone())).with_state(runtime.clone())
     }
 }
 
-fn cors(app: &App) -> CorsLayer {
+fn cors(runtime: &Runtime) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::list(
-            app.config().boot.cors_origins.iter().filter_map(|origin| origin.parse().ok()),
+            runtime.config().boot.cors_origins.iter().filter_map(|origin| origin.parse().ok()),
         ))
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())
@@ -89,9 +90,9 @@ fn not_found(
     auth: &Arc<Authenticator>,
     policy: &'static RoutePolicy,
     class: RequestClass,
-) -> MethodRouter<App> {
+) -> MethodRouter<Runtime> {
     let answer = async |parts: Parts| no_route(StatusCode::NOT_FOUND, &parts);
-    let limited = answer.layer(from_fn_with_state((auth.app.clone(), class), limits::enforce));
+    let limited = answer.layer(from_fn_with_state((auth.runtime.clone(), class), limits::enforce));
     any(limited.layer(from_fn_with_state((auth.clone(), policy), guard::admit)))
 }
 

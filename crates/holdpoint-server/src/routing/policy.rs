@@ -3,9 +3,9 @@
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use holdpoint_core::Channel;
+use holdpoint_runtime::node::Runtime;
 
 use crate::access::SignIn;
-use crate::app::App;
 
 /// It has no default, so that a new protocol must answer each of these.
 pub(crate) struct RoutePolicy {
@@ -25,7 +25,7 @@ pub(crate) enum Audience {
     SignedIn,
     Anyone,
     /// Anyone. A GET that passes this test also skips sign-in and limits, so it needs no store.
-    Probes(fn(&Parts, &App) -> bool),
+    Probes(fn(&Parts, &Runtime) -> bool),
 }
 
 /// Whether the console's cookie signs a caller in.

@@ -5,18 +5,6 @@ use std::time::Duration;
 use crate::base::limits::{BodyLimit, LimitSettings};
 use crate::config::syntax::{ConfigError, Diagnostic, Table, values};
 
-/// They admit 5,000 slow streams twice over, and more requests than a few cores can serve.
-const DEFAULT_LIMITS: LimitSettings = LimitSettings {
-    runs: 10_000,
-    followers: 10_000,
-    requests_per_second: 20_000,
-    // Longer than load balancers keep an idle connection, so that they are the ones to close it.
-    head_timeout: Duration::from_secs(75),
-    body_timeout: Duration::from_secs(60),
-    // It follows from `server.max_body`.
-    body_memory: 0,
-};
-
 /// A longer timeout would be none, and could overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 
@@ -35,11 +23,13 @@ pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSet
     let count = |key| table.count(key, 1);
     let time = |key| table.parse(key, timeout);
     Ok(LimitSettings {
-        runs: count("runs")?.unwrap_or(DEFAULT_LIMITS.runs),
-        followers: count("followers")?.unwrap_or(DEFAULT_LIMITS.followers),
-        requests_per_second: count("requests_per_second")?.unwrap_or(DEFAULT_LIMITS.requests_per_second),
-        head_timeout: time("head_timeout")?.unwrap_or(DEFAULT_LIMITS.head_timeout),
-        body_timeout: time("body_timeout")?.unwrap_or(DEFAULT_LIMITS.body_timeout),
+        // These admit 5,000 slow streams twice over, and more requests than a few cores can serve.
+        runs: count("runs")?.unwrap_or(10_000),
+        followers: count("followers")?.unwrap_or(10_000),
+        requests_per_second: count("requests_per_second")?.unwrap_or(20_000),
+        // Longer than load balancers keep an idle connection, so that they are the ones to close it.
+        head_timeout: time("head_timeout")?.unwrap_or(Duration::from_secs(75)),
+        body_timeout: time("body_timeout")?.unwrap_or(Duration::from_secs(60)),
         body_memory: memory.unwrap_or(least_memory),
     })
 }
