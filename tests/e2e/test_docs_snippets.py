@@ -31,7 +31,7 @@ NOT_RUN = {
     block("README.md", "cargo run --release"): "builds for minutes, and then runs these tests",
     block("deployment.md", "scripts/with-postgres"): "runs these tests",
     block("guarantees.md", "--store sqlite"): "scripts/test runs these campaigns",
-    block("guarantees.md", "cargo build --release"): "builds and runs for minutes",
+    block("guarantees.md", "cargo build --profile dist"): "builds and runs for minutes",
     block("guarantees.md", "campaign-mutants"): "builds for minutes",
     block("models.md", "--real-model"): "downloads a model",
     block("performance.md", "bench/run"): "installs a peer, and needs the machine to itself",

@@ -6,7 +6,7 @@ from harness import config
 from harness.app import error_in
 from harness.identity import key, secrets, with_cookies
 from harness.replies import after, says
-from harness.waiting import PATIENCE, Gate
+from harness.waiting import PATIENCE, Gate, eventually
 
 ROOT = key("root", ["admin"])
 ORIGIN = "http://localhost:5173"
@@ -45,3 +45,16 @@ def test_a_request_that_meets_a_limit_contacts_no_mcp_server(serve, model, bank)
     error_in(http.post("/v1/responses", json=request | {"tools": [bank.as_tool()]}), 429)
 
     assert bank.request_headers == []
+
+
+def test_faulty_requests_for_a_turn_are_held_to_the_rate_too(serve):
+    holdpoint = serve({"limits": {"requests_per_second": 1}})
+
+    def send():
+        return holdpoint.http.post("/agui/agent/nobody/run", json={})
+
+    assert send().status_code == 404
+    [refused] = eventually(lambda: [reply for reply in [send()] if reply.status_code != 404], "a refusal")
+    error_in(
+        refused, 429, "`limits.requests_per_second`", type="rate_limit_error", code="rate_limit_exceeded"
+    )

@@ -24,9 +24,9 @@ pub use self::base::{
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{
     AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge, FUNCTIONS_LABEL,
-    Finding, Flaw, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest, Member, MemberBuilder,
+    Finding, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest, Member, MemberBuilder,
     ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup,
-    SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow,
+    SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow, WorkflowError,
 };
 pub use self::export::{BadExport, Export, weight_in_strings};
 pub use self::machine::{

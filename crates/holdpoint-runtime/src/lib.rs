@@ -2,6 +2,8 @@
 //!
 //! **Unstable.** Any release may change any of it, so depend on the `holdpoint` crate instead.
 
+#![allow(missing_docs, reason = "it is internal, but for `views`, which the library exports")]
+
 pub mod base;
 pub mod config;
 pub mod engine;
@@ -10,4 +12,5 @@ pub mod node;
 pub mod services;
 pub mod store;
 pub mod tools;
+#[warn(missing_docs)]
 pub mod views;

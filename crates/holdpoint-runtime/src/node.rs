@@ -47,22 +47,18 @@ impl Runtime {
         AdmittedScope(Scope::unchecked(&self.0, tenant, author, true))
     }
 
-    /// The configuration.
     pub fn config(&self) -> &Config {
         &self.0.config
     }
 
-    /// The agents, models and tools on offer.
     pub fn catalog(&self) -> &Catalog {
         &self.0.catalog
     }
 
-    /// How much is under way, and how much may be.
     pub fn limits(&self) -> &Limits {
         &self.0.limits
     }
 
-    /// Whether the store has gone back in time, or may have.
     pub fn continuity(&self) -> Continuity {
         self.0.continuity()
     }
@@ -106,7 +102,6 @@ impl Runtime {
         self.0.stop.advance(Stage::Leaving);
     }
 
-    /// See [`Scope::stopping`].
     pub async fn stopping(&self) {
         self.0.stop.ending().await;
     }

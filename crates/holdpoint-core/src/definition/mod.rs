@@ -14,5 +14,6 @@ pub use self::setup::{Definitions, Manifest, Member, Pinned, Role, Setup};
 pub use self::toolbox::{BuiltIn, CLIENT_LABEL, Host, Tool, ToolSpec, Toolbox};
 pub(crate) use self::workflow::{ASSESSOR, MANAGER, own_member};
 pub use self::workflow::{
-    Action, Edge, Finding, Flaw, Graph, GroupChat, Handoff, Magentic, Node, ProgressLedger, Prompts, Workflow,
+    Action, Edge, Finding, Graph, GroupChat, Handoff, Magentic, Node, ProgressLedger, Prompts, Workflow,
+    WorkflowError,
 };

@@ -119,7 +119,7 @@ impl Setup {
             if let Role::Workflow(workflow) = &member.role {
                 let locate = |problem: String| format!("in the workflow {name:?}, {problem}");
                 let is_agent = |name: &str| matches!(require(name), Ok(Member { role: Role::Agent(_), .. }));
-                workflow.validate().map_err(|flaw| locate(flaw.problem))?;
+                workflow.validate().map_err(|error| locate(error.problem))?;
                 workflow.members().try_for_each(|member| require(member).map(drop))?;
                 workflow.check_parts(is_agent, tools).map_err(locate)?;
                 workflow.own_members(name, is_agent).iter().try_for_each(|own| require(own).map(drop))?;

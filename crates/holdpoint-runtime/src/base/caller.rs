@@ -14,13 +14,9 @@ const LOCAL_PRINCIPAL: &str = "local";
 /// A person or a program, however it signed in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
-    /// Its tenant.
     pub tenant: String,
-    /// Its name within that.
     pub principal: String,
-    /// The groups that rules can name.
     pub groups: Vec<String>,
-    /// What it may do.
     pub roles: Vec<Role>,
     /// The key that it signed in with, or opened its session with.
     pub key: Option<Arc<SignInKey>>,

@@ -2,7 +2,6 @@
 
 use holdpoint_core::{Entropy, Timestamp};
 
-/// The time of day.
 pub fn now() -> Timestamp {
     Timestamp(jiff::Timestamp::now().as_millisecond())
 }

@@ -93,7 +93,6 @@ impl From<Fault> for Error {
 
 /// An [`Error`] in the detail that a protocol needs to translate it.
 #[derive(Clone, Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages describe the variants")]
 pub enum Fault {
     #[error(transparent)]
     Refused(#[from] Refusal),

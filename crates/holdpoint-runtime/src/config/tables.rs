@@ -12,7 +12,6 @@ use toml::{Table, Value};
 pub struct Tables(Table);
 
 impl Tables {
-    /// Has one key.
     pub fn of(key: &str, value: impl Into<Value>) -> Self {
         let mut tables = Self::default();
         tables.set(key, value);
@@ -24,7 +23,6 @@ impl Tables {
         self.0.insert(key.into(), value.into());
     }
 
-    /// Adds to the array under `key`.
     pub fn push(&mut self, key: &str, value: impl Into<Value>) {
         if let Value::Array(values) = self.0.entry(key).or_insert(Value::Array(Vec::new())) {
             values.push(value.into());
@@ -45,7 +43,6 @@ impl Tables {
         self.0.extend(other.0);
     }
 
-    /// Whether it has no key.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -62,7 +62,6 @@ impl RequestedServer {
         }
     }
 
-    /// The request's name for the server.
     pub fn label(&self) -> &str {
         &self.label
     }
@@ -72,7 +71,7 @@ impl RequestedServer {
         &self.public_url
     }
 
-    fn place(&self, url: &str, needs_credentials: bool) -> Host {
+    fn host(&self, url: &str, needs_credentials: bool) -> Host {
         Host::Requested { url: url.into(), identity: self.target.identity(), needs_credentials }
     }
 }
@@ -101,12 +100,10 @@ impl Catalog {
         })
     }
 
-    /// Adds a model that is written in Rust.
     pub fn add_model(&mut self, provider: String, model: Arc<dyn Model>) {
         self.models.insert(provider, model);
     }
 
-    /// Adds tools that are written in Rust.
     pub fn add_tools(&mut self, label: String, tools: Vec<RustTool>) {
         self.sources.insert(label, Source::InProcess(Arc::new(ToolSet::new(tools))));
     }
@@ -116,7 +113,6 @@ impl Catalog {
         self.models.contains_key(DEMO_PROVIDER)
     }
 
-    /// The agents and workflows, by name.
     pub fn agents(&self) -> &BTreeMap<String, AgentEntry> {
         &self.agents
     }
@@ -212,8 +208,8 @@ impl Catalog {
     /// The tools of a server that a request named.
     pub async fn tools_of(&self, tenant: &str, server: &RequestedServer) -> Result<Vec<Tool>, Fault> {
         self.admit(server).map_err(Fault::Forbidden)?;
-        let place = server.place(&server.public_url, server.has_credentials);
-        list(&server.label, (place, self.pool.host(tenant, &server.target))).await
+        let location = server.host(&server.public_url, server.has_credentials);
+        list(&server.label, (location, self.pool.host(tenant, &server.target))).await
     }
 
     /// Refuses a server that requests may not name.
@@ -264,7 +260,7 @@ impl Catalog {
         {
             return Err(Availability::NeedsCredentials);
         }
-        Ok((server.place(url, *needs_credentials), self.pool.host(tenant, &server.target)))
+        Ok((server.host(url, *needs_credentials), self.pool.host(tenant, &server.target)))
     }
 
     /// A secret in a stored URL's path is known only if the allow-list spells it out.
@@ -327,11 +323,11 @@ pub fn add_requested(own: &mut Vec<Tool>, requested: Vec<Tool>, policy: &Policy)
     }
 }
 
-async fn list(label: &str, (place, host): (Host, Arc<dyn ToolHost>)) -> Result<Vec<Tool>, Fault> {
+async fn list(label: &str, (location, host): (Host, Arc<dyn ToolHost>)) -> Result<Vec<Tool>, Fault> {
     let listing = host.list(LISTING_LIFETIME).await;
     let listing =
         listing.map_err(|cause| Fault::Unlisted { label: label.into(), cause: cause.to_string() })?;
-    Ok(listing.tools.iter().map(|spec| Tool::new(label, place.clone(), spec.clone())).collect())
+    Ok(listing.tools.iter().map(|spec| Tool::new(label, location.clone(), spec.clone())).collect())
 }
 
 impl fmt::Debug for Catalog {

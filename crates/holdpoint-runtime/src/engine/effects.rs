@@ -27,8 +27,8 @@ use crate::tools::{Invocation, Listing, ResultBudget, ToolHost, Unreachable};
 const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
 
 /// How long a released call waits for its server to come back, if a person has answered for it and if not.
-const PATIENCE_AFTER_A_HOLD: Duration = Duration::from_secs(30);
-const PATIENCE: Duration = Duration::from_secs(2);
+const RECONNECT_TIMEOUT_AFTER_HOLD: Duration = Duration::from_secs(30);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_secs(2))
@@ -110,10 +110,11 @@ pub(super) fn prepare(
     let call = thread.call(id).expect("the core listed this call as due");
     let tool = call.tool(definitions).expect("a released call has a tool");
     let dispatch = move |availability| Command::Dispatch { call: id, availability };
-    let (place, host) = match engine.catalog.locate(&thread.header().tenant, tool, call.provenance, servers) {
-        Ok(found) => found,
-        Err(availability) => return Started::Done(Box::new(dispatch(availability).into())),
-    };
+    let (location, host) =
+        match engine.catalog.locate(&thread.header().tenant, tool, call.provenance, servers) {
+            Ok(found) => found,
+            Err(availability) => return Started::Done(Box::new(dispatch(availability).into())),
+        };
     let max_age = if call.is_gated() { APPROVED_LISTING_LIFETIME } else { LISTING_LIFETIME };
     let timeout = engine
         .config
@@ -121,10 +122,10 @@ pub(super) fn prepare(
         .options(tool)
         .and_then(|options| options.timeout)
         .unwrap_or(DEFAULT_TOOL_TIMEOUT);
-    let patience = timeout.min(if call.has_asked { PATIENCE_AFTER_A_HOLD } else { PATIENCE });
+    let limit = timeout.min(if call.has_asked { RECONNECT_TIMEOUT_AFTER_HOLD } else { RECONNECT_TIMEOUT });
     let name = tool.spec.name.clone();
     let mut task = Box::pin(async move {
-        let found = list_patiently(&*host, max_age, patience).await.map_err(|error| {
+        let found = list_with_retries(&*host, max_age, limit).await.map_err(|error| {
             let cause = format!("its server could not be reached: {error}");
             match error {
                 Unreachable::Down(_) => Availability::Missing(cause),
@@ -138,7 +139,7 @@ pub(super) fn prepare(
         match spec {
             Ok(spec) => Report {
                 prepared: Some(PreparedCall { host, spec: spec.clone(), timeout }),
-                ..dispatch(Availability::Ready { host: place, spec }).into()
+                ..dispatch(Availability::Ready { host: location, spec }).into()
             },
             Err(availability) => dispatch(availability).into(),
         }
@@ -147,12 +148,12 @@ pub(super) fn prepare(
 }
 
 /// Rides out a server's restart, which would otherwise cost a person their approval.
-async fn list_patiently(
+async fn list_with_retries(
     host: &dyn ToolHost,
     max_age: Duration,
-    patience: Duration,
+    limit: Duration,
 ) -> Result<Arc<Listing>, Unreachable> {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + limit;
     (|| host.list(max_age))
         .retry(RECONNECT)
         .sleep(move |delay| tokio::time::sleep_until(deadline.min(Instant::now() + delay)))
@@ -184,7 +185,7 @@ pub(super) fn send(
         report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))
     });
     let (has_lease, timer) = (lease.check(), start_timer(state));
-    let heard = move |report| Report { is_result: true, ..ended(report).into() };
+    let as_result = move |report| Report { is_result: true, ..ended(report).into() };
     Started::Task(Box::pin(async move {
         if !has_lease.await {
             return Command::Wake.into();
@@ -192,12 +193,13 @@ pub(super) fn send(
         let in_time = tokio::time::timeout(timeout, &mut result).await.ok();
         timer.finish(in_time.as_ref());
         if let Some(report) = in_time {
-            return heard(report);
+            return as_result(report);
         }
         let timed_out = CallReport::Lost(format!("no result came within {timeout:?}"));
-        let report = heard(timed_out.clone());
-        let late =
-            async move { heard(tokio::time::timeout(LATE_RESULT_WINDOW, result).await.unwrap_or(timed_out)) };
+        let report = as_result(timed_out.clone());
+        let late = async move {
+            as_result(tokio::time::timeout(LATE_RESULT_WINDOW, result).await.unwrap_or(timed_out))
+        };
         Report { late: Some(Box::pin(late)), ..report }
     }))
 }

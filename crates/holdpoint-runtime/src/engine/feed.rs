@@ -141,8 +141,8 @@ impl Feed {
 
     /// The call's progress is forgotten when the sink is dropped.
     pub(super) fn progress_of(&self, call: CallId) -> ProgressSink {
-        let place = FeedProgress { feed: self.clone(), call };
-        Arc::new(move |progress| place.replace(Some(progress)))
+        let slot = FeedProgress { feed: self.clone(), call };
+        Arc::new(move |progress| slot.replace(Some(progress)))
     }
 
     /// What the root's model has written beyond the draft in the log, if a run keeps that.

@@ -32,20 +32,15 @@ pub enum Update {
 /// A piece of a reply.
 #[derive(Debug)]
 pub struct Delta {
-    /// The frame whose model writes it.
     pub frame: FramePath,
-    /// The reply.
     pub reply: ReplyId,
-    /// The piece.
     pub text: String,
 }
 
 /// A run, and a follower at its start.
 #[derive(Debug)]
 pub struct Watch {
-    /// What the client asked for.
     pub run: Arc<RunStart>,
-    /// When it asked.
     pub started: Timestamp,
     /// It finishes where the run ends.
     pub follower: Follower,
@@ -150,7 +145,6 @@ impl Follower {
         self.thread.position() >= self.subscription.own.end
     }
 
-    /// Whether every update has been given.
     pub fn is_finished(&self) -> bool {
         let position = self.thread.position();
         match &self.run {

@@ -226,7 +226,7 @@ impl Work {
         self.under_way.keys().any(|effect| matches!(effect, Effect::AwaitResult { .. }))
     }
 
-    /// Gives up all that needs the lease. The calls that were sent are still heard out.
+    /// Gives up all that needs the lease. The results of calls that were sent are still awaited.
     pub(super) fn abandon(&mut self) {
         self.prepared.clear();
         for (effect, _) in self.reports.extract_if(.., |(_, report)| !report.is_result) {
@@ -237,7 +237,7 @@ impl Work {
 
     fn stop_all_but(&mut self, due: &[Effect]) {
         self.under_way.retain(|effect, task| {
-            // A call that was sent is heard out, whatever the thread has done since.
+            // The result of a call that was sent is awaited, whatever the thread has done since.
             let is_wanted = due.contains(effect) || matches!(effect, Effect::AwaitResult { .. });
             task.iter().filter(|_| !is_wanted).for_each(AbortHandle::abort);
             is_wanted

@@ -137,7 +137,7 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Fault> {
 pub(super) fn check_error(error: &Value) -> Result<(), Fault> {
     match error {
         Value::Object(fields) if !fields.is_empty() => Err(Fault::of_error(error)),
-        Value::String(words) if !words.is_empty() => Err(Fault::of_error(error)),
+        Value::String(detail) if !detail.is_empty() => Err(Fault::of_error(error)),
         _ => Ok(()),
     }
 }

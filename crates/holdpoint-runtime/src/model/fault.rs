@@ -132,18 +132,18 @@ impl Fault {
         }
     }
 
-    fn of_status(status: StatusCode, what: &str, words: &str) -> Self {
-        let words = match status.as_u16() {
+    fn of_status(status: StatusCode, what: &str, detail: &str) -> Self {
+        let detail = match status.as_u16() {
             300..=399 => "redirects are not followed, so correct its `base_url`",
             // Providers quote a part of the key here, which no search for the whole would find.
             401 => "check its API key",
-            _ => words,
+            _ => detail,
         };
-        let message = if words.is_empty() { what.to_owned() } else { format!("{what}: {words}") };
+        let message = if detail.is_empty() { what.to_owned() } else { format!("{what}: {detail}") };
         match status.as_u16() {
             429 => Self { kind: FailureKind::RateLimited, ..Self::transient(message) },
             // What some builds of llama.cpp answer when a chat template refuses a history.
-            500 if words.contains("Jinja Exception") => {
+            500 if detail.contains("Jinja Exception") => {
                 Self { kind: FailureKind::Rejected, ..Self::lasting(message) }
             }
             408 | 409 | 500.. => Self::transient(message),
@@ -172,7 +172,7 @@ fn explanation(error: &Value) -> String {
         [&error["error"], &error["message"], &error["detail"]].into_iter().find(|inner| !inner.is_null());
     // A gateway's own message says only that the provider behind it failed.
     match (error, inner, error["metadata"]["raw"].as_str()) {
-        (Value::String(words), ..) => words.clone(),
+        (Value::String(detail), ..) => detail.clone(),
         (Value::Array(errors), ..) => errors.iter().map(explanation).collect::<Vec<_>>().join("; "),
         (_, Some(inner), Some(upstream)) => format!("{}: {upstream}", explanation(inner)),
         (_, Some(inner), None) => explanation(inner),

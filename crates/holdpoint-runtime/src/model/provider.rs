@@ -17,7 +17,7 @@ use url::Url;
 use super::attachments::Media;
 use super::interface::{Draft, Model};
 use super::prepared::PreparedRequest;
-use super::quirks::{self, Quirks, Scope};
+use super::quirks::{self, QuirkExtent, Quirks};
 use super::tool_lists::{Definition, ToolLists};
 use super::transport::{Decoder, Query, Transport};
 use crate::config::{HostedTool, KeyHeader, ProviderSettings, Quirk};
@@ -110,12 +110,13 @@ impl<D: Dialect> Model for Provider<D> {
 
         // Only now is it known that the amendments helped.
         let amended = |scope| query.amendments.iter().filter(move |each| each.1 == scope).map(|each| each.0);
-        if amended(Scope::Model).next().is_some() {
-            let quirks = self.quirks_of(model).with(amended(Scope::Model));
+        if amended(QuirkExtent::Model).next().is_some() {
+            let quirks = self.quirks_of(model).with(amended(QuirkExtent::Model));
             self.learned.lock().put(model.clone(), quirks);
         }
-        output.native =
-            Some(query.prepared.native_for_reply(output.native.take(), amended(Scope::History).collect()));
+        output.native = Some(
+            query.prepared.native_for_reply(output.native.take(), amended(QuirkExtent::History).collect()),
+        );
         Ok(output)
     }
 
@@ -140,7 +141,7 @@ const MAX_NAMED_FILES: usize = 20;
 struct ReplyQuery<'a, D> {
     provider: &'a Provider<D>,
     prepared: PreparedRequest<'a>,
-    amendments: Vec<(Quirk, Scope)>,
+    amendments: Vec<(Quirk, QuirkExtent)>,
 }
 
 impl<D: Dialect> ReplyQuery<'_, D> {

@@ -8,7 +8,7 @@ const MISTRAL_MODELS: [&str; 4] = ["stral", "mixtral", "pixtral", "voxtral"];
 
 /// What a refusal was about, and so for how long its quirk holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
+pub(super) enum QuirkExtent {
     /// The model: the quirk holds for every request to it.
     Model,
     /// Something in one history: the quirk holds for the messages that were refused.
@@ -18,41 +18,41 @@ pub(super) enum Scope {
 /// Each quirk with the words that point to it. The more telling words come first.
 ///
 /// Words mislead, so none of these may leave out anything that a client sent.
-const ERROR_PHRASES: &[(Quirk, Scope, &[&str])] = &[
-    (Quirk::MistralHistory, Scope::Model, &["length of 9", "length 9", "after role 'tool'"]),
-    (Quirk::NoLateSystem, Scope::Model, &["system message", "role 'system'", "roles must alternate"]),
-    (Quirk::MaxCompletionTokens, Scope::Model, &["max_completion_tokens"]),
-    (Quirk::NoStreamOptions, Scope::Model, &["stream_options"]),
-    (Quirk::ReasoningField, Scope::Model, &["must be passed back", "reasoning_content is missing"]),
+const ERROR_PHRASES: &[(Quirk, QuirkExtent, &[&str])] = &[
+    (Quirk::MistralHistory, QuirkExtent::Model, &["length of 9", "length 9", "after role 'tool'"]),
+    (Quirk::NoLateSystem, QuirkExtent::Model, &["system message", "role 'system'", "roles must alternate"]),
+    (Quirk::MaxCompletionTokens, QuirkExtent::Model, &["max_completion_tokens"]),
+    (Quirk::NoStreamOptions, QuirkExtent::Model, &["stream_options"]),
+    (Quirk::ReasoningField, QuirkExtent::Model, &["must be passed back", "reasoning_content is missing"]),
     (
         Quirk::NoJsonSchema,
-        Scope::Model,
+        QuirkExtent::Model,
         &["response_format type is unavailable", "not support output format"],
     ),
-    (Quirk::NoJsonSchema, Scope::History, &["output_config.format", "compiled grammar"]),
-    (Quirk::NoCacheControl, Scope::Model, &["cache_control"]),
-    (Quirk::ThinkingBudget, Scope::Model, &["adaptive", "not support the effort parameter"]),
-    (Quirk::NoEncryptedReasoning, Scope::Model, &["encrypted content is not supported"]),
-    (Quirk::NoReasoningSummary, Scope::Model, &["reasoning.summary", "reasoning summaries"]),
-    (Quirk::Waived, Scope::History, &["thought_signature", "thought signature"]),
+    (Quirk::NoJsonSchema, QuirkExtent::History, &["output_config.format", "compiled grammar"]),
+    (Quirk::NoCacheControl, QuirkExtent::Model, &["cache_control"]),
+    (Quirk::ThinkingBudget, QuirkExtent::Model, &["adaptive", "not support the effort parameter"]),
+    (Quirk::NoEncryptedReasoning, QuirkExtent::Model, &["encrypted content is not supported"]),
+    (Quirk::NoReasoningSummary, QuirkExtent::Model, &["reasoning.summary", "reasoning summaries"]),
+    (Quirk::Waived, QuirkExtent::History, &["thought_signature", "thought signature"]),
     (
         Quirk::NoThinking,
-        Scope::History,
+        QuirkExtent::History,
         &["signature", "thinking", "reasoning", "encrypted", "not persisted"],
     ),
-    (Quirk::TextResults, Scope::Model, &["output of tool call should be"]),
-    (Quirk::TextResults, Scope::History, &["image", "multimodal"]),
+    (Quirk::TextResults, QuirkExtent::Model, &["output of tool call should be"]),
+    (Quirk::TextResults, QuirkExtent::History, &["image", "multimodal"]),
 ];
 
 /// The quirks that a provider's error points to, the likeliest first.
-pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, Scope)> {
+pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, QuirkExtent)> {
     let error = error.to_ascii_lowercase();
     let is_wrong_path = error.starts_with("answered 404") && !error.contains("model");
     let named =
         ERROR_PHRASES.iter().filter(move |(.., phrases)| phrases.iter().any(|text| error.contains(text)));
     named
         .map(|&(quirk, scope, _)| (quirk, scope))
-        .chain(is_wrong_path.then_some((Quirk::UnderV1, Scope::Model)))
+        .chain(is_wrong_path.then_some((Quirk::UnderV1, QuirkExtent::Model)))
 }
 
 /// A set of quirks.

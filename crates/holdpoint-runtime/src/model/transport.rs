@@ -188,8 +188,8 @@ impl Transport {
         if status.is_success() {
             return Ok(body);
         }
-        let words = body.read_to_end(Vec::new(), MAX_ERROR_BODY).await.unwrap_or_default();
-        Err(Fault::of_response(status, body.response.headers(), &words))
+        let detail = body.read_to_end(Vec::new(), MAX_ERROR_BODY).await.unwrap_or_default();
+        Err(Fault::of_response(status, body.response.headers(), &detail))
     }
 
     fn describe(&self, fault: &Fault) -> String {

@@ -15,12 +15,12 @@ use crate::engine::Engine;
 use crate::engine::telemetry::records::seconds_between;
 
 /// The other metrics matter most while the store is away, so they do not wait long for it.
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The metrics of all tenants together, as OpenMetrics text.
 pub(crate) async fn render(engine: &Engine) -> String {
     let mut all = Registry::with_prefix("holdpoint");
-    let waiting = tokio::time::timeout(STORE_PATIENCE, register_open_holds(engine, &mut all)).await;
+    let waiting = tokio::time::timeout(STORE_TIMEOUT, register_open_holds(engine, &mut all)).await;
     let is_up = i64::from(matches!(waiting, Ok(Ok(()))));
     all.register("store_up", "Whether the store answered this scrape", ConstGauge::new(is_up));
     let is_in_doubt = ConstGauge::new(i64::from(engine.continuity().doubt.is_some()));

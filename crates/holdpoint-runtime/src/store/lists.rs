@@ -3,11 +3,11 @@
 use holdpoint_core::Status;
 
 use super::query::{AuditQuery, HoldOrder, HoldQuery, Reach, ThreadQuery};
-use super::sql::{Dialect, Statement};
+use super::sql::{SqlDialect, Statement};
 
 /// The list is what these give in turn. `after` has the `seq` and `deadline` of the hold that it follows.
 pub(super) fn holds(
-    dialect: &Dialect,
+    dialect: &SqlDialect,
     reach: &Reach,
     query: &HoldQuery,
     after: Option<(i64, Option<i64>)>,
@@ -40,7 +40,7 @@ pub(super) fn holds(
     }
 }
 
-pub(super) fn threads(dialect: &Dialect, reach: &Reach, query: ThreadQuery) -> Statement {
+pub(super) fn threads(dialect: &SqlDialect, reach: &Reach, query: ThreadQuery) -> Statement {
     // SQLite uses a partial index only where the query repeats its condition.
     let by_status =
         if query.status == Some(Status::Idle) { "status = ?" } else { "status = ? AND status != 'idle'" };
@@ -52,7 +52,7 @@ pub(super) fn threads(dialect: &Dialect, reach: &Reach, query: ThreadQuery) -> S
         .page("id DESC", query.limit)
 }
 
-pub(super) fn audit(dialect: &Dialect, tenant: &str, query: AuditQuery) -> Statement {
+pub(super) fn audit(dialect: &SqlDialect, tenant: &str, query: AuditQuery) -> Statement {
     Statement::new("SELECT * FROM audit")
         .and("(tenant = ? OR tenant IS NULL)", [tenant])
         .filter("thread = ?", query.thread)

@@ -23,34 +23,26 @@ impl Reach {
 /// Which threads to list, newest first.
 #[derive(Clone, Copy, Debug)]
 pub struct ThreadQuery {
-    /// Only those with this status.
     pub status: Option<Status>,
     /// Only those older than this one, which need not exist any more.
     pub after: Option<ThreadId>,
-    /// At most this many.
     pub limit: u32,
 }
 
 /// Which holds to list.
 #[derive(Clone, Debug, Default)]
 pub struct HoldQuery {
-    /// Only those with this status.
     pub status: Option<HoldStatus>,
-    /// Only those of this thread.
     pub thread: Option<ThreadId>,
     /// Only those of this kind, by its public name.
     pub kind: Option<String>,
     /// Only those raised in a turn of this agent or workflow.
     pub agent: Option<String>,
-    /// Only those about this `server/tool`.
+    /// As `server/tool`.
     pub tool: Option<String>,
-    /// Only those under this rule.
     pub rule: Option<String>,
-    /// Their order.
     pub order: HoldOrder,
-    /// Only those that come after this one.
     pub after: Option<HoldId>,
-    /// At most this many.
     pub limit: u32,
 }
 
@@ -69,17 +61,13 @@ pub enum HoldOrder {
 /// Which entries of the audit trail to list, newest first.
 #[derive(Clone, Debug, Default)]
 pub struct AuditQuery {
-    /// Only those about this thread.
     pub thread: Option<ThreadId>,
-    /// Only those about this hold.
     pub hold: Option<HoldId>,
     /// Only what this principal did. Rows of format 1 that spell an e-mail address in capitals match too.
     pub principal: Option<String>,
-    /// Only those with this action.
     pub action: Option<String>,
-    /// Only those about this `server/tool`.
+    /// As `server/tool`.
     pub tool: Option<String>,
-    /// Only those under this rule.
     pub rule: Option<String>,
     /// Only those at or after this time.
     pub since: Option<Timestamp>,
@@ -87,7 +75,6 @@ pub struct AuditQuery {
     pub until: Option<Timestamp>,
     /// Only those with a lower number than this.
     pub after: Option<i64>,
-    /// At most this many.
     pub limit: u32,
 }
 

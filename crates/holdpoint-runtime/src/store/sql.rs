@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::error::StoreError;
 
 /// The SQL that each database needs in its own form.
-pub(crate) struct Dialect {
+pub(crate) struct SqlDialect {
     /// `tenant = ?`, where the planner should not use an index on it.
     pub(super) unindexed_tenant: &'static str,
     /// `principal = ?`, where a stored e-mail address may have capitals.

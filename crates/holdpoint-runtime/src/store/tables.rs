@@ -9,12 +9,12 @@ use super::error::StoreError;
 use super::lists;
 use super::query::{AuditQuery, Due, HoldQuery, Reach, ThreadQuery};
 use super::rows::{AuditRow, Delivery, KeyRow, OpenHolds, Segment, StoredBatch, ThreadRow};
-use super::sql::{Dialect, Rows, Statement};
+use super::sql::{Rows, SqlDialect, Statement};
 
 /// A store implements the first three methods, and the rest follow.
 #[async_trait]
 pub(crate) trait Tables: Send + Sync {
-    fn dialect(&self) -> &'static Dialect;
+    fn dialect(&self) -> &'static SqlDialect;
 
     /// Runs a statement that only reads.
     async fn select(&self, statement: Statement) -> Result<Rows, StoreError>;

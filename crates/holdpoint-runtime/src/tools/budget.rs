@@ -30,7 +30,7 @@ impl ResultBudget {
             data += result.structured.as_ref().map_or(0, weight_of);
             for part in &result.parts {
                 match part {
-                    Part::Text(words) => text += words.len(),
+                    Part::Text(part) => text += part.len(),
                     Part::Image(url) | Part::File { url, .. } => data += url.len(),
                     Part::Other { data: block, .. } => data += weight_of(block),
                 }

@@ -10,7 +10,6 @@ use holdpoint_core::{Arguments, CallId, CallReport, ToolSpec};
 
 use super::host::{Invocation, Listing, ToolHost, Unreachable};
 
-/// Runs one call.
 pub type Handler = Arc<dyn Fn(CallId, Arguments) -> BoxFuture<'static, CallReport> + Send + Sync>;
 
 /// A tool with its types erased.
@@ -18,7 +17,6 @@ pub type Handler = Arc<dyn Fn(CallId, Arguments) -> BoxFuture<'static, CallRepor
 pub struct RustTool {
     /// What a model is shown.
     pub spec: Arc<ToolSpec>,
-    /// Its code.
     pub handler: Handler,
 }
 

@@ -20,24 +20,29 @@ pub(super) async fn enforce(
 ) -> Response {
     let (mut parts, body) = request.into_parts();
     // A stranger gets no further than a public page.
-    if let Ok(caller) = caller(&parts)
-        && class != RequestClass::Turn
+    let caller = caller(&parts).ok();
+    if let Some(caller) = caller
+        && (class != RequestClass::Turn || runtime.limits().is_rate_spent(caller, class))
         && let Err(fault) = runtime.count_request(caller, class)
     {
         return ApiError::from(fault).into_response();
     }
+    let (turn_caller, has_body) =
+        (caller.filter(|_| class == RequestClass::Turn).cloned(), !body.is_end_stream());
     parts.extensions.insert(class);
-    if body.is_end_stream() {
-        return next.run(Request::from_parts(parts, body)).await;
-    }
-    let body = Body::new(DeadlineBody::new(runtime.limits().settings.body_timeout, body));
+    let timeout = runtime.limits().settings.body_timeout;
+    let body = if has_body { Body::new(DeadlineBody::new(timeout, body)) } else { body };
     let mut response = next.run(Request::from_parts(parts, body)).await;
     let (status, headers) = (response.status(), response.headers_mut());
+    // Its scope counts only a turn that gets as far as admission, so faulty ones are counted here.
+    if let Some(caller) = turn_caller.filter(|_| matches!(status.as_u16(), 400..=415)) {
+        let _ = runtime.count_request(&caller, class);
+    }
     // A body that is refused unread ends its connection. Unwarned, a client would reuse that.
-    if matches!(status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::SERVICE_UNAVAILABLE) {
+    if has_body && matches!(status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::SERVICE_UNAVAILABLE) {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    if status == StatusCode::SERVICE_UNAVAILABLE && !headers.contains_key("x-should-retry") {
+    if has_body && status == StatusCode::SERVICE_UNAVAILABLE && !headers.contains_key("x-should-retry") {
         headers.extend(retry_after(1));
     }
     response

@@ -125,21 +125,27 @@ impl Graph {
     /// What [`Self::output`] reads.
     pub const OUTPUT_VARIABLES: &[&str] = &["state", "nodes", "task"];
 
-    pub(super) fn validate(&self) -> Result<(), Flaw> {
+    pub(super) fn validate(&self) -> Result<(), WorkflowError> {
         if !self.nodes.contains_key(&self.start) {
-            return Err(Flaw::new(format!("the start node `{}` does not exist", self.start), "add it"));
+            return Err(WorkflowError::new(
+                format!("the start node `{}` does not exist", self.start),
+                "add it",
+            ));
         }
         if !(1..=Self::MOST_STEPS).contains(&self.max_steps) {
             let problem = format!("`max_steps` is not between 1 and {}", Self::MOST_STEPS);
-            return Err(Flaw::new(problem, "change it; the steps of a sub-workflow are counted apart"));
+            return Err(WorkflowError::new(
+                problem,
+                "change it; the steps of a sub-workflow are counted apart",
+            ));
         }
         self.output
             .iter()
             .try_for_each(|output| output.check_variables(Self::OUTPUT_VARIABLES))
-            .map_err(|problem| Flaw::new(problem, "correct the graph's output"))?;
-        let each_node = |check: &dyn Fn(&str, &Node) -> Result<(), Flaw>| {
+            .map_err(|problem| WorkflowError::new(problem, "correct the graph's output"))?;
+        let each_node = |check: &dyn Fn(&str, &Node) -> Result<(), WorkflowError>| {
             self.nodes.iter().try_for_each(|(name, node)| {
-                check(name, node).map_err(|Flaw { problem, fix, .. }| Flaw {
+                check(name, node).map_err(|WorkflowError { problem, fix, .. }| WorkflowError {
                     node: Some(name.clone()),
                     problem: format!("the node `{name}` {problem}"),
                     fix,
@@ -152,63 +158,71 @@ impl Graph {
         each_node(&|_, node| {
             node.input.iter().chain(node.on_output()).try_for_each(|each| self.check_mentions(each))
         })?;
-        let about_output =
-            |Flaw { problem, fix, .. }| Flaw::new(format!("the graph's output {problem}"), fix);
+        let about_output = |WorkflowError { problem, fix, .. }| {
+            WorkflowError::new(format!("the graph's output {problem}"), fix)
+        };
         self.output.iter().try_for_each(|output| self.check_mentions(output)).map_err(about_output)?;
         let reachable = self.reachable(None);
         // Joins first: the nodes behind one that cannot fire are not at fault.
         each_node(&|name, node| self.check_join(name, node, &reachable))?;
         each_node(&|name, _| {
-            let flaw = || Flaw::new("cannot be reached from the start", "add an edge to it, or remove it");
-            reachable.contains(name).then_some(()).ok_or_else(flaw)
+            let error =
+                || WorkflowError::new("cannot be reached from the start", "add an edge to it, or remove it");
+            reachable.contains(name).then_some(()).ok_or_else(error)
         })
     }
 
-    fn check_mentions(&self, expression: &Expression) -> Result<(), Flaw> {
+    fn check_mentions(&self, expression: &Expression) -> Result<(), WorkflowError> {
         let unknown = expression.fields_of("nodes").into_iter().find(|name| !self.nodes.contains_key(*name));
         unknown.map_or(Ok(()), |name| {
-            Err(Flaw::new(format!("reads `nodes.{name}`, which is not a node"), "correct it"))
+            Err(WorkflowError::new(format!("reads `nodes.{name}`, which is not a node"), "correct it"))
         })
     }
 
-    fn check_edges(&self, node: &Node) -> Result<(), Flaw> {
+    fn check_edges(&self, node: &Node) -> Result<(), WorkflowError> {
         if let Some(unknown) = node.targets().chain(&node.join).find(|other| !self.nodes.contains_key(*other))
         {
-            return Err(Flaw::new(format!("names `{unknown}`, which is not a node"), "add that node"));
+            return Err(WorkflowError::new(
+                format!("names `{unknown}`, which is not a node"),
+                "add that node",
+            ));
         }
         let is_plain = |edge: &Edge| edge.when.is_none() && edge.max.is_none();
         let mut seen = HashSet::new();
         if node.is_switch {
             if node.next.iter().position(is_plain).is_none_or(|default| default + 1 != node.next.len()) {
                 let fix = "give every case a `when` or a `max`, except the last";
-                return Err(Flaw::new("has a switch that does not end with its one default", fix));
+                return Err(WorkflowError::new("has a switch that does not end with its one default", fix));
             }
         } else if let Some(edge) = node.next.iter().find(|edge| !seen.insert(&edge.to)) {
             let fix = "keep one, and join their conditions with `||`";
-            return Err(Flaw::new(format!("has two edges to `{}`", edge.to), fix));
+            return Err(WorkflowError::new(format!("has two edges to `{}`", edge.to), fix));
         }
         Ok(())
     }
 
-    fn check_sources(&self, name: &str, node: &Node) -> Result<(), Flaw> {
+    fn check_sources(&self, name: &str, node: &Node) -> Result<(), WorkflowError> {
         if node.join.is_empty() {
             return Ok(());
         }
         if name == self.start {
-            return Err(Flaw::new("is the start, so it cannot be a join", "start at another node"));
+            return Err(WorkflowError::new("is the start, so it cannot be a join", "start at another node"));
         }
         if node.join.iter().collect::<HashSet<_>>().len() < node.join.len() {
-            return Err(Flaw::new("joins the same node twice", "name it once"));
+            return Err(WorkflowError::new("joins the same node twice", "name it once"));
         }
         for (source, other) in &self.nodes {
             match (node.join.contains(source), other.targets().any(|target| target == name)) {
                 (true, false) => {
                     let problem = format!("can never fire: it joins `{source}`, which has no edge to it");
-                    return Err(Flaw::new(problem, "add that edge, or take that node out of the join"));
+                    return Err(WorkflowError::new(
+                        problem,
+                        "add that edge, or take that node out of the join",
+                    ));
                 }
                 (false, true) => {
                     let problem = format!("has an edge from `{source}`, which is missing from its join");
-                    return Err(Flaw::new(problem, "add that node to the join, or remove the edge"));
+                    return Err(WorkflowError::new(problem, "add that node to the join, or remove the edge"));
                 }
                 _ => {}
             }
@@ -216,14 +230,17 @@ impl Graph {
         Ok(())
     }
 
-    fn check_join(&self, name: &str, node: &Node, reachable: &HashSet<&str>) -> Result<(), Flaw> {
+    fn check_join(&self, name: &str, node: &Node, reachable: &HashSet<&str>) -> Result<(), WorkflowError> {
         let is_reached = |source: &&String| reachable.contains(source.as_str());
         if !node.join.iter().any(|source| is_reached(&source)) {
             return Ok(());
         }
         if let Some(source) = node.join.iter().find(|source| !is_reached(source)) {
             let problem = format!("can never fire: it joins `{source}`, which cannot run before it");
-            return Err(Flaw::new(problem, "lead to that node from the start, or take it out of the join"));
+            return Err(WorkflowError::new(
+                problem,
+                "lead to that node from the start, or take it out of the join",
+            ));
         }
         for (chooser, choices) in self.nodes.iter().filter(|(chooser, _)| self.runs_at_most_once(chooser)) {
             let fires_with = |targets: &Vec<&String>| self.reachable(Some((chooser, targets))).contains(name);
@@ -231,7 +248,7 @@ impl Graph {
                 let problem =
                     format!("can never fire: it joins branches of which `{chooser}` takes only one");
                 let fix = "remove the join, so that it runs for whichever branch arrives";
-                return Err(Flaw::new(problem, fix));
+                return Err(WorkflowError::new(problem, fix));
             }
         }
         Ok(())
@@ -274,15 +291,16 @@ impl Graph {
     }
 }
 
-fn check_contents(node: &Node) -> Result<(), Flaw> {
+fn check_contents(node: &Node) -> Result<(), WorkflowError> {
     let inputs = node.input.iter().map(|input| input.check_variables(Node::INPUT_VARIABLES));
     let outputs = node.on_output().map(|each| each.check_variables(Node::OUTPUT_VARIABLES));
     let checked = inputs.chain(outputs).collect::<Result<(), _>>();
-    checked.map_err(|problem| Flaw::new(format!("has a faulty expression: {problem}"), "correct it"))?;
+    checked
+        .map_err(|problem| WorkflowError::new(format!("has a faulty expression: {problem}"), "correct it"))?;
     match &node.action {
         Action::Member { output: Some(schema), .. } | Action::Ask { schema: Some(schema), .. } => {
             schema.defect().map_or(Ok(()), |defect| {
-                Err(Flaw::new(format!("has an unusable schema: {defect}"), "correct it"))
+                Err(WorkflowError::new(format!("has an unusable schema: {defect}"), "correct it"))
             })
         }
         _ => Ok(()),
@@ -292,7 +310,7 @@ fn check_contents(node: &Node) -> Result<(), Flaw> {
 /// What is wrong with a workflow.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{problem}")]
-pub struct Flaw {
+pub struct WorkflowError {
     /// The graph node that it is about, if any.
     pub node: Option<String>,
     /// The problem.
@@ -301,7 +319,7 @@ pub struct Flaw {
     pub fix: &'static str,
 }
 
-impl Flaw {
+impl WorkflowError {
     pub(super) fn new(problem: impl Into<String>, fix: &'static str) -> Self {
         Self { node: None, problem: problem.into(), fix }
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::graph::{Action, Edge, Flaw, Graph, Node};
+pub use self::graph::{Action, Edge, Graph, Node, WorkflowError};
 use self::magentic::closed_object;
 pub use self::magentic::{Finding, Magentic, ProgressLedger, Prompts};
 use super::agent::{Agent, OutputFormat};
@@ -81,33 +81,33 @@ impl Workflow {
     }
 
     /// Finds what would make it hang or stumble, apart from names that lead nowhere.
-    pub fn validate(&self) -> Result<(), Flaw> {
-        let flaw = |problem: String, fix| Err(Flaw::new(problem, fix));
+    pub fn validate(&self) -> Result<(), WorkflowError> {
+        let error = |problem: String, fix| Err(WorkflowError::new(problem, fix));
         let participants = self.participants();
         let mut seen = HashSet::new();
         match (self, participants.iter().find(|name| !seen.insert(*name))) {
             (Self::Graph(graph), _) => graph.validate(),
-            _ if participants.is_empty() => flaw("there are no participants".into(), "name at least one"),
+            _ if participants.is_empty() => error("there are no participants".into(), "name at least one"),
             (Self::Sequential { .. }, _) => Ok(()),
-            (_, Some(name)) => flaw(format!("`{name}` is a participant twice"), "name it once"),
+            (_, Some(name)) => error(format!("`{name}` is a participant twice"), "name it once"),
             (Self::Handoff(Handoff { routes, .. }), _) => {
                 let mut named = routes.keys().chain(routes.values().flatten());
                 let Some(name) = named.find(|name| !participants.contains(name)) else { return Ok(()) };
                 let problem = format!("`{name}` is in the handoffs, but is not a participant");
-                flaw(problem, "add it to the participants")
+                error(problem, "add it to the participants")
             }
             (Self::GroupChat(chat), _) => chat
                 .until
                 .iter()
                 .try_for_each(|until| until.check_variables(GroupChat::UNTIL_VARIABLES))
-                .or_else(|problem| flaw(problem, "correct the expression")),
+                .or_else(|problem| error(problem, "correct the expression")),
             (Self::Magentic(team), _) => {
                 let mut prompts = team.prompts.clone();
                 let unknown = prompts.by_name().into_iter().find_map(|(name, template)| {
                     Some(format!("the prompt `{name}` has `{{{}}}`", Prompts::unknown_placeholder(template)?))
                 });
                 unknown.map_or(Ok(()), |unknown| {
-                    flaw(format!("{unknown}, which is not a placeholder"), "remove it")
+                    error(format!("{unknown}, which is not a placeholder"), "remove it")
                 })
             }
             _ => Ok(()),

@@ -88,13 +88,13 @@ fn ready_node<'a>(
 }
 
 /// What expressions can read, besides a node's own input or output.
-struct Scope {
+struct Variables {
     state: Value,
     nodes: Value,
     task: Value,
 }
 
-impl Scope {
+impl Variables {
     fn of(active: &ActiveFrame<'_>, graph: &Graph) -> Self {
         let state = graph.state.clone().into_iter().chain(active.frame.variables.clone()).collect();
         let answered = active.children().into_iter().filter(|child| child.ending() == Some(Ending::Answered));
@@ -125,7 +125,7 @@ fn route(
             return Ok(active.end(ending.unwrap_or(Ending::Failed), notice));
         }
     }
-    let (mut scope, output) = (Scope::of(active, graph), value_of(child));
+    let (mut scope, output) = (Variables::of(active, graph), value_of(child));
     let set =
         node.set.iter().map(|(key, value)| Ok((key.clone(), value.evaluate(&scope.with("output", output))?)));
     let set = set.collect::<Result<Map<_, _>, String>>()?;
@@ -151,7 +151,7 @@ fn start(
     name: &str,
     sources: &[Child<'_>],
 ) -> Result<Event, String> {
-    let (node, scope) = (&graph.nodes[name], Scope::of(active, graph));
+    let (node, scope) = (&graph.nodes[name], Variables::of(active, graph));
     let arrived = match sources {
         [] => scope.task.clone(),
         [(_, only)] if node.join.is_empty() => message_of(only),
@@ -219,7 +219,7 @@ fn finish(active: &mut ActiveFrame<'_>, graph: &Graph) -> Result<Event, String> 
         ));
     }
     if let Some(output) = &graph.output {
-        let value = output.evaluate(&Scope::of(active, graph).with("", &Value::Null))?;
+        let value = output.evaluate(&Variables::of(active, graph).with("", &Value::Null))?;
         return Ok(active.end(Ending::Answered, value));
     }
     let ends: Vec<_> =

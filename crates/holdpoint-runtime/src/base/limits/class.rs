@@ -10,5 +10,6 @@ pub enum RequestClass {
     /// Deciding and cancelling.
     Decision,
     /// It may start a turn. Its scope counts it once it has been read: as work, or else as a decision.
+    /// Only faulty ones count as this class.
     Turn,
 }

@@ -20,6 +20,7 @@ use self::rate::Rate;
 pub(crate) use self::replies::{Excess, MAX_REPLY_BYTES, Meter};
 pub use self::slots::Slot;
 pub(crate) use self::slots::{Reservation, Slots};
+use super::caller::Caller;
 
 /// The least rate at which a principal may look at holds, and answer them.
 const LEAST_RATE_FOR_PEOPLE: u32 = 100;
@@ -45,7 +46,6 @@ pub struct LimitSettings {
 
 /// The limit that a request has met, and its value.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "the messages describe the variants")]
 pub enum Overload {
     #[error("too many requests (`limits.requests_per_second` is {limit})")]
     Rate { limit: u32, wait: Duration },
@@ -58,7 +58,6 @@ pub enum Overload {
 /// What is in use of each limit.
 #[derive(Debug)]
 pub struct Limits {
-    /// What the operator has set.
     pub settings: LimitSettings,
     /// One for each thread that this process works on, or is about to.
     pub(crate) runs: Slots,
@@ -102,6 +101,11 @@ impl Limits {
         let per_second = if is_for_people { limit.max(LEAST_RATE_FOR_PEOPLE) } else { limit };
         let counted = self.rate.count((tenant, principal, class), per_second, Instant::now());
         counted.map_err(|wait| Overload::Rate { limit, wait })
+    }
+
+    /// Whether one more request of this class, which is not for people, would be refused.
+    pub fn is_rate_spent(&self, Caller { tenant, principal, .. }: &Caller, class: RequestClass) -> bool {
+        self.rate.is_spent((tenant, principal, class), self.settings.requests_per_second, Instant::now())
     }
 
     pub(crate) fn take_run(&self, class: RequestClass) -> Result<Slot, Overload> {

@@ -24,7 +24,6 @@ use super::syntax::{ConfigError, Environment, Source, Table, values};
 /// Says which file a [`Config`] comes from, and what overrides it.
 #[derive(Clone, Default)]
 pub struct ConfigInputs {
-    /// The TOML file, which must exist.
     pub file: Option<PathBuf>,
     /// Overrides `server.listen`.
     pub listen: Option<String>,

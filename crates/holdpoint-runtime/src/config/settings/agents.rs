@@ -5,13 +5,10 @@ use holdpoint_core::{Role, ToolPattern};
 /// An agent or a workflow as the operator set it up.
 #[derive(Clone, Debug)]
 pub struct AgentEntry {
-    /// What it does.
     pub role: Role,
     /// What it is good for, which clients, managers and other agents are told.
     pub description: Option<String>,
-    /// The tools that an agent is offered.
     pub tools: Vec<ToolPattern>,
-    /// How it behaves in a chat.
     pub chat: ChatSettings,
 }
 

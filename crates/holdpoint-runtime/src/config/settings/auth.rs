@@ -27,7 +27,6 @@ pub struct AuthSettings {
     pub allows_anonymous: bool,
     /// How long a sign-in to the console lasts.
     pub session_lifetime: Duration,
-    /// The identity provider.
     pub oidc: Option<OidcSettings>,
     /// Where browsers reach the server, if the operator has said.
     pub public_url: Option<Url>,
@@ -55,11 +54,9 @@ pub struct OidcSettings {
     pub audiences: Vec<String>,
     /// Without one, the console takes only keys.
     pub client: Option<OidcClient>,
-    /// The claim that names the person.
     pub principal_claim: String,
     /// Whether an `email` counts only along with `email_verified`.
     pub requires_verified_email: bool,
-    /// The claim that lists their groups.
     pub groups_claim: String,
     /// The claim that names their tenant. Without one, all are in the default tenant.
     pub tenant_claim: Option<String>,
@@ -70,7 +67,6 @@ pub struct OidcSettings {
 /// The console, as the provider knows it.
 #[derive(Clone, Debug)]
 pub struct OidcClient {
-    /// Its `client_id`.
     pub id: String,
     /// A public client has none.
     pub secret: Option<SecretString>,

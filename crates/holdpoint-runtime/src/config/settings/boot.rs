@@ -13,7 +13,6 @@ use crate::base::limits::LimitSettings;
 #[derive(Clone)]
 #[expect(missing_debug_implementations, reason = "the store's address may hold a password")]
 pub struct BootSettings {
-    /// The address to serve on.
     pub listen: SocketAddr,
     /// The size of the largest request body to accept.
     pub max_body_bytes: usize,
@@ -21,7 +20,6 @@ pub struct BootSettings {
     pub cors_origins: Vec<String>,
     /// The digest of the token that opens `/metrics`.
     pub metrics_token: Option<Digest>,
-    /// How much the process takes on.
     pub limits: LimitSettings,
     /// How it shares its store, and how it stops.
     pub node: NodeSettings,

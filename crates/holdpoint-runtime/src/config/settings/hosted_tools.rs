@@ -2,7 +2,6 @@
 
 /// A tool of OpenAI's Responses API that needs nothing from the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the provider's names say it")]
 pub enum HostedTool {
     WebSearch,
     FileSearch,

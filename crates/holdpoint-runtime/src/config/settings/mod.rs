@@ -36,7 +36,6 @@ pub struct Config {
     pub(crate) agents: BTreeMap<String, AgentEntry>,
     /// The rules. It has an entry for each MCP server, and for each set of Rust tools.
     pub policy: Policy,
-    /// How callers sign in.
     pub auth: AuthSettings,
     pub(crate) webhooks: Vec<webhooks::Webhook>,
     pub(crate) references: References,

@@ -25,7 +25,6 @@ impl Scope {
             .await
     }
 
-    /// Replaces a thread's metadata.
     pub async fn annotate(&self, thread: ThreadId, metadata: Value) -> Result<Thread, Fault> {
         self.execute(thread, Command::Annotate { metadata }).await
     }

@@ -26,6 +26,7 @@ pub struct Scope {
     pub(crate) engine: Arc<Engine>,
     author: Arc<Author>,
     reach: Arc<Reach>,
+    purpose: Purpose,
     /// The slot that was taken for its run, which its next command brings along.
     reservation: Option<Reservation>,
 }
@@ -52,40 +53,48 @@ impl Scope {
         }
         let (principal, groups) = (caller.principal.clone(), caller.groups.clone());
         let author = Author { principal, via, groups, key: caller.key.clone() };
-        Ok(Self::unchecked(engine, caller.tenant.clone(), author, sees_all))
+        Ok(Self { purpose, ..Self::unchecked(engine, caller.tenant.clone(), author, sees_all) })
     }
 
     pub(crate) fn unchecked(engine: &Arc<Engine>, tenant: String, author: Author, sees_all: bool) -> Self {
-        let reach = Reach { tenant, owner: (!sees_all).then(|| author.principal.clone()) };
-        Self { engine: engine.clone(), author: Arc::new(author), reach: Arc::new(reach), reservation: None }
+        let reach = Arc::new(Reach { tenant, owner: (!sees_all).then(|| author.principal.clone()) });
+        Self {
+            engine: engine.clone(),
+            author: author.into(),
+            reach,
+            purpose: Purpose::Run,
+            reservation: None,
+        }
     }
 
-    /// Who is asking.
+    /// For the services whose data is not in threads, and so is not guarded by the scope's reach.
+    pub(crate) fn require(&self, purpose: Purpose) -> Result<(), Fault> {
+        (self.purpose == purpose)
+            .then_some(())
+            .ok_or_else(|| Fault::Forbidden(format!("this needs a scope for {purpose:?}")))
+    }
+
     pub fn author(&self) -> &Author {
         &self.author
     }
 
-    /// Their tenant.
     pub fn tenant(&self) -> &str {
         &self.reach.tenant
     }
 
-    /// The configuration.
     pub fn config(&self) -> &Config {
         &self.engine.config
     }
 
-    /// The agents, models and tools on offer.
     pub fn catalog(&self) -> &Catalog {
         &self.engine.catalog
     }
 
-    /// Whether the store has gone back in time, or may have.
     pub fn continuity(&self) -> Continuity {
         self.engine.continuity()
     }
 
-    /// Returns once a stop has heard its calls out, when a stream that has no end of its own should end.
+    /// Returns once a stopping process waits for no more calls. A stream with no end of its own should end then.
     pub async fn stopping(&self) {
         self.engine.stop.ending().await;
     }

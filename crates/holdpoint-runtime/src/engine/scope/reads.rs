@@ -61,7 +61,6 @@ impl Scope {
         Ok(self.engine.store.threads(&self.reach, query).await?)
     }
 
-    /// The ids of the holds that match.
     pub async fn holds(&self, query: HoldQuery) -> Result<Vec<HoldId>, Fault> {
         Ok(self.engine.store.holds(&self.reach, query).await?)
     }
@@ -93,7 +92,7 @@ impl Scope {
         Ok(summaries)
     }
 
-    /// A thread's checkpoints, oldest first.
+    /// Oldest first.
     pub async fn view_checkpoints(&self, id: ThreadId) -> Result<Vec<views::Checkpoint>, Fault> {
         Ok(checkpoints(id, &self.read_with_log(id).await?.0)?.into_iter().map(Into::into).collect())
     }

@@ -64,7 +64,6 @@ impl Scope {
         }
     }
 
-    /// A thread as one JSON document.
     pub async fn export(&self, id: ThreadId) -> Result<String, Fault> {
         let (mut records, thread) = self.read_with_log(id).await?;
         let mut definitions = self.engine.load_definitions(id, Export::setup_ids(&records).collect()).await?;

@@ -26,7 +26,7 @@ use crate::base::outbound::client_for;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a process that is stopping waits for its last spans to leave.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Exporter {
     processor: Arc<BatchSpanProcessor>,
@@ -94,7 +94,7 @@ impl Exporter {
 
     pub(super) async fn close(&self) {
         let processor = self.processor.clone();
-        let _ = tokio::task::spawn_blocking(move || processor.shutdown_with_timeout(FLUSH_PATIENCE)).await;
+        let _ = tokio::task::spawn_blocking(move || processor.shutdown_with_timeout(FLUSH_TIMEOUT)).await;
     }
 }
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::outcomes::{AuditOutcome, CallHistories, Followup};
+use crate::base::caller::Purpose;
 use crate::base::error::Fault;
 use crate::base::names;
 use crate::engine::Scope;
@@ -20,7 +21,6 @@ use crate::views::{Decision, HoldId, ThreadId, Time};
 
 /// One thing that a person did, or that a deadline or a remembered approval did for them.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-#[expect(missing_docs, reason = "a comment here would be part of the OpenAPI document")]
 pub struct AuditEntry {
     /// Later entries have higher ids.
     pub id: i64,
@@ -56,7 +56,6 @@ pub struct AuditEntry {
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
-#[expect(missing_docs, reason = "a comment here would be part of the OpenAPI document")]
 pub struct Content {
     pub decision: Option<Decision>,
     #[schemars(with = "Option<String>")]
@@ -70,7 +69,7 @@ pub struct Content {
     pub outcome: Option<AuditOutcome>,
 }
 
-/// The tenant's entries that match, newest first. The scope must be one for `Purpose::Audit`.
+/// The tenant's entries that match, newest first.
 ///
 /// It keeps only what `keep` makes of each entry, since one may be huge.
 pub async fn list<T>(
@@ -78,6 +77,7 @@ pub async fn list<T>(
     mut query: AuditQuery,
     keep: impl Fn(AuditEntry) -> T,
 ) -> Result<Vec<T>, Fault> {
+    scope.require(Purpose::Audit)?;
     query.principal = query.principal.map(|name| names::normalise(name.trim()));
     let mut by_thread: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (number, row) in scope.engine.store.audit(scope.tenant(), query).await? {

@@ -19,13 +19,9 @@ pub struct TrialCall {
     pub tool: String,
     /// As a model would write them.
     pub arguments: String,
-    /// The agent that makes it.
     pub agent: String,
-    /// Who began the turn.
     pub caller: String,
-    /// Their groups.
     pub groups: Vec<String>,
-    /// Their tenant.
     pub tenant: String,
 }
 
@@ -47,7 +43,7 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
     arguments.extend(bound);
     if let Err(problem) = tool.spec.schema.check(&arguments.clone().into()) {
         return Err(printable(&format!(
-            "no rule is heard, because the arguments do not fit the tool's schema: {problem}"
+            "no rule is checked, because the arguments do not fit the tool's schema: {problem}"
         )));
     }
     let input = RuleInput { arguments: &arguments, ..input };

@@ -13,7 +13,6 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// Draws a new seed.
     pub fn begin() -> Self {
         Self { seed: random_text::<25>() }
     }

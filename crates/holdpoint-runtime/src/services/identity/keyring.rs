@@ -36,7 +36,7 @@ pub struct Keyring {
 /// What a session was opened with. Its roles are looked up anew, so it never outlasts or outranks that.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Basis {
+enum SessionCredential {
     StoredKey(Digest),
     /// Salted with the session's secret, since an operator's own secret may be guessable.
     DeclaredKey(Digest),
@@ -56,7 +56,6 @@ impl Keyring {
         Self { engine, is_required, found_open: Mutex::new(None), rows: LruCache::new(CACHED_ROWS).into() }
     }
 
-    /// Whether callers must sign in.
     pub async fn is_required(&self) -> Result<bool, Fault> {
         if self.is_required.load(Ordering::Relaxed) {
             return Ok(true);
@@ -93,9 +92,11 @@ impl Keyring {
     pub async fn session_holder(&self, secret: &str) -> Result<Option<Caller>, Fault> {
         let row = self.session(secret).await?;
         Ok(match row.and_then(|row| serde_json::from_str(&row.body).ok()) {
-            Some(Basis::StoredKey(digest)) => self.stored(digest).await?,
-            Some(Basis::DeclaredKey(salted)) => self.declared(|declared| salt(declared, secret) == salted),
-            Some(Basis::Oidc(person)) => {
+            Some(SessionCredential::StoredKey(digest)) => self.stored(digest).await?,
+            Some(SessionCredential::DeclaredKey(salted)) => {
+                self.declared(|declared| salt(declared, secret) == salted)
+            }
+            Some(SessionCredential::Oidc(person)) => {
                 let oidc = self.engine.config.auth.oidc.as_ref();
                 oidc.filter(|oidc| oidc.issuer == person.issuer).map(|oidc| oidc.caller(person))
             }
@@ -107,10 +108,21 @@ impl Keyring {
     pub async fn open_key_session(&self, key: &str) -> Result<Option<String>, Fault> {
         let (digest, secret) = (Digest::of_bytes(key.as_bytes()), session_secret());
         if let Some(caller) = self.declared(|declared| declared == digest) {
-            self.add_session(&secret, caller.tenant, None, Basis::DeclaredKey(salt(digest, &secret))).await?;
+            self.add_session(
+                &secret,
+                caller.tenant,
+                None,
+                SessionCredential::DeclaredKey(salt(digest, &secret)),
+            )
+            .await?;
         } else if let Some(row) = self.row(digest).await?.filter(|row| !row.is_session) {
-            self.add_session(&secret, row.tenant.clone(), Some(row.id.clone()), Basis::StoredKey(digest))
-                .await?;
+            self.add_session(
+                &secret,
+                row.tenant.clone(),
+                Some(row.id.clone()),
+                SessionCredential::StoredKey(digest),
+            )
+            .await?;
         } else {
             return Ok(None);
         }
@@ -120,7 +132,7 @@ impl Keyring {
     /// Gives the secret of a new session.
     pub async fn open_oidc_session(&self, person: Person) -> Result<String, Fault> {
         let secret = session_secret();
-        self.add_session(&secret, person.tenant.clone(), None, Basis::Oidc(person)).await?;
+        self.add_session(&secret, person.tenant.clone(), None, SessionCredential::Oidc(person)).await?;
         Ok(secret)
     }
 
@@ -140,7 +152,7 @@ impl Keyring {
         secret: &str,
         tenant: String,
         parent: Option<String>,
-        basis: Basis,
+        basis: SessionCredential,
     ) -> Result<(), Fault> {
         let time = now();
         let lifetime =

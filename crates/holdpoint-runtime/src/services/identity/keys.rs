@@ -6,7 +6,7 @@ use holdpoint_core::{Digest, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::caller::Role;
+use crate::base::caller::{Purpose, Role};
 use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::base::names;
@@ -63,6 +63,7 @@ pub struct ApiKey {
 
 /// Makes a key in the caller's tenant, and gives it with its secret, which cannot be had again.
 pub async fn create(scope: &Scope, request: KeyRequest) -> Result<(ApiKey, String), Fault> {
+    scope.require(Purpose::Administer)?;
     let KeyRequest { principal, roles, groups, name, expires_in_seconds } = request.checked()?;
     let (time, secret) = (now(), format!("hpk_{}", random_text::<25>()));
     let expires_at = expires_in_seconds.map(|seconds| Timestamp(time.0 + i64::from(seconds) * 1000));
@@ -114,6 +115,7 @@ pub async fn create(scope: &Scope, request: KeyRequest) -> Result<(ApiKey, Strin
 
 /// The stored keys of the caller's tenant, newest first.
 pub async fn list(scope: &Scope) -> Result<Vec<ApiKey>, Fault> {
+    scope.require(Purpose::Administer)?;
     // Requests that race can take a tenant a little past its limit.
     let rows = scope.engine.store.keys(Some(scope.tenant()), 2 * MAX_KEYS).await?;
     Ok(rows.iter().rev().filter_map(ApiKey::of).collect())

@@ -17,7 +17,6 @@ use crate::store::{self, Access, Change, Store, inspect};
 pub struct StoreAdmin(StoreLocation);
 
 impl StoreAdmin {
-    /// The store that a configuration names.
     pub fn of(config: &Config) -> Self {
         Self(config.boot.store.clone())
     }

@@ -13,7 +13,6 @@ const MAX_ATTEMPTS: usize = 20;
 
 /// What a store was found to hold.
 #[derive(Clone, Copy, Debug, Default)]
-#[expect(missing_docs, reason = "each field counts what it names")]
 pub struct VerifySummary {
     pub threads: u64,
     pub running_threads: u64,

@@ -21,13 +21,13 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const SECOND_LOOK: Duration = Duration::from_secs(30);
 
 /// How long a start waits for the sweep. A small store is then up to date before the first request.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+const START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Running threads are woken by their leases or at the start, and idle ones have nothing open.
 const PAUSED: [Status; 4] = [Status::Suspended, Status::Waiting, Status::NeedsCredentials, Status::Failed];
 
 pub(crate) async fn start(engine: &Arc<Engine>) {
-    let _ = tokio::time::timeout(START_PATIENCE, sweep(engine)).await;
+    let _ = tokio::time::timeout(START_TIMEOUT, sweep(engine)).await;
     tokio::spawn(sweep_forever(Arc::downgrade(engine)));
     tokio::spawn(refresh_forever(Arc::downgrade(engine), engine.store.continuity_row().revision));
 }

@@ -48,7 +48,7 @@ pub(super) struct NodeChecks {
     /// Whether there was no doubt before, of which the nodes could say nothing.
     can_confirm: bool,
     /// The nodes that have found all their commits.
-    heard: BTreeSet<i64>,
+    answered: BTreeSet<i64>,
     /// The nodes that those knew of.
     expected: BTreeSet<i64>,
 }
@@ -61,8 +61,8 @@ impl DatabaseView {
             let can_confirm = self.row.continuity.doubt.is_none();
             self.apply(&Change::Doubt(if self.is_in_place { WAS_LOADED } else { HAS_MOVED }), now);
             let (generation, counts) = (self.row.continuity.generation, self.counts.clone());
-            let (heard, expected) = Default::default();
-            self.node_checks = Some(NodeChecks { generation, counts, can_confirm, heard, expected });
+            let (answered, expected) = Default::default();
+            self.node_checks = Some(NodeChecks { generation, counts, can_confirm, answered, expected });
         }
         if let Some(change) = self.check_node(seen) {
             self.apply(&change, now);
@@ -77,7 +77,9 @@ impl DatabaseView {
     /// Whether the doubt may yet be lifted by nodes that this one knows of.
     pub(super) fn awaits_others(&self, seen: &NodeView) -> bool {
         self.node_checks.as_ref().is_some_and(|checks| {
-            checks.generation > seen.generation && checks.heard.contains(&seen.node) && self.is_open(checks)
+            checks.generation > seen.generation
+                && checks.answered.contains(&seen.node)
+                && self.is_open(checks)
         })
     }
 
@@ -94,10 +96,10 @@ impl DatabaseView {
         if is_behind(&checks.counts) {
             return Some(Change::Rewind(IS_BEHIND, Some(checks.generation)));
         }
-        checks.heard.insert(seen.node);
+        checks.answered.insert(seen.node);
         checks.expected.extend(&seen.peers);
         let checks = self.node_checks.as_ref()?;
-        (self.is_open(checks) && checks.expected.is_subset(&checks.heard)).then_some(Change::Confirm(None))
+        (self.is_open(checks) && checks.expected.is_subset(&checks.answered)).then_some(Change::Confirm(None))
     }
 
     fn is_open(&self, checks: &NodeChecks) -> bool {

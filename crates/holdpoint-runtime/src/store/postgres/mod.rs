@@ -28,7 +28,7 @@ use super::continuity::{Change, ContinuityRow};
 use super::error::StoreError;
 use super::interface::{Access, Store};
 use super::rows::{AuditRow, KeyRow};
-use super::sql::{Dialect, Rows, Statement};
+use super::sql::{Rows, SqlDialect, Statement};
 use super::tables::Tables;
 use crate::config::{ClusterSettings, PostgresAddress};
 
@@ -139,7 +139,7 @@ impl Store for Postgres {
 
 #[async_trait]
 impl Tables for Postgres {
-    fn dialect(&self) -> &'static Dialect {
+    fn dialect(&self) -> &'static SqlDialect {
         &sql::DIALECT
     }
 

@@ -9,9 +9,9 @@ use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::store::error::StoreError;
 use crate::store::rows::{AuditRow, Topic};
-use crate::store::sql::{Dialect, Rows};
+use crate::store::sql::{Rows, SqlDialect};
 
-pub(super) const DIALECT: Dialect = Dialect {
+pub(super) const DIALECT: SqlDialect = SqlDialect {
     unindexed_tenant: "tenant = ?",
     principal: r#"? IN (principal, CASE WHEN principal LIKE '%@%' THEN lower(principal COLLATE "C") END)"#,
     // The range on `status` keeps the planner to `holds_by_status`. With `=` it may walk every closed hold by `seq`.

@@ -32,7 +32,7 @@ use super::continuity::{CachedContinuity, Change, ContinuityRow};
 use super::error::StoreError;
 use super::interface::{Access, Store};
 use super::rows::{AuditRow, KeyRow};
-use super::sql::{Dialect, Rows, Statement};
+use super::sql::{Rows, SqlDialect, Statement};
 use super::tables::Tables;
 
 const READERS: u32 = 4;
@@ -163,7 +163,7 @@ impl Store for Sqlite {
 
 #[async_trait]
 impl Tables for Sqlite {
-    fn dialect(&self) -> &'static Dialect {
+    fn dialect(&self) -> &'static SqlDialect {
         &sql::DIALECT
     }
 

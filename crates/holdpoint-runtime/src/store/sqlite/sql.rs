@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::store::error::StoreError;
 use crate::store::rows::AuditRow;
-use crate::store::sql::{Dialect, Rows, Statement};
+use crate::store::sql::{Rows, SqlDialect, Statement};
 
-pub(super) const DIALECT: Dialect = Dialect {
+pub(super) const DIALECT: SqlDialect = SqlDialect {
     unindexed_tenant: "+tenant = ?",
     principal: "iif(instr(principal, '@'), lower(principal), principal) = ?",
     oldest_open_hold: "SELECT id FROM holds WHERE seq = (

@@ -85,22 +85,22 @@ impl Fault {
     /// Classifies an HTTP failure. The status comes first: after a 5xx, no body shows what ran.
     pub(super) fn of_http(failure: &HttpFailure<'_>, secrets: &Secrets) -> Self {
         let HttpFailure { status, had_session, body, error, is_answer } = *failure;
-        let words = error.map_or(body, |error| &error.message).trim();
-        let text = match words {
+        let message = error.map_or(body, |error| &error.message).trim();
+        let text = match message {
             _ if status.is_redirection() => {
                 format!(
                     "the server answered HTTP {status}; redirects are not followed, so give its final URL"
                 )
             }
             "" => format!("the server answered HTTP {status}"),
-            _ => format!("the server answered HTTP {status}: {}", secrets.quote(words)),
+            _ => format!("the server answered HTTP {status}: {}", secrets.quote(message)),
         };
         match (status.as_u16(), error) {
             // A 404 that answers the request may be the tool's own "not found".
-            (404, _) if had_session && (!is_answer || words.eq_ignore_ascii_case(SESSION_NOT_FOUND)) => {
+            (404, _) if had_session && (!is_answer || message.eq_ignore_ascii_case(SESSION_NOT_FOUND)) => {
                 Self::Stale(text)
             }
-            (400, _) if UNKNOWN_SESSION.contains(&words) => Self::Stale(text),
+            (400, _) if UNKNOWN_SESSION.contains(&message) => Self::Stale(text),
             // Likewise a 401 may be one that the tool itself was given, part of the way through.
             (401, _) if !is_answer => Self::Unauthorised(text),
             (403, _) => Self::Refused(text),

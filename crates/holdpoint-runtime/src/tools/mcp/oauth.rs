@@ -126,11 +126,11 @@ async fn fetch(request: RequestBuilder, secrets: &Secrets) -> Result<Token, Stri
     let Some((token, mut header)) =
         token.and_then(|token| Some((token, HeaderValue::try_from(format!("Bearer {token}")).ok()?)))
     else {
-        let words: Vec<_> =
+        let detail: Vec<_> =
             ["error", "error_description"].iter().filter_map(|key| reply[key].as_str()).collect();
-        let words =
-            if words.is_empty() { "no bearer token".into() } else { secrets.quote(&words.join(": ")) };
-        return Err(format!("the token endpoint answered HTTP {status}: {words}"));
+        let detail =
+            if detail.is_empty() { "no bearer token".into() } else { secrets.quote(&detail.join(": ")) };
+        return Err(format!("the token endpoint answered HTTP {status}: {detail}"));
     };
     header.set_sensitive(true);
     secrets.add_token(token);

@@ -48,10 +48,10 @@ pub(super) fn read(
         let reader =
             &mut Reader { name: &name, agents: &agents, workflows: &workflows, providers, references };
         let workflow = table.required("kind", r#""graph""#)?.choice(KINDS)?(reader, &table)?;
-        if let Err(flaw) = workflow.validate() {
+        if let Err(error) = workflow.validate() {
             let nodes = table.table("nodes")?;
-            let culprit = flaw.node.as_ref().and_then(|node| nodes.get(node)).unwrap_or(entry);
-            return Err(culprit.key_error(format!("in the workflow `{name}`, {flaw}"), flaw.fix));
+            let culprit = error.node.as_ref().and_then(|node| nodes.get(node)).unwrap_or(entry);
+            return Err(culprit.key_error(format!("in the workflow `{name}`, {error}"), error.fix));
         }
         let agent_entry = AgentEntry {
             role: Role::Workflow(Arc::new(workflow)),
