@@ -1,5 +1,6 @@
 """Fixtures. Each test has its own model, bank, server and store, so none can disturb another."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -29,6 +30,12 @@ assert STORE in ("sqlite", "postgres", "both"), "HOLDPOINT_TEST_STORE must be sq
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since tests also wait for leases, deadlines and the disk."""
     return (yield) + 1
+
+
+def pytest_collection_finish() -> None:
+    """The clients' modules are large, and the collector would otherwise walk them again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_generate_tests(metafunc) -> None:
@@ -90,11 +97,13 @@ def open_database(postgres) -> Iterator[Callable[[], Database]]:
 
 
 @pytest.fixture
-def open_store(request) -> Callable[[], Database | None]:
+def open_store(request) -> Iterator[Callable[[], Database | None]]:
     """With HOLDPOINT_TEST_STORE=postgres, a test's servers run on databases instead of files."""
     store = getattr(request, "param", STORE)
     is_postgres = store == "postgres" and not is_among(request.node.nodeid, ABOUT_THE_FILE)
-    return request.getfixturevalue("open_database") if is_postgres else lambda: None
+    postgres = request.getfixturevalue("postgres") if is_postgres else None
+    with ExitStack() as databases:
+        yield lambda: postgres and databases.enter_context(postgres.borrow_database())
 
 
 @pytest.fixture

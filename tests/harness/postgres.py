@@ -18,7 +18,8 @@ import subprocess
 import sys
 import tempfile
 from base64 import b64encode
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -64,6 +65,7 @@ class Postgres:
         self._binaries = binaries
         self._account = _unprivileged_account()
         self._names = (f"store_{number}" for number in itertools.count())
+        self._spare: list[Database] = []
         self.process: subprocess.Popen[bytes] | None = None
         self.password = secrets.token_hex(12)
         # Not under pytest's folders, which only their owner may enter.
@@ -145,6 +147,18 @@ class Postgres:
         name = next(self._names)
         self.sql(f"CREATE DATABASE {name} {options}")
         return Database(self, name)
+
+    @contextmanager
+    def borrow_database(self) -> Iterator["Database"]:
+        """One without a store, for a test that changes nothing else in it. To empty one costs less than to make one."""
+        database = self._spare.pop() if self._spare else self.create_database()
+        yield database
+        database.sql(
+            "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid != pg_backend_pid();"
+            "DROP SCHEMA IF EXISTS holdpoint CASCADE"
+        )
+        self._spare.append(database)
 
     def sql(self, statements: str, database: str = "postgres") -> str:
         """What psql prints: a line for each row, with `|` between the columns."""

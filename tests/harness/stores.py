@@ -25,7 +25,7 @@ ABOUT_THE_FILE = [
     "test_a_thread_stored_with_its_whole_url",
 ]
 
-# A test takes three times the CPU on PostgreSQL, so HOLDPOINT_TEST_STORE=both does not repeat these.
+# A test takes twice the CPU on PostgreSQL, so HOLDPOINT_TEST_STORE=both does not repeat these.
 # All but the last group test code that is the same on either store.
 NOT_REPEATED = [
     # What is said to providers and MCP servers.
@@ -41,8 +41,11 @@ NOT_REPEATED = [
     "test_agui_events.py",
     "test_agui_history.py",
     "test_agui_http.py",
+    "test_agui_interrupts.py",
     "test_agui_numbers.py",
+    "test_agui_stale_tabs.py",
     "test_agui_workflows.py",
+    "test_bad_input.py",
     "test_clients.py",
     "test_decision_shapes.py",
     "test_functions.py",
@@ -50,11 +53,15 @@ NOT_REPEATED = [
     "test_questions.py",
     "test_replayed_items.py",
     "test_response_object.py",
+    "test_retries_of_clients.py",
     "test_substituted_failures.py",
-    # Sign-in that does not look in the store.
+    "test_traces.py",
+    # Sign-in and limits that do not look in the store.
     "test_exposure.py",
     "test_guard.py",
+    "/test_limits.py",
     "test_reverse_proxy.py",
+    "test_route_policies.py",
     "test_sign_in.py",
     "test_tokens.py",
     "test_wrong_keys.py",
