@@ -150,7 +150,7 @@ class Postgres:
 
     @contextmanager
     def borrow_database(self) -> Iterator["Database"]:
-        """One without a store, for a test that changes nothing else in it. To empty one costs less than to make one."""
+        """For a test that changes nothing in it but the store. To empty one costs less than to make one."""
         database = self._spare.pop() if self._spare else self.create_database()
         yield database
         database.sql(

@@ -6,14 +6,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::ConnectInfo;
 use axum::serve::Listener;
 use holdpoint_runtime::base::limits::LimitSettings;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use holdpoint_server::standalone::spawn_connection;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 
 /// Clients that come back together after a restart would overflow the usual 128. The system may cap it.
@@ -58,7 +54,7 @@ pub(crate) async fn serve(
         tokio::select! {
             // The trait's `accept` waits out errors, such as too many open files.
             (stream, peer) = Listener::accept(&mut listener) => {
-                tokio::spawn(serve_connection(stream, peer, router.clone(), head_timeout, stopping.subscribe()));
+                spawn_connection(stream, peer, router.clone(), head_timeout, stopping.subscribe());
             }
             _ = &mut stop => break,
         }
@@ -66,31 +62,4 @@ pub(crate) async fn serve(
     drop(listener);
     stopping.send_replace(());
     stopping.closed().await;
-}
-
-async fn serve_connection(
-    stream: TcpStream,
-    peer: SocketAddr,
-    router: Router,
-    head_timeout: Duration,
-    mut stopping: watch::Receiver<()>,
-) {
-    // Without this, each small event of a stream waits for the last one to be acknowledged.
-    let _ = stream.set_nodelay(true);
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(move |mut request| {
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.call(request)
-    });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(head_timeout)
-            .serve_connection(TokioIo::new(stream), service)
-    );
-    tokio::select! {
-        _ = connection.as_mut() => return,
-        _ = stopping.changed() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
 }

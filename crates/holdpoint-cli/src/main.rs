@@ -20,10 +20,6 @@ use crate::commands::Cli;
 use crate::exit::Outcome;
 use crate::logging::LogFormat;
 
-/// The system's allocator takes a sixth of an approval cycle's CPU.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let matches = sanitize_env(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

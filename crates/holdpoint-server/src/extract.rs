@@ -108,19 +108,17 @@ fn bad_body(problem: impl Display) -> ApiError {
 
 /// Reads the part of a body that is found at `at`, which is empty for the whole.
 pub(crate) fn read<'a, T: Deserialize<'a>>(value: &'a Value, at: impl Display) -> Result<T, ApiError> {
-    T::deserialize(value).map_err(drop).or_else(|()| serde_path_to_error::deserialize(value)).map_err(
-        |error| {
-            let problem = error.inner().to_string();
-            let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
-            let steps = [at.to_string(), error.path().to_string(), missing.unwrap_or_default().into()];
-            let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step.as_str(), "" | ".")).collect();
-            let param = steps.join(".").replace(".[", "[");
-            match missing {
-                Some(_) => ApiError::missing(param),
-                None => ApiError::invalid(param, problem),
-            }
-        },
-    )
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let problem = error.inner().to_string();
+        let missing = problem.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
+        let steps = [at.to_string(), error.path().to_string(), missing.unwrap_or_default().into()];
+        let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step.as_str(), "" | ".")).collect();
+        let param = steps.join(".").replace(".[", "[");
+        match missing {
+            Some(_) => ApiError::missing(param),
+            None => ApiError::invalid(param, problem),
+        }
+    })
 }
 
 /// Like [`read`], for an element of a list. serde alone would take a list for a struct.

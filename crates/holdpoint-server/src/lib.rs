@@ -27,6 +27,8 @@ mod responses;
 mod routing;
 mod sign_in;
 mod sse;
+#[cfg(feature = "standalone")]
+pub mod standalone;
 mod upload;
 
 use axum::Router;
