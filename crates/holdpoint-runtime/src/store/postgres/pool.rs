@@ -22,6 +22,9 @@ const MARGIN: Duration = Duration::from_millis(500);
 /// For a connection, however long a query may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
+/// A connection that has carried more in one statement is closed, since the driver never shrinks its buffers.
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
+
 pub(super) type Value<'a> = &'a (dyn ToSql + Sync);
 
 #[derive(Clone)]
@@ -53,10 +56,20 @@ impl Pool {
 
     /// Runs a statement that is prepared once on each connection.
     pub(super) async fn query(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>, StoreError> {
+        self.query_with_size(0, sql, values).await
+    }
+
+    /// The same, for values of about `size` bytes.
+    pub(super) async fn query_with_size(
+        &self,
+        size: usize,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> Result<Vec<Row>, StoreError> {
         let client = self.connect().await?;
         let query = async { client.query(&client.prepare_cached(sql).await?, values).await };
         let result = timeout(self.limit + MARGIN, query).await;
-        self.conclude(client, result.ok())
+        self.conclude(client, size, result.ok())
     }
 
     /// One that was built from filters is planned for its very values.
@@ -70,7 +83,7 @@ impl Pool {
         let values: Vec<_> = values.iter().map(|value| (value as Value<'_>, kind(value))).collect();
         let client = self.connect().await?;
         let result = timeout(self.limit + MARGIN, client.query_typed(&statement.sql, &values)).await;
-        read_rows(&self.conclude(client, result.ok())?)
+        read_rows(&self.conclude(client, 0, result.ok())?)
     }
 
     /// Does several things on one connection, which is thrown away if they fail.
@@ -107,15 +120,19 @@ impl Pool {
     fn conclude(
         &self,
         client: Object,
+        sent: usize,
         result: Option<Result<Vec<Row>, tokio_postgres::Error>>,
     ) -> Result<Vec<Row>, StoreError> {
         let is_useless = |error: &tokio_postgres::Error| {
             error.code().is_none_or(|code| *code == SqlState::READ_ONLY_SQL_TRANSACTION)
         };
+        let received = result.iter().flatten().flatten().map(Row::raw_size_bytes).max();
         if result.as_ref().is_none_or(|result| result.as_ref().is_err_and(is_useless)) {
             // After a failover or a cut, the idle connections lead to the same place.
             drop(Object::take(client));
             self.connections.retain(|_, _| false);
+        } else if received.unwrap_or(0).max(sent) > MAX_BUFFERED_BYTES {
+            drop(Object::take(client));
         }
         Ok(result.ok_or_else(|| self.silence())??)
     }

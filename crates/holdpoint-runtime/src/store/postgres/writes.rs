@@ -1,11 +1,7 @@
 //! Calls the functions that change a log. They are defined with the tables.
 
-use std::error::Error;
-
-use bytes::BytesMut;
 use holdpoint_core::FORMAT;
 use serde_json::{Map, Value, json};
-use tokio_postgres::types::{IsNull, ToSql, Type, accepts, to_sql_checked};
 
 use super::handle::Postgres;
 use super::sql::{about, audit_entry, escape, escape_some};
@@ -31,7 +27,8 @@ impl Postgres {
             .collect();
         let rows = self
             .pool
-            .query(
+            .query_with_size(
+                commit.body.len() + bodies.iter().map(|body| body.len()).sum::<usize>(),
                 sql,
                 &[
                     &commit.thread.to_string(),
@@ -46,7 +43,7 @@ impl Postgres {
                     &commit.unstored,
                     &commit.wake_at.map(|time| time.0),
                     &i64::from(FORMAT),
-                    &LargeText(&commit.body),
+                    &commit.body,
                     &index_rows(commit),
                     &digests,
                     &bodies,
@@ -88,20 +85,6 @@ impl Postgres {
             .map_err(|error| StoreError::Failed(error.to_string()))?;
         if rows[0].try_get(0)? { Ok(()) } else { Err(StoreError::Conflict) }
     }
-}
-
-/// Leaves room in the driver's buffer for the parameters that follow. To grow it for them would copy the text again.
-#[derive(Debug)]
-struct LargeText<'a>(&'a str);
-
-impl ToSql for LargeText<'_> {
-    fn to_sql(&self, kind: &Type, buffer: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        buffer.reserve(2 * self.0.len());
-        self.0.to_sql(kind, buffer)
-    }
-
-    accepts!(TEXT);
-    to_sql_checked!();
 }
 
 /// A JSON object with a list for each table that gets rows, and one of the preconditions.
