@@ -11,6 +11,7 @@ from harness.app import error_in
 from harness.items import approval_requests, approve_all, outline
 from harness.memory import MIB, chains, needs_proc, peak_mib, stalled_uploads
 from harness.replies import after, call, calls, pay, says
+from harness.stores import ON_BOTH_STORES
 from harness.threads import ok, sealed
 from harness.waiting import Gate, at_once, eventually, in_background
 
@@ -155,6 +156,7 @@ def test_a_schema_that_grows_as_it_is_compiled_takes_less_than_400_mib(holdpoint
     assert peak_mib(holdpoint) < 400
 
 
+@ON_BOTH_STORES
 @pytest.mark.parametrize("shape", ["text", "values"])
 def test_the_heaviest_import_takes_less_than_400_mib(holdpoint, threads, shape):
     ok(post(holdpoint, "/v1/conversations", {"items": past_call({"a": "PLACE"})}))
