@@ -49,13 +49,10 @@ pub mod fuzzing {
 /// While there are none, each caller is an administrator, and what comes through a proxy is refused. Serve it with
 /// [`Router::into_make_service_with_connect_info`], and it turns other machines away too.
 pub fn router(holdpoint: impl Into<Runtime>) -> Router {
-    mount_all(Routes::new(holdpoint.into()))
-}
-
-/// It is not generic, so the routes are compiled here and not in each caller.
-fn mount_all(mut routes: Routes) -> Router {
+    let mut routes = Routes::new(holdpoint.into());
     responses::mount(&mut routes);
     agui::mount(&mut routes);
+    // These three are `#[inline]`, so their handlers are compiled in the command, which `release` does not optimise.
     api::mount(&mut routes);
     console::mount(&mut routes);
     sign_in::mount(&mut routes);

@@ -33,6 +33,7 @@ const CALLBACK: &str = "/auth/callback";
 const ATTEMPT_LIFETIME: Duration = Duration::from_mins(10);
 const MAX_FORM_BYTES: usize = 16 << 10;
 
+#[inline]
 pub(crate) fn mount(routes: &mut Routes) {
     let auth = routes.auth.clone();
     let no_store = map_response(async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply));

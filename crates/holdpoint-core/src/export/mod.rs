@@ -3,6 +3,7 @@
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::fmt::Write;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -178,9 +179,14 @@ fn raw(part: &impl Serialize) -> Box<RawValue> {
 
 fn read_records(document: &Fields<'_>) -> Result<Vec<Arc<Record>>, String> {
     let records: Vec<&RawValue> = field(document, "records").ok_or("its `records` are not a list")?;
-    let read = |record: &RawValue| match parse(record.get())? {
-        Value::String(text) => serde_json::from_value(parse(&text)?).map_err(unreadable),
-        record => serde_json::from_value(record).map_err(unreadable),
+    let read = |record: &RawValue| {
+        // Through text, as from a store. Reading a `Value` would compile every record's reader a second time.
+        let mut compact = String::with_capacity(record.get().len());
+        let _ = match parse(record.get())? {
+            Value::String(text) => write!(compact, "{}", parse(&text)?),
+            record => write!(compact, "{record}"),
+        };
+        serde_json::from_str(&compact).map_err(unreadable)
     };
     let records = records.into_iter().enumerate();
     records

@@ -142,14 +142,8 @@ impl Catalog {
             if let Role::Workflow(workflow) = &agent_entry.role {
                 pending.extend(workflow.members().cloned());
             }
-            members.insert(
-                name,
-                MemberBuilder {
-                    description: agent_entry.description.clone(),
-                    role: agent_entry.role.clone(),
-                    tools,
-                },
-            );
+            let (description, role) = (agent_entry.description.clone(), agent_entry.role.clone());
+            members.insert(name, MemberBuilder { description, role, tools });
         }
         Ok(SetupBuilder { lead: name.into(), members })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{BoxFuture, try_join_all};
 use holdpoint_core::{Definitions, Digest, Manifest, Pinned, Setup, ThreadId, weight};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,28 +40,29 @@ impl DefinitionCache {
     ) -> Result<(), Fault> {
         for setup_id in setup_ids {
             if let Entry::Vacant(entry) = definitions.entry(setup_id) {
-                entry.insert(self.setup(store, thread, setup_id).await?);
+                entry.insert(match self.0.get(setup_id) {
+                    Some(setup) => setup,
+                    None => self.fetch_setup(store, thread, setup_id).await?,
+                });
             }
         }
         Ok(())
     }
 
-    async fn setup(&self, store: &dyn Store, thread: ThreadId, digest: Digest) -> Result<Setup, Fault> {
-        if let Some(setup) = self.0.get(digest) {
-            return Ok(setup);
-        }
-        // Every follower would otherwise carry room for this.
-        Box::pin(self.fetch_setup(store, thread, digest)).await
-    }
-
-    async fn fetch_setup(&self, store: &dyn Store, thread: ThreadId, digest: Digest) -> Result<Setup, Fault> {
-        let manifest: Pinned<Manifest> = fetch(store, thread, digest).await?;
-        let toolboxes: BTreeSet<_> = manifest.members.values().map(|member| member.toolbox).collect();
-        let toolboxes =
-            try_join_all(toolboxes.into_iter().map(|digest| fetch(store, thread, digest))).await?;
-        let setup = Setup::new(manifest, toolboxes).map_err(|problem| Fault::Damaged { thread, problem })?;
-        self.remember(&setup);
-        Ok(setup)
+    /// It is boxed, since every follower would otherwise carry room for it.
+    fn fetch_setup<'a>(
+        &'a self,
+        store: &'a dyn Store,
+        thread: ThreadId,
+        digest: Digest,
+    ) -> BoxFuture<'a, Result<Setup, Fault>> {
+        Box::pin(async move {
+            let manifest: Pinned<Manifest> = fetch(store, thread, digest).await?;
+            let toolboxes: BTreeSet<_> = manifest.members.values().map(|member| member.toolbox).collect();
+            let toolboxes = toolboxes.into_iter().map(|digest| fetch(store, thread, digest));
+            let setup = Setup::new(manifest, try_join_all(toolboxes).await?);
+            setup.inspect(|setup| self.remember(setup)).map_err(|problem| Fault::Damaged { thread, problem })
+        })
     }
 }
 

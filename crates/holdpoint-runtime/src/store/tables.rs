@@ -64,14 +64,8 @@ pub(crate) trait Tables: Send + Sync {
                    WHERE t.id = $1 ORDER BY h.seq";
         let mut rows = self.select(Statement::new(sql).bind(thread)).await?.tuples()?;
         let open_holds = rows.iter().filter_map(|&(_, _, _, _, hold)| hold).collect::<Vec<HoldId>>();
-        let found = rows.pop();
-        Ok(found.map(|(tenant, owner, length, format, _)| ThreadRow {
-            tenant,
-            owner,
-            length,
-            format,
-            open_holds,
-        }))
+        let Some((tenant, owner, length, format, _)) = rows.pop() else { return Ok(None) };
+        Ok(Some(ThreadRow { tenant, owner, length, format, open_holds }))
     }
 
     async fn holds(&self, reach: &Reach, query: HoldQuery) -> Result<Vec<HoldId>, StoreError> {

@@ -377,13 +377,7 @@ impl Vote {
         let (by, via) = (vote.by.principal.clone(), vote.by.via.name());
         let key = vote.by.key.as_deref();
         let (key_id, key_made_by) = (key.map(|key| key.id.clone()), key.and_then(|key| key.made_by.clone()));
-        Self {
-            by,
-            via,
-            key_id,
-            key_made_by,
-            at: Time::of(vote.time),
-            decision: Decision::from(&vote.decision),
-        }
+        let (at, decision) = (Time::of(vote.time), Decision::from(&vote.decision));
+        Self { by, via, key_id, key_made_by, at, decision }
     }
 }

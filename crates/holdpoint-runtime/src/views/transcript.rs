@@ -58,22 +58,15 @@ impl TranscriptEntry {
             Content::Given(Message::System(prompt)) => given("system", Part::join(&prompt.parts), Vec::new()),
             Content::Given(Message::User(prompt)) => given("user", Part::join(&prompt.parts), Vec::new()),
             Content::Given(Message::Assistant { reply, exchanges }) => {
-                let calls = exchanges.iter().map(|exchange| {
-                    TranscriptCall::of(
-                        &exchange.call,
-                        &exchange.call.arguments,
-                        Some(exchange.result.clone()),
-                    )
+                let calls = exchanges.iter().map(|core::Exchange { call, result }| {
+                    TranscriptCall::of(call, &call.arguments, Some(result.clone()))
                 });
                 given("assistant", reply.text.clone(), calls.collect())
             }
             Content::Replied { reply, calls, .. } => {
                 let calls = thread.calls_in(calls).map(|call| {
-                    TranscriptCall::of(
-                        &call.made,
-                        call.arguments(),
-                        call.outcome().map(core::Outcome::output),
-                    )
+                    let result = call.outcome().map(core::Outcome::output);
+                    TranscriptCall::of(&call.made, call.arguments(), result)
                 });
                 let (path, text) = (frame_names(thread, frame), reply.text.clone());
                 Some(Self { role: "assistant", path, text, calls: calls.collect() })

@@ -27,6 +27,7 @@ const JSON_LINES: &str = "application/jsonl";
 /// How many entries an export has in memory at a time.
 const EXPORT_BATCH: u32 = 100;
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/audit", "listAudit", list)
         .summary("List who decided what, newest first")

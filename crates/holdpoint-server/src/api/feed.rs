@@ -26,6 +26,7 @@ const MAX_SECONDS: u64 = 60;
 /// How many of the changes that have piled up are read together.
 const MAX_BATCH: usize = 64;
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/holds/events", "watchHolds", watch)
         .class(RequestClass::Review)

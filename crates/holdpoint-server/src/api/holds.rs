@@ -17,6 +17,7 @@ use crate::decision::{self, parse_hold_id};
 use crate::error::{ApiError, or_not_found};
 use crate::extract::{ExactBody, Filters, Params};
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/holds", "listHolds", list)
         .class(RequestClass::Review)

@@ -17,6 +17,7 @@ use crate::access::{Admin, caller};
 use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/keys", "listKeys", list)
         .summary("List the tenant's stored keys, by id")

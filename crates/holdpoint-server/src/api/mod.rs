@@ -26,6 +26,7 @@ const POLICY: RoutePolicy = RoutePolicy {
 };
 
 /// Every route, and `/openapi.json`, which describes them.
+#[inline]
 pub(crate) fn mount(routes: &mut Routes) {
     let mut api = Api::new();
     holds::register(&mut api);

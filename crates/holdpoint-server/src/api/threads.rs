@@ -19,6 +19,7 @@ use crate::access::{Reviewer, Runner};
 use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/threads", "listThreads", list)
         .summary("List the threads that the caller may see, newest first")

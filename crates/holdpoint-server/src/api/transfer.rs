@@ -26,6 +26,7 @@ use crate::upload::receive;
 const MOVE_BYTES: usize = 256;
 const MOVE_WEIGHT: usize = 16 << 10;
 
+#[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/threads/{id}/export", "exportThread", export)
         .summary("Copy a thread into one JSON document")

@@ -38,6 +38,7 @@ const INBOX_FILTERS: &[&str] = &["status", "kind", "agent", "tool", "rule", "ord
 const AUDIT_FILTERS: &[&str] =
     &["thread_id", "hold_id", "principal", "action", "tool", "rule", "from", "to", "after"];
 
+#[inline]
 pub(crate) fn mount(routes: &mut Routes) {
     let table = [
         (Review, "/", get(inbox::list).layer(taking(INBOX_FILTERS))),

@@ -45,13 +45,10 @@ impl Scope {
             Purpose::Audit => (caller.has(Role::Review), true, "review"),
             Purpose::Administer => (caller.has(Role::Admin), true, "admin"),
         };
-        if !is_allowed {
-            return Err(Fault::Forbidden(format!(
-                "this needs the role {needed}, which {} lacks",
-                caller.principal
-            )));
-        }
         let (principal, groups) = (caller.principal.clone(), caller.groups.clone());
+        if !is_allowed {
+            return Err(Fault::Forbidden(format!("this needs the role {needed}, which {principal} lacks")));
+        }
         let author = Author { principal, via, groups, key: caller.key.clone() };
         Ok(Self { purpose, ..Self::unchecked(engine, caller.tenant.clone(), author, sees_all) })
     }

@@ -56,12 +56,8 @@ impl Scope {
     }
 
     fn erasure(&self, thread: ThreadId, expected: Option<Position>) -> Erasure {
-        Erasure {
-            thread,
-            expected,
-            by: Some((self.author().clone(), Reach::clone(&self.reach))),
-            time: now(),
-        }
+        let by = Some((self.author().clone(), Reach::clone(&self.reach)));
+        Erasure { thread, expected, by, time: now() }
     }
 
     pub async fn export(&self, id: ThreadId) -> Result<String, Fault> {
