@@ -15,7 +15,7 @@ LAYERS = {
         "commands",
         "client",
         "input | output",
-        "exit | files | listener | logging | settings | signals",
+        "exit | files | listener | settings | signals",
     ],
     "holdpoint-server": [
         "responses | agui | api | console | sign_in | probes | standalone",

@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::serve::Listener;
 use holdpoint_runtime::base::limits::LimitSettings;
-use holdpoint_server::standalone::spawn_connection;
+use holdpoint_server::standalone::connection::spawn_connection;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 

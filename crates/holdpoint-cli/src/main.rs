@@ -6,7 +6,6 @@ mod exit;
 mod files;
 mod input;
 mod listener;
-mod logging;
 mod output;
 mod settings;
 mod signals;
@@ -15,10 +14,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Arg, CommandFactory, FromArgMatches};
+use holdpoint_server::standalone::{logging, spool};
+use tracing::Level;
 
-use crate::commands::Cli;
+use crate::commands::{Cli, LogFormat, LogLevel};
 use crate::exit::Outcome;
-use crate::logging::LogFormat;
 
 fn main() -> ExitCode {
     let matches = sanitize_env(Cli::command()).get_matches();
@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         }
         Err(error)
     });
-    logging::flush();
+    spool::flush();
     outcome.unwrap_or_else(|error| {
         // `eprintln!` would panic if stderr were closed.
         let _ = writeln!(io::stderr(), "error: {error}");
@@ -40,7 +40,13 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, log_level, log_format }: Cli) -> Outcome {
-    logging::start(log_level, log_format).map_err(|error| format!("cannot start: {error}"))?;
+    let level = match log_level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    logging::start(level, log_format == LogFormat::Json).map_err(|error| format!("cannot start: {error}"))?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| format!("cannot start: {error}"))?;
     runtime.block_on(command.run())
 }

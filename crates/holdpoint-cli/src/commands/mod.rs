@@ -13,11 +13,10 @@ mod threads;
 
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::client::Connection;
 use crate::exit::{Outcome, Status};
-use crate::logging::{LogFormat, LogLevel};
 use crate::output::{self, Format};
 use crate::settings::Settings;
 
@@ -37,6 +36,20 @@ pub(crate) struct Cli {
     #[arg(long, env = "HOLDPOINT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     #[arg(global = true, ignore_case = true, display_order = 101)]
     pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]

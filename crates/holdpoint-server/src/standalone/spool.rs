@@ -65,7 +65,7 @@ pub(super) fn write_forever() {
 }
 
 /// Returns once all that was logged has been written.
-pub(crate) fn flush() {
+pub fn flush() {
     let is_busy = |queue: &mut Queue| queue.is_writing || !queue.lines.is_empty();
     IS_WRITTEN.wait_while_for(&mut QUEUE.lock(), is_busy, FLUSH_TIMEOUT);
 }

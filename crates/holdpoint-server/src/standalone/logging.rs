@@ -1,49 +1,27 @@
 //! The log, which goes to stderr.
 
-mod spool;
-
 use std::fmt;
 
-use clap::ValueEnum;
 use tracing::Level;
 use tracing::field::Field;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 
-use self::spool::Spool;
-pub(crate) use self::spool::flush;
+use super::spool::{self, Spool};
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum LogFormat {
-    Text,
-    Json,
-}
-
-pub(crate) fn start(level: LogLevel, format: LogFormat) -> std::io::Result<()> {
+/// Starts the process's log, as text or as one JSON object a line.
+pub fn start(level: Level, is_json: bool) -> std::io::Result<()> {
     std::thread::Builder::new().name("holdpoint-log".into()).spawn(spool::write_forever)?;
-    let level = match level {
-        LogLevel::Error => Level::ERROR,
-        LogLevel::Warn => Level::WARN,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Debug => Level::DEBUG,
-    };
     // Other crates log whole URLs and messages, secrets included. The name is matched as a prefix.
     let our_crates = Targets::new().with_target("holdpoint", level);
     // A failure to write would itself be reported with `eprintln!`, which then panics.
     let lines =
         tracing_subscriber::fmt::layer().with_writer(|| Spool).with_target(false).log_internal_errors(false);
-    let lines = match format {
-        LogFormat::Text => lines.fmt_fields(debug_fn(write_field).delimited(" ")).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    let lines = if is_json {
+        lines.json().flatten_event(true).boxed()
+    } else {
+        lines.fmt_fields(debug_fn(write_field).delimited(" ")).boxed()
     };
     tracing_subscriber::registry().with(lines).with(our_crates).init();
     Ok(())

@@ -1,4 +1,4 @@
-//! What the `holdpoint` command runs for each request. It is here because the `release` profile optimises this crate.
+//! One HTTP connection.
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -12,10 +12,6 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-
-/// The system's allocator takes a sixth of an approval cycle's CPU.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Serves one connection until it ends, or until `stopping` has changed and its open request is answered.
 pub fn spawn_connection(
