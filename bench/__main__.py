@@ -15,7 +15,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from . import Failure, Json, chart, cycles, paused, streams, turns
+from . import Failure, Json, builds, chart, cycles, paused, streams, turns
 from .figures import Result, table
 from .servers import Lab
 from .stage import Stage
@@ -37,8 +37,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--no-peer", action="store_true", help="leave LangGraph out")
     parser.add_argument("--docs", action="store_true", help="put this run's table and chart in docs/")
     parser.add_argument("--out", type=Path, default=TARGET / "bench", help="for the stores and the results")
+    parser.add_argument("--against", type=Path, metavar="BINARY", help="compare the cycle with another build")
     options = parser.parse_args()
-    options.measures = options.measures or NAMES
+    if options.against and not (options.against.is_file() and os.access(options.against, os.X_OK)):
+        parser.error(f"--against names {options.against}, which is not a program")
+    options.measures = options.measures or ([] if options.against else NAMES)
     if unknown := [name for name in options.measures if name not in NAMES]:
         parser.error(f"no measure is called {unknown[0]}; choose from {', '.join(NAMES)}")
     if options.docs and (options.quick or options.no_peer or "cycle" not in options.measures):
@@ -75,6 +78,8 @@ async def run(options: argparse.Namespace, binary: Path) -> tuple[dict[str, Resu
     if variants := [name for name in cycles.NAMES if name in options.measures]:
         has_peer = "cycle" in variants and not options.no_peer
         measures = {"cycle": partial(cycles.measure, names=variants, has_peer=has_peer), **measures}
+    if options.against:
+        measures["builds"] = partial(builds.measure, other_binary=options.against.resolve())
     results, failures = {}, {}
     for name, measure in measures.items():
         print(f"Measuring {name}", file=sys.stderr)

@@ -40,6 +40,17 @@ def test_copied_threads_resume_and_every_stream_arrives(tmp_path):
     assert results["raw"]["streams"]["faults"] == results["raw"]["streams"]["faults_in_stall"] == {}
 
 
+def test_each_of_two_builds_is_measured(tmp_path):
+    other, started = tmp_path / "other", tmp_path / "started"
+    other.write_text(f"#!/bin/sh\necho once >>'{started}'\nexec '{BINARY}' \"$@\"\n")
+    other.chmod(0o755)
+
+    finished, results = bench(tmp_path, "--against", other)
+
+    assert (finished.returncode, list(results["raw"]), started.read_text()) == (0, ["builds"], "once\n")
+    assert [figure["value"] > 0 < figure["baseline"] for figure in results["figures"]] == [True, True]
+
+
 def test_a_server_that_skips_the_work_gets_no_figures(tmp_path):
     idler = tmp_path / "idler"
     rule = '[[rules]]\ntool = "*/pay"\neffect = "deny"'
