@@ -39,8 +39,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=TARGET / "bench", help="for the stores and the results")
     parser.add_argument("--against", type=Path, metavar="BINARY", help="compare the cycle with another build")
     options = parser.parse_args()
-    if options.against and not (options.against.is_file() and os.access(options.against, os.X_OK)):
-        parser.error(f"--against names {options.against}, which is not a program")
+    if options.against:
+        options.against = resolve_program(options.against, "--against")
     options.measures = options.measures or ([] if options.against else NAMES)
     if unknown := [name for name in options.measures if name not in NAMES]:
         parser.error(f"no measure is called {unknown[0]}; choose from {', '.join(NAMES)}")
@@ -51,11 +51,15 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def resolve_program(path: Path, setting: str) -> Path:
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        sys.exit(f"{setting} names {path}, which is not a program")
+    return path.resolve()
+
+
 def find_binary() -> Path:
     if named := os.environ.get("HOLDPOINT_BIN"):
-        if not os.access(named, os.X_OK):
-            sys.exit(f"HOLDPOINT_BIN names {named}, which is not a program")
-        return Path(named).resolve()
+        return resolve_program(Path(named), "HOLDPOINT_BIN")
     if subprocess.run(
         ["cargo", "build", "--profile=dist", "--locked", "--bin=holdpoint"], cwd=ROOT
     ).returncode:
@@ -79,7 +83,7 @@ async def run(options: argparse.Namespace, binary: Path) -> tuple[dict[str, Resu
         has_peer = "cycle" in variants and not options.no_peer
         measures = {"cycle": partial(cycles.measure, names=variants, has_peer=has_peer), **measures}
     if options.against:
-        measures["builds"] = partial(builds.measure, other_binary=options.against.resolve())
+        measures["builds"] = partial(builds.measure, other_binary=options.against)
     results, failures = {}, {}
     for name, measure in measures.items():
         print(f"Measuring {name}", file=sys.stderr)
