@@ -109,7 +109,8 @@ impl<D: Dialect> Model for Provider<D> {
             self.transport.ask(&mut query, draft).await.map_err(|failure| query.name_image(failure))?;
 
         // Only now is it known that the amendments helped.
-        let amended = |scope| query.amendments.iter().filter(move |each| each.1 == scope).map(|each| each.0);
+        let amended =
+            |extent| query.amendments.iter().filter(move |each| each.1 == extent).map(|each| each.0);
         if amended(QuirkExtent::Model).next().is_some() {
             let quirks = self.quirks_of(model).with(amended(QuirkExtent::Model));
             self.learned.lock().put(model.clone(), quirks);
@@ -226,10 +227,10 @@ impl<D: Dialect> Query for ReplyQuery<'_, D> {
 
     fn amend(&mut self, error: &str) -> bool {
         let (refused, quirks) = ((self.url(), self.body()), self.prepared.quirks);
-        for (quirk, scope) in quirks::suggested_by(error) {
+        for (quirk, extent) in quirks::suggested_by(error) {
             self.prepared.quirks = quirks.with([quirk]);
             if (self.url(), self.body()) != refused {
-                self.amendments.push((quirk, scope));
+                self.amendments.push((quirk, extent));
                 return true;
             }
         }

@@ -51,7 +51,7 @@ pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, QuirkExt
     let named =
         ERROR_PHRASES.iter().filter(move |(.., phrases)| phrases.iter().any(|text| error.contains(text)));
     named
-        .map(|&(quirk, scope, _)| (quirk, scope))
+        .map(|&(quirk, extent, _)| (quirk, extent))
         .chain(is_wrong_path.then_some((Quirk::UnderV1, QuirkExtent::Model)))
 }
 

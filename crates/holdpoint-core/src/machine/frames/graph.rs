@@ -125,12 +125,14 @@ fn route(
             return Ok(active.end(ending.unwrap_or(Ending::Failed), notice));
         }
     }
-    let (mut scope, output) = (Variables::of(active, graph), value_of(child));
-    let set =
-        node.set.iter().map(|(key, value)| Ok((key.clone(), value.evaluate(&scope.with("output", output))?)));
+    let (mut variables, output) = (Variables::of(active, graph), value_of(child));
+    let set = node
+        .set
+        .iter()
+        .map(|(key, value)| Ok((key.clone(), value.evaluate(&variables.with("output", output))?)));
     let set = set.collect::<Result<Map<_, _>, String>>()?;
     for (key, value) in &set {
-        scope.state[key] = value.clone();
+        variables.state[key] = value.clone();
     }
     let runs: Vec<_> = active.children().into_iter().filter(|other| other.name() == child.name()).collect();
     let mut to = Vec::new();
@@ -138,7 +140,9 @@ fn route(
         let earlier = runs.iter().flat_map(|run| run.routed.iter().flatten());
         let taken = earlier.filter(|to| **to == edge.to).count();
         let is_open = edge.max.is_none_or(|max| taken < max as usize) && (!node.is_switch || to.is_empty());
-        if is_open && edge.when.as_ref().map_or(Ok(true), |when| when.holds(&scope.with("output", output)))? {
+        if is_open
+            && edge.when.as_ref().map_or(Ok(true), |when| when.holds(&variables.with("output", output)))?
+        {
             to.push(edge.to.clone());
         }
     }
@@ -151,14 +155,14 @@ fn start(
     name: &str,
     sources: &[Child<'_>],
 ) -> Result<Event, String> {
-    let (node, scope) = (&graph.nodes[name], Variables::of(active, graph));
+    let (node, variables) = (&graph.nodes[name], Variables::of(active, graph));
     let arrived = match sources {
-        [] => scope.task.clone(),
+        [] => variables.task.clone(),
         [(_, only)] if node.join.is_empty() => message_of(only),
         joined => joined.iter().map(|(_, child)| (child.name(), message_of(child))).collect(),
     };
     let input = match &node.input {
-        Some(input) => input.evaluate(&scope.with("input", &arrived))?,
+        Some(input) => input.evaluate(&variables.with("input", &arrived))?,
         None => arrived,
     };
     if is_too_deep(&input) {
@@ -173,7 +177,7 @@ fn start(
         }
         Action::Step => Task::Value(input),
         Action::Tool { .. } | Action::Function(_) | Action::Ask { .. } => {
-            call(active, node, input, scope.state)?
+            call(active, node, input, variables.state)?
         }
     };
     let taken = sources.iter().filter_map(|(path, _)| path.index()).collect();

@@ -152,7 +152,7 @@ impl Keyring {
         secret: &str,
         tenant: String,
         parent: Option<String>,
-        basis: SessionCredential,
+        credential: SessionCredential,
     ) -> Result<(), Fault> {
         let time = now();
         let lifetime =
@@ -164,7 +164,7 @@ impl Keyring {
             is_session: true,
             parent,
             expires_at: Some(Timestamp(time.0.saturating_add(lifetime))),
-            body: serde_json::json!(basis).to_string(),
+            body: serde_json::json!(credential).to_string(),
         };
         Ok(self.engine.store.add_key(row, time, None).await?)
     }
