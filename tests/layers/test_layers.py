@@ -18,7 +18,7 @@ LAYERS = {
         "exit | files | listener | settings | signals",
     ],
     "holdpoint-server": [
-        "responses | agui | api | console | sign_in | probes | standalone",
+        "responses | agui | mcp | api | console | sign_in | probes | standalone",
         "routing",
         "access | decision",
         "auth | extract",

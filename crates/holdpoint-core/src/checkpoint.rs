@@ -45,7 +45,8 @@ impl Checkpoint {
                 time: record.at,
                 kind,
                 description,
-                can_fork: !thread.is_moved() && !thread.unsettled_calls().any(Call::blocks_fork),
+                can_fork: thread.check_can_go_on().is_ok()
+                    && !thread.unsettled_calls().any(Call::blocks_fork),
             }));
         }
         Ok(checkpoints)
@@ -61,7 +62,7 @@ impl Checkpoint {
 impl Thread {
     /// Where a fork leaves this thread, which has these checkpoints: at one of them, or else at its end.
     pub fn fork_point(&self, checkpoints: &[Checkpoint], at: Option<Position>) -> Result<ForkPoint, Refusal> {
-        self.check_is_here()?;
+        self.check_can_go_on()?;
         let (position, can_fork) = match at {
             Some(position) => (position, Checkpoint::find(checkpoints, position)?.can_fork),
             None => (self.position(), !self.unsettled_calls().any(Call::blocks_fork)),
@@ -121,6 +122,9 @@ fn describe(thread: &Thread, event: &Event, next: Option<&Event>) -> Option<(&'s
         Event::ModelReplied { frame, calls, .. } if !calls.is_empty() => {
             let tools: Vec<_> = calls.iter().filter_map(|proposal| tool(proposal.call.id)).collect();
             ("calls_proposed", format!("{} asked for {}", name(frame)?, tools.join(", ")))
+        }
+        Event::CallProposed { proposal, .. } => {
+            ("calls_proposed", format!("{} asked for {}", name(&FramePath::ROOT)?, tool(proposal.call.id)?))
         }
         Event::HoldOpened { call, subject, .. } => {
             let wanted = match subject {

@@ -30,8 +30,8 @@ pub use self::definition::{
 };
 pub use self::export::{BadExport, Export, weight_in_strings};
 pub use self::machine::{
-    Anchor, Answer, Availability, CallReport, Command, Context, Edit, Handled, Receipt, Submission,
-    Supersede, TeamProgress, parse_arguments,
+    Anchor, Answer, Availability, CallReport, CallerCommand, Command, Context, Edit, Handled,
+    OutsideProposal, Receipt, Submission, Supersede, TeamProgress, parse_arguments,
 };
 pub use self::model::{
     Arguments, CutOff, DataUrl, Exchange, FailureKind, Message, ModelFailure, ModelOutput, ModelRequest,
@@ -42,14 +42,15 @@ pub use self::policy::{
     ServerPolicy, ToolOptions, ToolPattern, Verdict,
 };
 pub use self::record::{
-    Approver, Author, Briefing, CancelReason, Channel, Continuity, Decision, DecodeError, DraftPiece, Ending,
-    EntryKey, Event, FORMAT, ForkPoint, FrameKind, FramePath, FrameRole, FrameStart, Generation, Header,
-    Input, InputMode, InputRequest, InputRound, Limit, Outcome, Output, Proposal, Record, RequestAttempt,
-    RequestKey, Requirement, RewindNotice, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject,
-    Task, Terms, ThreadKind, ToolName, decode, encode, redact_tools,
+    Approver, Author, Briefing, CallMatching, CallOrigin, CallerWords, CancelReason, Channel, Continuity,
+    Decision, DecodeError, DraftPiece, EarlierCall, Ending, EntryKey, Event, FORMAT, ForkPoint, FrameKind,
+    FramePath, FrameRole, FrameStart, Generation, Header, Input, InputMode, InputRequest, InputRound,
+    Likeness, Limit, Outcome, Output, Proposal, Record, RequestAttempt, RequestKey, Requirement,
+    RewindNotice, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject, Task, Terms, ThreadKind,
+    ToolName, Waiter, decode, encode, redact_tools,
 };
 pub use self::refusal::Refusal;
 pub use self::state::{
-    Batch, Call, CallState, Content, Effect, Entry, Frame, FrameState, Grant, Hold, HoldStatus, Inconsistent,
-    MemberRef, Provenance, Resolution, RetryMatch, Run, Status, Thread, Vote,
+    Batch, Call, CallState, CallerState, Content, Effect, Entry, Frame, FrameState, Grant, Hold, HoldStatus,
+    Inconsistent, MemberRef, OutsideCall, Provenance, Resolution, RetryMatch, Run, Status, Thread, Vote,
 };

@@ -19,6 +19,20 @@ pub enum Refusal {
     TurnEnded(u32),
     #[error("{hold} is of kind {kind}, so the action must be one of: {}", allowed.join(", "))]
     WrongAction { hold: HoldId, kind: &'static str, allowed: &'static [&'static str] },
+    #[error("the arguments do not fit the tool's schema: {0}")]
+    InvalidArguments(String),
+    #[error("{call} cannot be claimed: {why}")]
+    NotReady { call: CallId, why: String },
+    #[error("{0} has been claimed already, and may be running")]
+    AlreadyClaimed(CallId),
+    #[error("this worker has not claimed {0}, so it cannot report on it")]
+    NotClaimed(CallId),
+    #[error(
+        "this thread holds one call of an agent that runs elsewhere, so it cannot be continued or forked"
+    )]
+    OutsideThread,
+    #[error("this thread holds no call of an agent that runs elsewhere")]
+    NoOutsideCall,
     #[error("the edited arguments do not fit the tool's schema: {0}")]
     InvalidEdit(String),
     #[error(
@@ -28,7 +42,7 @@ pub enum Refusal {
     #[error("the argument `{0}` is bound by the operator, so it cannot be edited")]
     BoundEdited(String),
     #[error(
-        "this cannot be remembered: it is not a call, its rule restricts who approves or failed to evaluate, or the edit meets another rule"
+        "this cannot be remembered: it is not a call of an agent that runs here, its rule restricts who approves or failed to evaluate, or the edit meets another rule"
     )]
     CannotRemember,
     #[error("you may not decide {hold}: it needs {needs}")]

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use holdpoint_core::{Author, Channel, Continuity};
 
 use crate::base::caller::{Caller, Purpose};
 use crate::base::error::Fault;
 use crate::base::limits::{Limits, RequestClass};
 use crate::config::Config;
-use crate::engine::{AdmittedScope, Catalog, Engine, Scope, Stage, actor, cluster};
+use crate::engine::{AdmittedScope, CallScope, Catalog, Engine, Scope, Stage, actor, cluster};
 use crate::services::check::CheckReport;
 use crate::services::identity::Keyring;
 use crate::services::sweeps::{deadlines, retention, rewinds};
@@ -27,7 +28,11 @@ impl Runtime {
         notifications::start(&engine)?;
         match engine.store.cluster() {
             Some(shared) => cluster::join(&engine, shared),
-            None => engine.store.running().await?.into_iter().for_each(|id| actor::wake_cut_off(&engine, id)),
+            // A client that was cut off must be on record as gone before its retry is served.
+            None => {
+                let running = engine.store.running().await?;
+                join_all(running.into_iter().map(|id| actor::wake_cut_off(&engine, id))).await;
+            }
         }
         tokio::spawn(deadlines::enforce_forever(Arc::downgrade(&engine)));
         retention::start(&engine);
@@ -38,6 +43,11 @@ impl Runtime {
     /// Refuses a caller whose roles do not cover the purpose.
     pub fn scope(&self, caller: &Caller, via: Channel, purpose: Purpose) -> Result<Scope, Fault> {
         Scope::new(&self.0, caller, via, purpose)
+    }
+
+    /// For an agent that runs elsewhere. Refuses a caller who has any role but `call`.
+    pub fn call_scope(&self, caller: &Caller, via: Channel) -> Result<CallScope, Fault> {
+        CallScope::new(&self.0, caller, via)
     }
 
     /// For the program that embeds Holdpoint, which vouches for the author and reaches all of a tenant's threads.

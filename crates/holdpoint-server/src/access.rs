@@ -4,10 +4,10 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use holdpoint_core::{Channel, Timestamp};
 use holdpoint_runtime::base::caller::{Caller, Purpose};
-use holdpoint_runtime::engine::Scope;
+use holdpoint_runtime::engine::{CallScope, Scope};
 use holdpoint_runtime::node::Runtime;
 
-use crate::auth::no_credential;
+use crate::auth::{no_credential, unauthorized};
 use crate::error::ApiError;
 
 macro_rules! purpose {
@@ -46,6 +46,25 @@ purpose!(
     Admin,
     Purpose::Administer
 );
+
+/// Proposes and follows the calls of an agent that runs elsewhere.
+pub(crate) struct Agent(pub(crate) CallScope);
+
+impl FromRequestParts<Runtime> for Agent {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
+        // An agent with a shell can reach loopback, where it would be an administrator.
+        if parts.extensions.get::<SignIn>().is_none_or(|sign_in| !sign_in.is_required) {
+            return Err(unauthorized(
+                "this server has no sign-in, so an agent could approve its own calls. Run `holdpoint connect`, or \
+                 add `[[auth.keys]]` with a key of the role call for the agent and another for its reviewer",
+            ));
+        }
+        let RequestContext { caller, channel, .. } = RequestContext::of(parts)?;
+        Ok(Self(runtime.call_scope(caller, *channel)?))
+    }
+}
 
 /// What the guard leaves on a request whose caller it has recognised.
 #[derive(Clone)]

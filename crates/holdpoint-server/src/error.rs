@@ -110,7 +110,8 @@ impl ApiError {
 pub(crate) fn is_unknown_id(fault: &Fault) -> bool {
     matches!(
         fault,
-        Fault::UnknownThread(_) | Fault::Refused(Refusal::UnknownHold(_) | Refusal::UnknownRun(_))
+        Fault::UnknownThread(_)
+            | Fault::Refused(Refusal::UnknownHold(_) | Refusal::UnknownRun(_) | Refusal::NoOutsideCall)
     )
 }
 
@@ -148,6 +149,8 @@ impl From<Overload> for ApiError {
             Overload::Rate { wait, .. } => ("rate_limit_exceeded", wait.as_secs_f64().ceil() as u16),
             Overload::Runs(_) => ("too_many_runs", 1),
             Overload::Followers(_) => ("too_many_followers", 1),
+            Overload::Holds(_) => ("too_many_holds", 60),
+            Overload::Waiting(_) => ("too_many_waiting", 1),
         };
         let message = format_args!("{overload}; nothing was changed, so try again");
         Self { retry_after: Some(seconds), ..Self::new(StatusCode::TOO_MANY_REQUESTS, message).code(code) }
@@ -173,6 +176,11 @@ impl From<&Refusal> for ApiError {
                 Self::new(StatusCode::PAYLOAD_TOO_LARGE, refusal).code("thread_too_large")
             }
             Refusal::KeyReused => conflict("idempotency_key_reused"),
+            Refusal::InvalidArguments(_) => Self::invalid("arguments", refusal),
+            Refusal::NotReady { .. } => conflict("not_ready"),
+            Refusal::AlreadyClaimed(_) => conflict("already_claimed"),
+            Refusal::NotClaimed(_) => conflict("not_claimed"),
+            Refusal::OutsideThread => conflict("outside_call"),
             Refusal::Moved { .. } => conflict("thread_moved"),
             Refusal::InFlight(_) => conflict("call_in_flight"),
             Refusal::Diverged(_) => conflict("thread_diverged"),

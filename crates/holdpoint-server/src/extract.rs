@@ -58,10 +58,16 @@ impl FromRequest<Runtime> for ExactBody {
 
     async fn from_request(request: Request, runtime: &Runtime) -> Result<Self, ApiError> {
         let (bytes, memory) = receive(request, runtime, BodyLimit::of_request).await?;
+        Self::parse(&bytes, memory)
+    }
+}
+
+impl ExactBody {
+    pub(crate) fn parse(bytes: &[u8], memory: BodyCharge) -> Result<Self, ApiError> {
         // It is parsed twice, and a decision is copied to all who are shown its hold.
-        memory.add_weight(weight(&bytes))?;
-        let value = parse(&bytes)?;
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes).unwrap_or_default();
+        memory.add_weight(weight(bytes))?;
+        let value = parse(bytes)?;
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;
         Ok(Self(Document { value, memory }))
     }

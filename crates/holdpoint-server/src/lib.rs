@@ -22,6 +22,7 @@ mod decision;
 mod error;
 mod extract;
 mod filters;
+mod mcp;
 mod probes;
 mod responses;
 mod routing;
@@ -52,6 +53,7 @@ pub fn router(holdpoint: impl Into<Runtime>) -> Router {
     let mut routes = Routes::new(holdpoint.into());
     responses::mount(&mut routes);
     agui::mount(&mut routes);
+    mcp::mount(&mut routes);
     // These three are `#[inline]`, so their handlers are compiled in the command, which `release` does not optimise.
     api::mount(&mut routes);
     console::mount(&mut routes);

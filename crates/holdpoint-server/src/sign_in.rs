@@ -11,6 +11,7 @@ use axum::middleware::map_response;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use data_encoding::BASE64URL_NOPAD;
+use holdpoint_runtime::base::caller::Role;
 use holdpoint_runtime::base::limits::RequestClass::{Review, Work};
 use holdpoint_runtime::config::{OidcClient, Person};
 use holdpoint_runtime::services::identity::Attempt;
@@ -122,7 +123,7 @@ async fn redeem(auth: &Authenticator, parts: &Parts, attempt: &Attempt) -> Resul
     })?;
     let person = provider.redeem(&flow(auth, parts, client, attempt)?, &code).await?;
     let caller = provider.settings.caller(person.clone());
-    if caller.roles.is_empty() {
+    if caller.roles.iter().all(|role| *role == Role::Call) {
         tracing::info!(principal = caller.principal, groups = ?caller.groups, "no role in `auth.oidc.roles`");
         return Ok(None);
     }

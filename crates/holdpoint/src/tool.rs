@@ -250,7 +250,7 @@ fn report(result: Result<serde_json::Result<Value>, ToolError>) -> CallReport {
     match result {
         Ok(Ok(value)) => {
             let parts = value.as_str().map(|text| Part::Text(text.into())).into_iter().collect();
-            CallReport::Returned(ToolOutput { parts, structured: Some(value), is_error: false })
+            CallReport::Returned(ToolOutput { parts, structured: Some(value), ..ToolOutput::default() })
         }
         // A plain failure would invite the model to call again.
         Ok(Err(error)) => CallReport::Lost(format!("it ran, but its result is not JSON: {error}")),

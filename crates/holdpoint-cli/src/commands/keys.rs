@@ -28,7 +28,7 @@ pub(crate) struct Create {
     principal: String,
     /// What it may do; repeat it, or part several with commas
     #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',')]
-    #[arg(value_parser = ["run", "review", "admin"])]
+    #[arg(value_parser = ["run", "review", "admin", "call"])]
     roles: Vec<String>,
     /// A group that rules can name; repeat it for several
     #[arg(long = "group", value_name = "GROUP")]

@@ -92,8 +92,12 @@ fn banner(address: SocketAddr, runtime: &Runtime) -> String {
     let url = format!("http://{address}");
     let rest = if runtime.catalog().is_demo() {
         include_str!("serve_demo.txt").replace("{url}", &url)
-    } else {
+    } else if runtime.catalog().has_models() {
         format!("Give OpenAI clients the base URL {url}/v1\n")
+    } else {
+        String::new()
     };
+    let gateways = runtime.config().gateways.keys();
+    let rest = gateways.fold(rest, |rest, name| format!("{rest}Give MCP clients the URL {url}/mcp/{name}\n"));
     format!("Holdpoint is listening on {url}\n{rest}")
 }

@@ -1,6 +1,6 @@
 //! A hold, for a person who has to decide it.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::layout::Details;
 use super::text::{self, elements, plain, pretty_json, time_and_age};
@@ -25,6 +25,7 @@ pub(crate) fn details(hold: &Value) -> Details {
         Some("question") => add_question(&mut details, hold),
         _ => add_call(&mut details, hold),
     }
+    add_origin(&mut details, &hold["origin"]);
     for vote in elements(&hold["votes"]) {
         details.field("Vote", format!("{} by {}", plain(&vote["decision"]["action"]), plain(&vote["by"])));
         details.field("With the key", text::key(vote));
@@ -49,6 +50,21 @@ fn add_call(details: &mut Details, hold: &Value) {
         details.field("Outcome", "unknown: the call may or may not have run, so a retry could run it twice");
     }
     details.field("Because", plain(&hold["reason"]));
+}
+
+fn add_origin(details: &mut Details, origin: &Value) {
+    let Some(words) = origin["caller_says"].as_object() else { return };
+    let runner = match origin["gateway"] {
+        Value::Null => "the caller itself, which also chose the tool's name and description".into(),
+        ref gateway => format!("Holdpoint, for the gateway {}", plain(gateway)),
+    };
+    details.field("Run by", runner);
+    details.field("The caller is", plain(&origin["caller_state"]));
+    let said: Map<_, _> =
+        words.clone().into_iter().filter(|(_, value)| !value.is_null() && *value != json!({})).collect();
+    if !said.is_empty() {
+        add_json(details, "The caller's own words, which nothing vouches for", &said.into());
+    }
 }
 
 fn add_plan(details: &mut Details, payload: &Value) {

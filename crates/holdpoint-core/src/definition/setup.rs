@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::agent::Agent;
-use super::toolbox::{BuiltIn, Host, Toolbox};
+use super::toolbox::{BuiltIn, Host, Tool, Toolbox};
 use super::workflow::Workflow;
 use crate::base::{Digest, weight};
 
@@ -93,6 +93,8 @@ pub enum Role {
     Agent(Arc<Agent>),
     /// It directs other members.
     Workflow(Arc<Workflow>),
+    /// It runs elsewhere, and only its calls come here.
+    External,
 }
 
 /// What a turn runs on: a manifest, and the toolboxes that it names.
@@ -127,12 +129,25 @@ impl Setup {
         }
         let workflow = |name: &str| match &manifest.members.get(name)?.role {
             Role::Workflow(workflow) => Some(&**workflow),
-            Role::Agent(_) => None,
+            Role::Agent(_) | Role::External => None,
         };
         match manifest.members.keys().find(|name| Workflow::contains_itself(name, workflow)) {
             Some(name) => Err(format!("the workflow {name:?} contains itself")),
             None => Ok(Self { toolboxes: toolboxes.into(), manifest }),
         }
+    }
+
+    /// That of an outside call: an agent that runs elsewhere, with the one tool that it calls.
+    pub fn external(agent: &str, tool: Tool) -> Self {
+        let toolbox = Pinned::new(Toolbox::new(vec![tool]));
+        let member = Member { description: None, role: Role::External, toolbox: toolbox.digest() };
+        let manifest = Manifest { lead: agent.into(), members: [(agent.into(), member)].into() };
+        Self { manifest: Pinned::new(manifest), toolboxes: [toolbox].into() }
+    }
+
+    /// The tool of a setup that [`Self::external`] made.
+    pub fn external_tool(&self) -> &Tool {
+        &self.toolboxes[0].tools()[0]
     }
 
     /// The setup's id, which is its manifest's digest.

@@ -38,6 +38,8 @@ pub struct ToolSpec {
 pub enum Host {
     /// In the client.
     Client,
+    /// In an agent that runs elsewhere, and that asks for leave first.
+    Caller,
     /// In the core.
     BuiltIn(BuiltIn),
     /// In this process, as a graph's Rust function.

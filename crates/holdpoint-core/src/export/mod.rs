@@ -248,7 +248,7 @@ fn check_tool(tool: &Tool) -> Result<(), String> {
             let genuine = built_in.clone().tool(None);
             (&tool.label, &tool.spec.name) == (&genuine.label, &genuine.spec.name)
         }
-        Host::Configured { .. } | Host::Requested { .. } => true,
+        Host::Caller | Host::Configured { .. } | Host::Requested { .. } => true,
     };
     let name = format!("{}/{}", tool.label, tool.spec.name);
     is_genuine.then_some(()).ok_or_else(|| format!("the tool {name:?} does not run where it says"))

@@ -8,12 +8,14 @@ use super::call_events::{cancel, hold_call, settle};
 use super::context::Context;
 use super::reply::parse_arguments;
 use super::rule_check::{Obstacle, check_arguments};
-use super::{built_in, frames, rule_check, store_rewind};
+use super::{built_in, frames, outside, rule_check, store_rewind};
 use crate::base::Schema;
 use crate::definition::{LoopSettings, Tool, ToolExecution};
 use crate::policy::OnUnknown;
-use crate::record::{Decision, Event, FrameKind, InputMode, InputRequest, Outcome, Subject, Terms};
-use crate::state::{Call, CallState, Hold, HoldStatus, Provenance, Thread};
+use crate::record::{
+    CallMatching, Decision, Event, FrameKind, InputMode, InputRequest, Outcome, Subject, Terms,
+};
+use crate::state::{Call, CallState, Hold, HoldStatus, OutsideCall, Provenance, Thread};
 
 /// How often a tool that is declared safe to repeat is tried in all.
 const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
@@ -21,7 +23,9 @@ const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
 /// The next record that is due, if any.
 pub(super) fn next(thread: &Thread, context: &mut Context<'_>) -> Option<Event> {
     thread.check_is_here().ok()?;
-    if let Some(event) = store_rewind::next(thread, context.continuity) {
+    if let Some(event) =
+        store_rewind::next(thread, context.continuity).or_else(|| outside::next(thread, context.now))
+    {
         return Some(event);
     }
     let calls = thread.unsettled_calls().find_map(|call| step_call(thread, call, context));
@@ -95,6 +99,7 @@ fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<
         (Decision::Approve { .. }, Subject::PlanReview) => {
             Outcome::Answered { value: json!({ "action": "approve" }) }
         }
+        _ if thread.outside_call().is_some_and(|outside| outside.approved_untold().is_some()) => return None,
         (Decision::Approve { .. } | Decision::Retry, _) => return release(thread, call, context),
         (Decision::Revise { feedback }, _) => {
             Outcome::Answered { value: json!({ "action": "revise", "feedback": feedback }) }
@@ -170,7 +175,10 @@ fn release(thread: &Thread, call: &Call, context: &Context<'_>) -> Option<Event>
 
 fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'_>) -> Event {
     let declared = call.tool(context.definitions).and_then(|tool| context.policy.options(tool)?.on_unknown);
+    let has_key = |outside: OutsideCall<'_>| matches!(outside.origin.matching, CallMatching::Key(_));
     let asks = match declared {
+        // Without a key, no caller could come back to this call for a person's answer.
+        _ if call.runs_in_caller() && !thread.outside_call().is_some_and(has_key) => false,
         _ if matches!(call.provenance, Provenance::Imported | Provenance::Rewound) => true,
         Some(OnUnknown::Retry)
             if call.losses < MAX_AUTOMATIC_ATTEMPTS && context.continuity.doubt.is_none() =>

@@ -35,6 +35,7 @@ pub(super) fn cancel(call: &Call, reason: CancelReason) -> Event {
         CancelReason::Stopped => "a person cancelled the turn",
         CancelReason::Superseded => "the user sent a new message instead",
         CancelReason::SafetyStop => "the provider's safety system stopped the turn",
+        CancelReason::Withdrawn => "its caller withdrew it",
         CancelReason::Abandoned => "its workflow ended first",
     };
     if call.state == CallState::WithClient {

@@ -6,7 +6,7 @@ use super::call_events::{doubt, settle};
 use super::context::Context;
 use super::rule_check::{Obstacle, check_arguments};
 use super::{rule_check, store_rewind};
-use crate::base::{CallId, is_too_deep};
+use crate::base::{CallId, Digest, is_too_deep};
 use crate::definition::{Host, Tool, ToolSpec};
 use crate::model::{Part, ToolOutput};
 use crate::record::{Event, InputRound, Outcome};
@@ -56,16 +56,20 @@ pub enum CallReport {
 }
 
 /// Checks a released call against the rules and the tool as they are now. No other code writes
-/// [`Event::CallDispatched`].
+/// [`Event::CallDispatched`]. A call that its caller runs comes with the `worker` that claims it.
 pub(super) fn gate(
     thread: &Thread,
     id: CallId,
     availability: Availability,
+    worker: Option<Digest>,
     context: &mut Context<'_>,
 ) -> Option<Event> {
     let call =
         thread.call(id).filter(|call| call.state == CallState::Released && call.cancelled.is_none())?;
-    if thread.suspension().is_some() || store_rewind::next(thread, context.continuity).is_some() {
+    if call.runs_in_caller() != worker.is_some()
+        || thread.suspension().is_some()
+        || store_rewind::next(thread, context.continuity).is_some()
+    {
         return None;
     }
     let known = call.tool(context.definitions)?;
@@ -99,7 +103,7 @@ pub(super) fn gate(
         Some(obstacle) => {
             obstacle.resolve(thread, call, &tool, (!is_same).then(|| Arc::new(tool.clone())), context)
         }
-        None => Event::CallDispatched { call: id },
+        None => Event::CallDispatched { call: id, worker },
     })
 }
 
@@ -161,7 +165,9 @@ fn storable(mut output: ToolOutput) -> ToolOutput {
         Part::Other { data, .. } => Some(data),
         Part::Text(_) | Part::Image(_) | Part::File { .. } => None,
     });
-    for value in others.chain(&mut output.structured).filter(|value| is_too_deep(value)) {
+    for value in
+        others.chain(&mut output.structured).chain(&mut output.meta).filter(|value| is_too_deep(value))
+    {
         *value = value.to_string().into();
     }
     output

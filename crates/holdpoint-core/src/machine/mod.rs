@@ -12,6 +12,7 @@ mod dispatch;
 mod edit;
 mod frames;
 mod growth;
+mod outside;
 mod reply;
 mod rule_check;
 mod store_rewind;
@@ -25,6 +26,7 @@ pub use self::context::{Context, Receipt};
 pub use self::dispatch::{Availability, CallReport};
 pub use self::edit::Edit;
 pub use self::frames::TeamProgress;
+pub use self::outside::{CallerCommand, OutsideProposal};
 pub use self::reply::parse_arguments;
 pub use self::submit::{Anchor, Answer, Submission, Supersede};
 use crate::base::{CallId, HoldId, Position, ReplyId, RunId};
@@ -41,6 +43,8 @@ pub enum Command {
     Wake,
     /// A client's request: answers, new messages, or just a wish to catch up.
     Submit(Arc<Submission>),
+    /// What the caller of an outside call does, in order. Only the first step may be one that can be refused.
+    Caller(Vec<CallerCommand>),
     /// Answers a hold, with nobody watching what follows.
     Decide { hold: HoldId, decision: Decision, by: Author },
     /// Withdraws the remembered approval that was given on this hold.
@@ -98,7 +102,11 @@ impl Thread {
             command,
             Command::Submit(_) | Command::Annotate { .. } | Command::Seed { .. } | Command::Edit { .. }
         );
+        if is_from_client && !matches!(command, Command::Annotate { .. }) {
+            self.check_can_go_on()?;
+        }
         let (events, receipt) = match command {
+            Command::Caller(steps) => return self.handle_caller(steps, context),
             Command::Submit(submission) => submit::admit(self, &submission, context)?,
             Command::Wake => done(None),
             Command::Decide { hold, decision, by } => {
@@ -139,7 +147,7 @@ impl Thread {
                 done(reply::record(self, frame, revision, id, result, context))
             }
             Command::Dispatch { call, availability } => {
-                done(dispatch::gate(self, call, availability, context))
+                done(dispatch::gate(self, call, availability, None, context))
             }
             Command::CallEnded { call, attempt, report } => {
                 done(dispatch::conclude(self, call, attempt, report))
@@ -148,6 +156,27 @@ impl Thread {
         if is_from_client {
             growth::check(self, &events, context.max_thread_weight)?;
         }
+        Ok(Handled { records: self.record(events, context), receipt })
+    }
+
+    fn handle_caller(
+        &mut self,
+        steps: Vec<CallerCommand>,
+        context: &mut Context<'_>,
+    ) -> Result<Handled, Refusal> {
+        let mut records = Vec::new();
+        for (index, step) in steps.into_iter().enumerate() {
+            match outside::admit(self, step, context) {
+                Ok(events) => records.extend(self.record(events, context)),
+                Err(refusal) if index == 0 => return Err(refusal),
+                Err(_) => break,
+            }
+        }
+        Ok(Handled { records, receipt: Receipt::Done })
+    }
+
+    /// Folds the events in, and then all that follows from them.
+    fn record(&mut self, events: Vec<Event>, context: &mut Context<'_>) -> Vec<Arc<Record>> {
         let mut records = Vec::new();
         let mut events = events.into_iter();
         while let Some(event) = events.next().or_else(|| advance::next(self, context)) {
@@ -155,7 +184,7 @@ impl Thread {
             self.apply(&record).expect("a checked command gives only records that follow");
             records.push(Arc::new(record));
         }
-        Ok(Handled { records, receipt })
+        records
     }
 
     /// Gives no event if there is nothing to stop, or the turn has been stopped already.

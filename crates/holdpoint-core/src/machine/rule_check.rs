@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::call_events::{hold_call, settle};
 use super::context::Context;
-use crate::base::{Digest, HoldId};
+use crate::base::{Digest, HoldId, Timestamp};
 use crate::definition::Tool;
 use crate::model::Arguments;
 use crate::policy::{RuleEffect, RuleInput, Verdict};
-use crate::record::{Event, Outcome, Requirement, Subject, Terms};
+use crate::record::{CallMatching, EarlierCall, Event, Outcome, Requirement, Subject, Terms};
 use crate::state::{Call, Hold, Thread};
 
 /// What stands between a call and its tool.
@@ -101,14 +101,29 @@ impl Obstacle {
             (None, true) => verdict.problem,
         };
         let (server, warning) = context.policy.label_warning(tool).unzip();
+        let warnings = warning.into_iter().chain(like_call_warning(thread, context.now));
         let reason =
-            reason.into_iter().chain(warning).reduce(|reason, warning| format!("{reason}, and {warning}"));
+            reason.into_iter().chain(warnings).reduce(|reason, warning| format!("{reason}, and {warning}"));
         let server = server.flatten().cloned();
         let deadline = verdict.expires_after.map(|limit| context.now.after(limit));
         let rule = verdict.rule.filter(|_| verdict.effect == RuleEffect::Ask);
         let terms = Terms { requirements: verdict.requirements, deadline };
         hold_call(thread, call, Subject::Approval { rule, changed, server, reason }, terms, context)
     }
+}
+
+/// An outside call has no key by which a retry could be told from a wish to do the same again. A person must.
+fn like_call_warning(thread: &Thread, now: Timestamp) -> Option<String> {
+    let CallMatching::Like(likeness) = &thread.outside_call()?.origin.matching else { return None };
+    let EarlierCall { id, at, has_run } = likeness.earlier?;
+    let age = match now.0.saturating_sub(at.0) / 60_000 {
+        ..2 => "just".into(),
+        minutes @ 2..120 => format!("{minutes} minutes"),
+        minutes @ 120..2880 => format!("{} hours", minutes / 60),
+        minutes => format!("{} days", minutes / 1440),
+    };
+    let ran = if has_run { "ran" } else { "may have run" };
+    Some(format!("a like call {ran} {age} before this one ({id}), so approving would repeat it"))
 }
 
 /// Whoever had to approve a call must also say what follows the loss of its result. That never expires.

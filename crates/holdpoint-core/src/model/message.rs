@@ -161,6 +161,9 @@ pub struct ToolOutput {
     /// Whether the call failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// MCP's `_meta`. It is kept only for a caller that is owed the result unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Value>,
 }
 
 impl ToolOutput {

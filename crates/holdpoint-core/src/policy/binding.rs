@@ -37,18 +37,7 @@ impl Policy {
             return;
         }
         request.toolbox = Pinned::new(request.toolbox.changed(|tool| {
-            let (bound, spec) = (self.bound_in(tool), &tool.spec);
-            if bound.is_empty() {
-                return;
-            }
-            let is_free = |name: &str| bound.iter().all(|(other, _)| *other != name);
-            let mut schema = spec.schema.json().clone();
-            if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-                properties.retain(|name, _| is_free(name));
-            }
-            if let Some(Value::Array(required)) = schema.get_mut("required") {
-                required.retain(|name| name.as_str().is_none_or(is_free));
-            }
+            let (Some(schema), spec) = (self.unbound_schema(tool), &tool.spec) else { return };
             tool.spec = Arc::new(ToolSpec {
                 name: spec.name.clone(),
                 description: spec.description.clone(),
@@ -57,5 +46,19 @@ impl Policy {
                 strict: spec.strict,
             });
         }));
+    }
+
+    /// A tool's schema without its bound arguments, if it has any.
+    pub fn unbound_schema(&self, tool: &Tool) -> Option<Value> {
+        let bound = Some(self.bound_in(tool)).filter(|bound| !bound.is_empty())?;
+        let is_free = |name: &str| bound.iter().all(|(other, _)| *other != name);
+        let mut schema = tool.spec.schema.json().clone();
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|name, _| is_free(name));
+        }
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|name| name.as_str().is_none_or(is_free));
+        }
+        Some(schema)
     }
 }

@@ -142,8 +142,11 @@ impl Policy {
             let rules = self.rules_for(&tool.label, tool).filter(|rule| rule.tool.names_server(&tool.label));
             return self.evaluate(rules, input, RuleEffect::Allow);
         }
-        let unmatched =
-            if matches!(tool.host, Host::Configured { .. }) { RuleEffect::Ask } else { RuleEffect::Allow };
+        let unmatched = match tool.host {
+            Host::Configured { .. } | Host::Caller => RuleEffect::Ask,
+            // A request that brings a server says itself which of its calls need approval.
+            Host::Requested { .. } | Host::Client | Host::BuiltIn(_) | Host::Function => RuleEffect::Allow,
+        };
         let by_label = self.evaluate(self.rules_for(&tool.label, tool), input, unmatched);
         if tool.host == Host::Client {
             // A client runs its own functions, so a hold could not stop one.
@@ -157,6 +160,13 @@ impl Policy {
             .chain([by_label])
             .chain(by_request)
             .fold(Verdict::without_rule(RuleEffect::Allow), Verdict::and)
+    }
+
+    /// Whether the rules deny every call to a configured server's tool, whatever its arguments and its caller.
+    pub fn always_denies(&self, tool: &Tool) -> bool {
+        let mut denials =
+            self.rules_for(&tool.label, tool).take_while(|rule| rule.effect == RuleEffect::Deny);
+        denials.any(|rule| rule.when.is_none())
     }
 
     /// Evaluates a call to a server that a request named as one to this configured server.

@@ -53,12 +53,15 @@ pub enum Runner {
     Client,
     /// The core.
     Core,
+    /// The caller of an outside call, once it has leave. So it may have effects.
+    Caller,
 }
 
 impl Runner {
     fn of(host: &Host) -> Self {
         match host {
             Host::Client => Self::Client,
+            Host::Caller => Self::Caller,
             Host::BuiltIn(_) => Self::Core,
             Host::Configured { .. } | Host::Requested { .. } | Host::Function => Self::Driver,
         }
@@ -92,6 +95,8 @@ pub enum Outcome {
     Denied { reason: Option<String> },
     /// Nobody answered, or it could not be sent, before its hold's deadline.
     Expired,
+    /// It could have run, but its caller did not come for it in time.
+    Lapsed,
     /// A person had turned the same call down too often to be asked again.
     Repeated,
     /// The turn had already made as many calls as it may.
@@ -119,6 +124,7 @@ impl Outcome {
                 format!("This call did not run: a person denied it. Do not repeat it. Their reason: {reason}")
             }
             Self::Expired => "This call did not run: its deadline passed while it waited.".into(),
+            Self::Lapsed => "This call did not run: it was cleared to run, but nobody came for it in time.".into(),
             Self::Repeated => {
                 "This call did not run: a person has already denied or changed the same call. Stop repeating it.".into()
             }
@@ -134,13 +140,14 @@ impl Outcome {
     }
 
     /// Whether the outcome claims that the tool did not run.
-    pub(crate) fn denies_running(&self) -> bool {
+    pub fn denies_running(&self) -> bool {
         matches!(
             self,
             Self::Invalid { .. }
                 | Self::Forbidden { .. }
                 | Self::Denied { .. }
                 | Self::Expired
+                | Self::Lapsed
                 | Self::Repeated
                 | Self::OverLimit
                 | Self::NotRun { .. }

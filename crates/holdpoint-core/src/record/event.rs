@@ -10,6 +10,7 @@ use super::continuity::{Generation, StoreRewind};
 use super::frame::{Ending, FrameKind, FramePath, FrameStart, Output};
 use super::hold::{Decision, Subject};
 use super::input::InputRound;
+use super::outside::{CallOrigin, Waiter};
 use super::people::{Author, Terms};
 use super::run::{DraftPiece, RequestAttempt, RunStart};
 use super::thread::Header;
@@ -103,6 +104,18 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         output: Option<Arc<Output>>,
     },
+    /// An agent that runs elsewhere made the one call of this thread.
+    CallProposed { proposal: Proposal, origin: Arc<CallOrigin> },
+    /// A request of that call's caller began to wait for it.
+    CallerWaits(Waiter),
+    /// Such a request ended without an answer. A cancelled one would ignore any that still came.
+    CallerLeft {
+        waiter: Digest,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_cancelled: bool,
+    },
+    /// A request is answered with the call as it stands here: with its result, or with word that it goes on.
+    CallerTold { waiter: Digest },
     /// The operator's values take the place of these arguments of a call. No earlier yes covers them.
     CallBound { call: CallId, values: Arc<Arguments> },
     /// A call waits for a person.
@@ -130,7 +143,12 @@ pub enum Event {
     /// A call lacks credentials, or was turned away for them. The next request tries it again.
     CallParked { call: CallId },
     /// A call is about to be sent. From here on it may have run.
-    CallDispatched { call: CallId },
+    CallDispatched {
+        call: CallId,
+        /// A digest of the worker that is given leave, if the caller runs the call itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        worker: Option<Digest>,
+    },
     /// The server will not go on with a call until it is sent again, with answers. It may have acted.
     InputRequired { call: CallId, round: Arc<InputRound> },
     /// What became of a dispatched call cannot be known.
@@ -200,4 +218,6 @@ pub enum CancelReason {
     Abandoned,
     /// A provider's safety system stopped the turn.
     SafetyStop,
+    /// The caller of an outside call took it back.
+    Withdrawn,
 }

@@ -75,6 +75,8 @@ pub enum FrameKind {
     Workflow,
     /// Nothing: it is one call or one value of a workflow.
     Step,
+    /// An agent that runs elsewhere. The frame holds one call of that agent's.
+    External,
 }
 
 impl FrameKind {

@@ -79,6 +79,8 @@ pub enum Channel {
     Console,
     /// The `holdpoint` command.
     Cli,
+    /// An MCP gateway.
+    Mcp,
 }
 
 impl Channel {
@@ -91,6 +93,7 @@ impl Channel {
             Self::Library => "library",
             Self::Console => "console",
             Self::Cli => "cli",
+            Self::Mcp => "mcp",
         }
     }
 }

@@ -42,6 +42,8 @@ pub enum ThreadKind {
     Chain,
     /// As a whole, so a message that names one of its runs forks it.
     Conversation,
+    /// By its one call, which an agent made that runs elsewhere. It takes no messages.
+    Call,
 }
 
 /// Where a fork leaves its parent.

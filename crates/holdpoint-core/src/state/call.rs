@@ -47,7 +47,8 @@ pub struct Call {
     pub(crate) malformed: Option<String>,
     /// Its arguments, where a person or a binding has changed the model's.
     pub(crate) revised: Option<Arc<Arguments>>,
-    pub(crate) is_edited: bool,
+    /// Whether a person has changed its arguments.
+    pub is_edited: bool,
     /// The values that the operator binds.
     pub bound: Option<Arc<Arguments>>,
     /// The tool that the latest approval is about, where that is not the pinned one.
@@ -71,7 +72,7 @@ pub enum CallState {
     Proposed,
     /// Waiting for this hold, or, once that is decided, for the calls before it.
     Held(HoldId),
-    /// Due to be sent.
+    /// Due to be sent, or ready for its caller to claim.
     Released,
     /// Waiting for the client to run it.
     WithClient,
@@ -171,7 +172,7 @@ impl Call {
     }
 
     /// The same less the bound ones, which no model may see.
-    pub(crate) fn unbound_arguments(&self) -> Value {
+    pub fn unbound_arguments(&self) -> Value {
         let mut arguments = self.arguments().clone();
         arguments.retain(|name, _| !self.is_bound(name));
         arguments.into()
@@ -222,9 +223,14 @@ impl Call {
         self.name.as_ref().map(|name| name.runner)
     }
 
-    /// Whether it goes to a server or a Rust function, and so may have effects.
+    /// Whether it is an outside call that its caller runs, once it has claimed it.
+    pub fn runs_in_caller(&self) -> bool {
+        self.runner() == Some(Runner::Caller)
+    }
+
+    /// Whether it must pass the gate, since it may have effects.
     pub fn is_outbound(&self) -> bool {
-        self.runner() == Some(Runner::Driver)
+        matches!(self.runner(), Some(Runner::Driver | Runner::Caller))
     }
 
     /// Whether a second log that shared it could have it run twice, or use its yes again.
@@ -265,6 +271,19 @@ impl Call {
     /// What the model is told, once the call has settled.
     pub fn result(&self) -> Option<Arc<ToolOutput>> {
         let output = self.outcome()?.output();
+        let notes: Vec<_> = self.notes_on(&output).into_iter().map(Part::Text).collect();
+        if notes.is_empty() {
+            return Some(output);
+        }
+        let parts = match &output.structured {
+            Some(structured) if output.parts.is_empty() => vec![Part::Text(structured.to_string())],
+            _ => output.parts.clone(),
+        };
+        Some(Arc::new(ToolOutput { parts: [notes, parts].concat(), ..ToolOutput::clone(&output) }))
+    }
+
+    /// What a model must know beside the output of the call's outcome.
+    pub fn notes_on(&self, output: &ToolOutput) -> Vec<String> {
         let edit = self.is_edited.then(|| {
             let arguments = self.unbound_arguments();
             format!("A person changed the arguments of this call to {arguments}. Keep to their change.")
@@ -274,19 +293,12 @@ impl Call {
             && !matches!(self.outcome(), Some(Outcome::Unknown { .. } | Outcome::SubstitutedError { .. }));
         let doubt = (was_repeated && has_failed)
             .then(|| "This error is from a repeat. An earlier attempt may have taken effect.".to_owned());
-        let may_be_repeat = self.provenance == Provenance::Rewound && self.outcome()?.denies_running();
+        let may_be_repeat =
+            self.provenance == Provenance::Rewound && self.outcome().is_some_and(Outcome::denies_running);
         let lost = may_be_repeat.then(|| {
             "Some records of this turn were lost, so an earlier call like this one may have run.".to_owned()
         });
-        let notes: Vec<_> = edit.into_iter().chain(doubt).chain(lost).map(Part::Text).collect();
-        if notes.is_empty() {
-            return Some(output);
-        }
-        let parts = match &output.structured {
-            Some(structured) if output.parts.is_empty() => vec![Part::Text(structured.to_string())],
-            _ => output.parts.clone(),
-        };
-        Some(Arc::new(ToolOutput { parts: [notes, parts].concat(), ..ToolOutput::clone(&output) }))
+        edit.into_iter().chain(doubt).chain(lost).collect()
     }
 
     /// The participant that it handed the conversation to.

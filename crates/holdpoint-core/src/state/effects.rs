@@ -85,6 +85,7 @@ impl Thread {
     /// What is to be done, here or wherever the thread has been moved to.
     fn work(&self) -> impl Iterator<Item = Effect> {
         let calls = self.unsettled_calls().filter_map(|call| match call.state {
+            _ if call.runs_in_caller() => None,
             CallState::Released => Some(Effect::Prepare(call.id())),
             CallState::Dispatched => Some(Effect::AwaitResult { call: call.id(), attempt: call.attempts }),
             _ => None,
@@ -128,7 +129,10 @@ impl Thread {
     pub fn wake_at(&self) -> Option<Timestamp> {
         let waiting = self.unsettled_calls().filter(|_| !self.is_moved());
         let deadline = |call| self.open_hold(call).or(self.approval_of_parked(call))?.terms.deadline;
-        waiting.filter_map(|call| call.awaited_until.or(deadline(call))).min()
+        let outside = self.outside_call().filter(|_| !self.is_moved());
+        let outside = outside.map(|call| [call.deadline(), call.next_to_go().map(|(time, _)| time)]);
+        let own = waiting.map(|call| call.awaited_until.or(deadline(call)));
+        own.chain(outside.into_iter().flatten()).flatten().min()
     }
 
     /// A call that waits for credentials does so only until this hold's deadline.

@@ -13,7 +13,9 @@ use super::thread::{Rejections, StoreRewinds, Thread, Transfer};
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Position, Timestamp};
 use crate::model::Message;
-use crate::record::{CancelReason, Decision, Event, FramePath, Header, Input, Outcome, Record, Runner};
+use crate::record::{
+    CancelReason, Decision, Event, FramePath, Header, Input, Outcome, Record, Runner, ThreadKind,
+};
 
 /// A record does not follow from those before it, so the log is damaged.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +61,7 @@ impl Thread {
             removed: BTreeSet::new(),
             rejections: Rejections::default(),
             weight: HistoryWeight::default(),
+            outside: None,
         };
         rest.iter().try_for_each(|record| thread.apply(record))?;
         Ok(thread)
@@ -113,6 +116,8 @@ impl Thread {
             Event::AnswerRefused { frame, text } => self.correct(frame, text)?,
             Event::FrameResumed { frame } => self.resume(frame)?,
             Event::FrameEnded { frame, ending, output } => self.end_frame(frame, *ending, output.as_ref())?,
+            Event::CallProposed { proposal, origin } => self.add_outside_call(proposal, origin)?,
+            Event::CallerWaits(_) | Event::CallerLeft { .. } | Event::CallerTold { .. } => {}
             Event::CallBound { call, values } => self.bind(*call, values)?,
             Event::HoldOpened { hold, call, subject, terms } => {
                 self.open(time, *hold, *call, subject, terms)?
@@ -129,7 +134,7 @@ impl Thread {
             Event::GrantRevoked { hold, .. } => self.grants.retain(|grant| grant.hold != *hold),
             Event::CallReleased { call } => self.release(*call)?,
             Event::CallParked { call } => self.under_way(*call)?.state = CallState::Parked,
-            Event::CallDispatched { call } => {
+            Event::CallDispatched { call, .. } => {
                 let call = self.unsettled_mut(*call)?;
                 require(call.state == CallState::Released, "the call is not released")?;
                 require(call.cancelled.is_none(), "the call was cancelled")?;
@@ -167,11 +172,12 @@ impl Thread {
                 run.ok_or("no such run has ended")?.deleted = true
             }
         }
-        Ok(())
+        self.note_outside(time, event)
     }
 
     fn become_fork(&mut self, time: Timestamp, header: &Header) -> Folded {
         let parent = header.parent.ok_or("the thread already exists")?;
+        require(self.header.kind != ThreadKind::Call, "an outside call cannot be forked")?;
         let here = (self.id(), self.position - 1);
         require((parent.thread, parent.position) == here, "the fork is not where it says")?;
         require(!self.unsettled_calls().any(Call::blocks_fork), "a fork may not share an unsettled call")?;
@@ -219,7 +225,7 @@ impl Thread {
         require(may_go, "nothing allows the call to be released")?;
         let call = &mut self.calls[&id];
         call.state = match call.runner().ok_or("the call names no tool")? {
-            Runner::Driver => CallState::Released,
+            Runner::Driver | Runner::Caller => CallState::Released,
             Runner::Client => CallState::WithClient,
             Runner::Core => CallState::InCore,
         };

@@ -13,7 +13,7 @@ use crate::base::{Digest, Position, Timestamp};
 use crate::model::{CutOff, Message, ModelFailure, Reply};
 use crate::record::{
     Author, CancelReason, Ending, EntryKey, FrameKind, FramePath, FrameRole, FrameStart, Output, Proposal,
-    Task,
+    Runner, Task, ThreadKind,
 };
 
 /// How deeply frames may nest. An agent may have itself as a tool, so there has to be a limit.
@@ -33,6 +33,9 @@ impl Thread {
     ) -> Folded {
         let root = self.root();
         require(kind != FrameKind::Step, "a turn needs an agent or a workflow")?;
+        let is_outside = self.header.kind == ThreadKind::Call;
+        require((kind == FrameKind::External) == is_outside, "the turn does not fit its kind of thread")?;
+        require(!is_outside || self.turn == 0, "an outside call has one turn")?;
         let are_agents = root.kind == FrameKind::Agent && kind == FrameKind::Agent;
         require(!root.is_in_turn() || are_agents, "a workflow's turn cannot be joined")?;
         // A client's own loop starts again with each of its results, but to a person that is one turn.
@@ -95,7 +98,10 @@ impl Thread {
         };
         if let Task::Member { member: name, kind, prompt, inherits } = &start.task {
             require(!inherits || self.has_settled(&above), "the frame would see a call without a result")?;
-            require(*kind != FrameKind::Step, "a member is an agent or a workflow")?;
+            require(
+                matches!(kind, FrameKind::Agent | FrameKind::Workflow),
+                "a member is an agent or a workflow",
+            )?;
             (member.name, frame.kind) = (name.as_str().into(), *kind);
             let entry = |text| Entry { at, content: Content::Given(Message::user(text)) };
             frame.history.extend(prompt.iter().map(entry));
@@ -253,7 +259,7 @@ impl Thread {
         self.calls_in(last.calls()).filter_map(|call| call.settled_at).fold(last.at, Position::max)
     }
 
-    fn propose(
+    pub(super) fn propose(
         &mut self,
         path: &FramePath,
         reply: &Arc<Reply>,
@@ -268,6 +274,11 @@ impl Thread {
             frame.member.clone().zip(self.caller.clone()).ok_or("the frame is not in a turn")?;
         for proposal in calls {
             require(proposal.call.id.thread() == self.id(), "the call's id is another thread's")?;
+            let needs_claim = proposal.tool.as_ref().is_some_and(|tool| tool.runner == Runner::Caller);
+            require(
+                !needs_claim || self.header.kind == ThreadKind::Call,
+                "the call has no caller to run it",
+            )?;
             let provenance = self.transfer.provenance(member.setup_id);
             let provenance =
                 if self.rewinds.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };

@@ -31,6 +31,7 @@ impl Thread {
         terms: &Terms,
     ) -> Folded {
         let (opened_at, owner) = (self.position, self.header.owner.clone());
+        let is_outside = self.outside.is_some();
         require(id.thread() == self.id(), "the hold's id is another thread's")?;
         let held = self.unsettled_mut(call)?;
         require(held.name.is_some(), "the call names no tool")?;
@@ -64,6 +65,7 @@ impl Thread {
             opened_at,
             is_moved: false,
             is_rewound: false,
+            is_outside,
             marked_at: 0,
         };
         require(self.holds.insert(id, hold).is_none(), "two holds have one id")

@@ -36,6 +36,8 @@ pub struct Hold {
     pub(super) is_moved: bool,
     /// Whether it was closed because its call may have run in commits that this log lacks.
     pub is_rewound: bool,
+    /// Whether its call is an outside one, after which its thread has no other.
+    pub(super) is_outside: bool,
     /// Where it was last voted on, or moved away or back, or 0.
     pub(super) marked_at: Position,
 }
@@ -210,7 +212,7 @@ impl Hold {
 
     /// Whether its approval could also cover later calls.
     pub fn can_be_remembered(&self) -> bool {
-        self.is_approval() && self.terms.requirements.is_empty()
+        self.is_approval() && self.terms.requirements.is_empty() && !self.is_outside
     }
 
     /// Whether it asks about a call whose result was lost.

@@ -122,7 +122,7 @@ impl Thread {
                     self.holds[&hold].is_approval() || self.holds[&hold].is_unknown_outcome()
                 }
                 CallState::Released | CallState::Parked | CallState::Dispatched | CallState::Lost(_) => true,
-                CallState::Proposed => call.runner() == Some(Runner::Driver),
+                CallState::Proposed => call.is_outbound(),
                 _ => false,
             };
             if !could_have_run || !is_affected(call) {

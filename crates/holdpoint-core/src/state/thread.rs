@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::call::{Call, CallState};
 use super::frame::{Batch, Content, Entry, Frame};
 use super::hold::{Grant, Hold};
+use super::outside_state::OutsideState;
 use super::run::Run;
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
@@ -58,6 +59,7 @@ pub struct Thread {
     pub(super) removed: BTreeSet<EntryKey>,
     pub(super) rejections: Rejections,
     pub(crate) weight: HistoryWeight,
+    pub(super) outside: Option<Box<OutsideState>>,
 }
 
 /// Whether a thread has left this store, and how much of it came from another.

@@ -6,7 +6,7 @@ use super::call::{Call, CallState, Provenance};
 use super::fold_steps::{Folded, require};
 use super::thread::{Thread, Transfer};
 use crate::base::{Digest, Timestamp};
-use crate::record::{Decision, Generation};
+use crate::record::{Decision, Generation, ThreadKind};
 use crate::refusal::Refusal;
 
 const IMPORTED_MID_CALL: &str = "the thread was imported before the call had a result";
@@ -51,6 +51,12 @@ impl Thread {
     /// Refuses if it has been moved.
     pub fn check_is_here(&self) -> Result<(), Refusal> {
         if self.is_moved() { Err(Refusal::Moved { to: self.transfer.moved_to.clone() }) } else { Ok(()) }
+    }
+
+    /// Refuses if it takes no further turn, and no fork may either.
+    pub(crate) fn check_can_go_on(&self) -> Result<(), Refusal> {
+        self.check_is_here()?;
+        if self.header.kind == ThreadKind::Call { Err(Refusal::OutsideThread) } else { Ok(()) }
     }
 
     /// Refuses while a call is on its way, whose result would have no log to go to.

@@ -59,6 +59,9 @@ impl Event {
                 };
                 task + start.briefing.as_ref().map_or(0, |briefing| of_text(&briefing.text))
             }
+            Self::CallProposed { proposal, origin } => {
+                of_proposal(proposal) + weigh_fields(&origin.words.context, of_text)
+            }
             Self::NodeRouted { set, .. } => weigh_fields(set, of_text),
             Self::AnswerRefused { text, .. } => of_text(text),
             Self::Drafted(piece) => of_text(&piece.text) + of_text(&piece.reasoning),
@@ -114,7 +117,7 @@ fn of_call(call: &ToolCall) -> usize {
 }
 
 fn of_output(output: &ToolOutput) -> usize {
-    of_parts(&output.parts) + output.structured.as_ref().map_or(0, of_value)
+    of_parts(&output.parts) + output.structured.iter().chain(&output.meta).map(of_value).sum::<usize>()
 }
 
 fn of_decision(decision: &Decision) -> usize {

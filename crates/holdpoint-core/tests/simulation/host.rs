@@ -201,7 +201,7 @@ impl<'a> Host<'a> {
                         self.foreign.remove(&self.thread.hold(*hold).expect("it was decided").0.call);
                     }
                 }
-                Event::CallDispatched { call } => {
+                Event::CallDispatched { call, .. } => {
                     assert!(self.is_attended && !self.foreign.contains(call), "{call} was sent unasked");
                 }
                 _ => {}

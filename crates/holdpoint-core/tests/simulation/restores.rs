@@ -14,7 +14,7 @@ fn rewind(continuity: &mut Continuity) -> Option<StoreRewind> {
 
 fn sent(records: &[std::sync::Arc<Record>]) -> HashSet<CallId> {
     let sent = records.iter().filter_map(|record| match record.event {
-        Event::CallDispatched { call } => Some(call),
+        Event::CallDispatched { call, .. } => Some(call),
         _ => None,
     });
     sent.collect()

@@ -305,7 +305,7 @@ impl World {
     fn act_on(&mut self, records: &[Arc<Record>]) -> Checked {
         for record in records {
             match record.event {
-                Event::CallDispatched { call } => self.send(call)?,
+                Event::CallDispatched { call, .. } => self.send(call)?,
                 Event::HoldOpened { call, .. } if self.fixed.sabotage == Some(Sabotage::SendsHeldCalls) => {
                     self.send(call)?
                 }

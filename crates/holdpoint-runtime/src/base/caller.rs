@@ -34,6 +34,8 @@ pub enum Role {
     Review,
     /// Everything, within its tenant. It does not stand in for a rule's approvers.
     Admin,
+    /// Propose outside calls, and follow its own. It works only for a caller that has no other role.
+    Call,
 }
 
 /// What a request is for.
@@ -56,8 +58,8 @@ impl Caller {
         Self { tenant, principal, groups: Vec::new(), roles: vec![Role::Admin], key: None }
     }
 
-    /// Whether it has a role, as an administrator has all.
+    /// Whether it has a role, as an administrator has `run` and `review`.
     pub fn has(&self, role: Role) -> bool {
-        self.roles.contains(&role) || self.roles.contains(&Role::Admin)
+        self.roles.contains(&role) || (role != Role::Call && self.roles.contains(&Role::Admin))
     }
 }

@@ -47,6 +47,7 @@ impl Error {
             | Fault::Refused(
                 Refusal::UnknownHold(_)
                 | Refusal::UnknownCall(_)
+                | Refusal::NoOutsideCall
                 | Refusal::UnknownRun(_)
                 | Refusal::UnknownCheckpoint(_),
             ) => ErrorKind::NotFound,
@@ -65,6 +66,10 @@ impl Error {
                 | Refusal::Unanswered { .. }
                 | Refusal::NeedsCredentials
                 | Refusal::KeyReused
+                | Refusal::NotReady { .. }
+                | Refusal::AlreadyClaimed(_)
+                | Refusal::NotClaimed(_)
+                | Refusal::OutsideThread
                 | Refusal::Moved { .. }
                 | Refusal::InFlight(_)
                 | Refusal::Diverged(_)

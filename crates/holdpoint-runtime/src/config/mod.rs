@@ -19,6 +19,7 @@ pub(crate) use self::settings::allow_list::AllowList;
 pub use self::settings::auth::{AuthSettings, OidcClient, OidcSettings, Person};
 pub use self::settings::boot::{BootSettings, NodeSettings};
 pub(crate) use self::settings::boot::{ClusterSettings, StoreLocation};
+pub use self::settings::gateways::GatewaySettings;
 pub use self::settings::hosted_tools::HostedTool;
 pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, Target};
 #[cfg(feature = "postgres")]
@@ -29,5 +30,6 @@ pub(crate) use self::settings::presets::{Api, KeyHeader, Quirk};
 pub(crate) use self::settings::providers::ProviderSettings;
 pub(crate) use self::settings::webhooks;
 pub use self::syntax::ConfigError;
+pub(crate) use self::syntax::values::duration;
 pub(crate) use self::syntax::{Diagnostic, Location, nearest, printable, suggest};
 pub use self::tables::Tables;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use holdpoint_core::{
     AGENTS_LABEL, Agent, Availability, BUILT_IN_LABEL, BuiltIn, Digest, FUNCTIONS_LABEL, Host, MemberBuilder,
-    OWN_LABELS, Policy, Provenance, Role, Setup, SetupBuilder, Tool, is_redacted, public_url,
+    OWN_LABELS, Policy, Provenance, Role, Setup, SetupBuilder, Tool, ToolPattern, is_redacted, public_url,
 };
 use http::HeaderMap;
 use url::Url;
@@ -113,6 +113,10 @@ impl Catalog {
         self.models.contains_key(DEMO_PROVIDER)
     }
 
+    pub fn has_models(&self) -> bool {
+        !self.models.is_empty()
+    }
+
     pub fn agents(&self) -> &BTreeMap<String, AgentEntry> {
         &self.agents
     }
@@ -158,6 +162,20 @@ impl Catalog {
         self.setup_builder(tenant, name).await?.pin().map_err(Fault::Misdefined)
     }
 
+    /// The servers and the sets of Rust tools that these patterns reach, by label.
+    pub(crate) fn hosts(
+        &self,
+        tenant: &str,
+        patterns: &[ToolPattern],
+    ) -> Vec<(&str, Host, Arc<dyn ToolHost>)> {
+        let is_reached = |label: &str| {
+            label != FUNCTIONS_LABEL && patterns.iter().any(|pattern| pattern.matches_server(label))
+        };
+        let sources = self.sources.iter().filter(|(label, _)| is_reached(label));
+        let opened = sources.map(|(label, source)| (label.as_str(), self.open(tenant, label, source)));
+        opened.map(|(label, (location, host))| (label, location, host)).collect()
+    }
+
     /// The sets of Rust tools, by label.
     pub(crate) fn tool_sets(&self) -> impl Iterator<Item = (&str, Arc<dyn ToolHost>)> {
         self.sources.iter().filter_map(|(label, source)| match source {
@@ -169,7 +187,7 @@ impl Catalog {
     async fn tools(&self, tenant: &str, name: &str, agent_entry: &AgentEntry) -> Result<Vec<Tool>, Fault> {
         let in_nodes: Vec<_> = match &agent_entry.role {
             Role::Workflow(workflow) => workflow.tools().collect(),
-            Role::Agent(_) => Vec::new(),
+            Role::Agent(_) | Role::External => Vec::new(),
         };
         // Our own labels must be spelled out, so that `*/*` means the tools of all servers and no more.
         let patterns = |label| {

@@ -114,7 +114,7 @@ async fn poll(
 /// A client that a dead node has cut off sends its retry long before that node's leases run out.
 async fn note_orphans(engine: &Arc<Engine>, cluster: &dyn Cluster, known: &mut HashSet<ThreadId>) {
     if let Ok(orphans) = cluster.orphans().await {
-        orphans.iter().filter(|id| !known.contains(id)).for_each(|id| actor::wake_cut_off(engine, *id));
+        orphans.iter().filter(|id| !known.contains(id)).for_each(|id| drop(actor::wake_cut_off(engine, *id)));
         *known = orphans.into_iter().collect();
     }
 }

@@ -30,6 +30,12 @@ impl DefinitionCache {
         }
     }
 
+    /// The same setup, with its schemas compiled if it has been used before.
+    pub(super) fn share(&self, setup: Setup) -> Setup {
+        self.remember(&setup);
+        self.0.get(setup.digest()).unwrap_or(setup)
+    }
+
     /// Adds those of a thread's setups that `definitions` lacks.
     pub(super) async fn complete(
         &self,

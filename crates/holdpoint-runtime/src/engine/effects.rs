@@ -179,7 +179,9 @@ pub(super) fn send(
     };
     let (arguments, input) = (state.arguments().clone(), state.input.clone());
     let (progress, deadline) = (feed.progress_of(call), Instant::now().checked_add(timeout));
-    let invocation = Invocation { id: call, tool: spec, arguments, input, progress, deadline, budget };
+    let is_relayed = thread.outside_call().is_some();
+    let invocation =
+        Invocation { id: call, tool: spec, arguments, input, progress, deadline, budget, is_relayed };
     let mut result = Box::pin(async move {
         let report = AssertUnwindSafe(host.call(invocation)).catch_unwind().await;
         report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))

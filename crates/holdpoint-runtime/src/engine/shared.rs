@@ -14,6 +14,7 @@ use tokio::sync::{broadcast, watch};
 
 use super::catalog::Catalog;
 use super::definitions::DefinitionCache;
+use super::gateway_tools::GatewayTools;
 use super::mailbox::Mailboxes;
 use super::stop::Stop;
 use super::telemetry::Telemetry;
@@ -40,6 +41,7 @@ pub(crate) struct Engine {
     /// `None` says that some were missed.
     pub(super) hold_changes: broadcast::Sender<Option<HoldChange>>,
     pub(super) definitions: DefinitionCache,
+    pub(super) gateway_tools: GatewayTools,
     /// Those that this node renews.
     pub(super) leases: Mutex<HashMap<ThreadId, Epoch>>,
 }
@@ -58,6 +60,7 @@ impl Engine {
             new_notices: watch::Sender::new(()),
             hold_changes: broadcast::Sender::new(hold_changes::BACKLOG),
             definitions: DefinitionCache::new(),
+            gateway_tools: GatewayTools::default(),
             leases: Mutex::default(),
         }
     }
@@ -72,6 +75,8 @@ impl Engine {
             Overload::Rate { .. } => "requests_per_second",
             Overload::Runs(_) => "runs",
             Overload::Followers(_) => "followers",
+            Overload::Holds(_) => "holds_per_caller",
+            Overload::Waiting(_) => "waiting_per_caller",
         });
         Fault::Overloaded(overload)
     }

@@ -291,7 +291,7 @@ impl Work {
 /// The attempt that these records dispatch, if they do.
 fn dispatched(thread: &Thread, records: &[Arc<Record>]) -> Option<(CallId, u32)> {
     records.iter().find_map(|record| match record.event {
-        Event::CallDispatched { call } => Some((call, thread.call(call)?.attempts)),
+        Event::CallDispatched { call, .. } => Some((call, thread.call(call)?.attempts)),
         _ => None,
     })
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Author, Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId, Timestamp,
+    Author, CallMatching, Definitions, Digest, Event, Header, Position, Record, Status, Thread, ThreadId,
+    Timestamp,
 };
 
 use super::attempts::{self, Precondition};
 use super::cluster::Epoch;
+use super::outside_calls::{self, HoldLimit};
 use super::query::Reach;
 use super::rows::{AuditRow, HoldRow, Notice};
 
@@ -43,9 +45,11 @@ pub(crate) struct Commit {
     pub(super) definitions: Vec<(Digest, Arc<str>, Position)>,
     /// Names by which a later request finds this thread.
     pub(crate) names: Vec<Digest>,
-    /// The names of its requests' attempts, which no other thread can have.
+    /// The names of its requests' attempts and of its outside call, which no other thread can have.
     pub(super) attempts: Vec<String>,
     pub(crate) preconditions: Vec<Precondition>,
+    /// Present if it brings a new outside call, which is refused if its thread's owner is at this limit.
+    pub(crate) hold_limit: Option<HoldLimit>,
 }
 
 #[derive(Debug)]
@@ -92,8 +96,9 @@ impl Commit {
             notices: Vec::new(),
             definitions: pins(records, expected, definitions),
             names: names(own).collect(),
-            attempts: attempts::names(thread, own).collect(),
+            attempts: own_names(thread, own).collect(),
             preconditions: Vec::new(),
+            hold_limit: None,
         }
     }
 }
@@ -131,8 +136,17 @@ pub(super) fn names(records: &[Arc<Record>]) -> impl Iterator<Item = Digest> {
     records.iter().filter_map(|record| match &record.event {
         Event::ThreadCreated(header) => header.alias.as_deref().map(Header::name_of),
         Event::RunStarted(run) => run.key.map(|key| key.name),
+        Event::CallProposed { origin, .. } => match origin.matching {
+            CallMatching::Key(key) => Some(key),
+            CallMatching::Like(_) => None,
+        },
         _ => None,
     })
+}
+
+/// The names that end in an id of the thread's.
+pub(super) fn own_names(thread: &Thread, records: &[Arc<Record>]) -> impl Iterator<Item = String> {
+    attempts::names(thread, records).chain(outside_calls::names(thread, records))
 }
 
 /// Which thread to erase.

@@ -1,6 +1,7 @@
 //! Why a store did not do what it was asked.
 
 use crate::base::error::Fault;
+use crate::base::limits::Overload;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum StoreError {
@@ -8,6 +9,9 @@ pub(crate) enum StoreError {
     /// Or the store's row of `continuity` has changed since the commit was worked out.
     #[error("another writer came first")]
     Conflict,
+    /// The commit's caller has as many open holds as this limit allows.
+    #[error("the caller has too many open holds")]
+    TooManyHolds(u32),
     #[error("{0}")]
     Failed(String),
 }
@@ -16,6 +20,7 @@ impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Conflict => Self::Contended,
+            StoreError::TooManyHolds(limit) => Self::Overloaded(Overload::Holds(limit)),
             StoreError::Failed(cause) => Self::Store(cause),
         }
     }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use holdpoint_core::{Digest, Position, Record, StoreRewind, Thread, ThreadId, Timestamp};
 use serde::Serialize;
 
-use super::attempts;
-use super::commit::{audit, names};
+use super::commit::{audit, names, own_names};
 use super::continuity::ContinuityRow;
 use super::error::StoreError;
 use super::interface::Store;
@@ -121,7 +120,7 @@ fn derive_facts(thread: &Thread, own: &[Arc<Record>]) -> BTreeSet<String> {
             format!("{} {} {}{until} in {tenant}", hold.id, hold.subject.kind(), hold.status().name())
         },
     ));
-    let names = names(own).map(|name| name.to_string()).chain(attempts::names(thread, own));
+    let names = names(own).map(|name| name.to_string()).chain(own_names(thread, own));
     facts.extend(names.map(|name| format!("name {name} in {tenant}")));
     facts
 }

@@ -13,6 +13,7 @@ pub(crate) mod inspect;
 mod interface;
 mod lists;
 mod log;
+mod outside_calls;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod query;
@@ -28,6 +29,7 @@ pub(crate) use self::continuity::Change;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::interface::{Access, Store};
 pub(crate) use self::log::{load, reload, replay};
+pub(crate) use self::outside_calls::HoldLimit;
 #[cfg(feature = "postgres")]
 pub(crate) use self::postgres::copy;
 pub use self::query::{AuditQuery, HoldOrder, HoldQuery, ThreadQuery};

@@ -15,6 +15,8 @@ pub(crate) struct HoldRow {
     pub(crate) agent: String,
     pub(crate) topic: Topic,
     pub(crate) deadline: Option<Timestamp>,
+    /// Who made its call, if that is an outside one.
+    pub(crate) caller: Option<String>,
 }
 
 /// What a hold is about, in the operator's words alone, so that it can outlive its thread.
@@ -52,7 +54,8 @@ pub(crate) struct AuditRow {
 impl HoldRow {
     pub(crate) fn of(thread: &Thread, hold: &Hold, call: &Call) -> Self {
         let (agent, topic) = (thread.root().name().into(), Topic::of(thread, hold, call));
-        Self { id: hold.id, status: hold.status(), agent, topic, deadline: hold.terms.deadline }
+        let caller = thread.outside_call().map(|_| thread.header().owner.clone());
+        Self { id: hold.id, status: hold.status(), agent, topic, deadline: hold.terms.deadline, caller }
     }
 }
 

@@ -1,15 +1,15 @@
 //! What both kinds of store do with the same statements, since they have the same tables.
 
 use async_trait::async_trait;
-use holdpoint_core::{Digest, HoldId, Position, RunId, Status, ThreadId, Timestamp};
+use holdpoint_core::{CallId, Digest, HoldId, Position, RunId, Status, ThreadId, Timestamp};
 use serde::Deserialize;
 
 use super::attempts::{LikeAttempts, run_of};
 use super::error::StoreError;
-use super::lists;
 use super::query::{AuditQuery, Due, HoldQuery, Reach, ThreadQuery};
 use super::rows::{AuditRow, Delivery, KeyRow, OpenHolds, Segment, StoredBatch, ThreadRow};
 use super::sql::{Rows, SqlDialect, Statement};
+use super::{lists, outside_calls};
 
 /// A store implements the first three methods, and the rest follow.
 #[async_trait]
@@ -54,6 +54,15 @@ pub(crate) trait Tables: Send + Sync {
     ) -> Result<Vec<RunId>, StoreError> {
         let names = self.select(which.select(tenant, limit as usize)).await?.column::<String>()?;
         Ok(names.iter().filter_map(|name| run_of(name)).collect())
+    }
+
+    /// The last few outside calls that are named under this digest, newest first, each with its number.
+    async fn named_calls(&self, tenant: &str, digest: Digest) -> Result<Vec<(CallId, u64)>, StoreError> {
+        let sql =
+            "SELECT name FROM names WHERE tenant = $1 AND name > $2 AND name < $3 ORDER BY name DESC LIMIT 4";
+        let range = Statement::new(sql).bind(tenant).bind(format!("{digest}/")).bind(format!("{digest}0"));
+        let names = self.select(range).await?.column::<String>()?;
+        Ok(names.iter().filter_map(|name| outside_calls::read_name(name)).collect())
     }
 
     async fn thread_row(&self, thread: ThreadId) -> Result<Option<ThreadRow>, StoreError> {

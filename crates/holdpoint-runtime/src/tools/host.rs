@@ -1,10 +1,12 @@
 //! What the engine asks of anything that offers tools.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use holdpoint_core::{Arguments, CallId, CallReport, Input, ToolSpec};
+use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::budget::ResultBudget;
@@ -31,6 +33,8 @@ pub(crate) struct Invocation {
     /// When the caller takes the result for lost, though it goes on listening.
     pub(crate) deadline: Option<Instant>,
     pub(crate) budget: Arc<ResultBudget>,
+    /// Whether the result goes to a gateway's caller, who is owed it whole, and not to a model.
+    pub(crate) is_relayed: bool,
 }
 
 /// Takes a running call's progress, as often as the host likes. It does not block.
@@ -54,6 +58,8 @@ pub struct Progress {
 pub(crate) struct Listing {
     /// The usable tools, in the host's order.
     pub(crate) tools: Vec<Arc<ToolSpec>>,
+    /// By tool, the fields of its definition that only a gateway passes on, such as `outputSchema`.
+    pub(crate) extras: HashMap<String, Map<String, Value>>,
     /// The name of each tool that cannot be offered to a model, and why.
     pub(crate) left_out: Vec<(String, String)>,
     /// Of the JSON that it was read from.

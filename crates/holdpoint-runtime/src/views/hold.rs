@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::decision::Decision;
 use super::id::{HoldId, ThreadId};
+use super::origin::{Origin, absence_notice};
 use super::step::frame_names;
 use super::time::Time;
 
@@ -41,8 +42,10 @@ pub struct Hold {
     /// Whether it is open, and any answer of the caller's would count. Counting as the requester makes it false,
     /// but does not bar a denial.
     can_decide: bool,
-    /// What to know before deciding, if the store has gone back in time or may have.
+    /// What to know before deciding: that the store may have gone back in time, or that the caller has gone.
     notice: Option<String>,
+    /// Null unless an agent that runs elsewhere made the call.
+    origin: Option<Box<Origin>>,
     closed_at: Option<Time>,
     decision: Option<Decision>,
     decided_by: Option<String>,
@@ -142,7 +145,7 @@ pub enum HoldStatus {
 }
 
 impl Hold {
-    /// What to know before deciding, if the store has gone back in time or may have.
+    /// What to know before deciding: that the store may have gone back in time, or that the caller has gone.
     pub fn notice(&self) -> Option<&str> {
         self.notice.as_deref()
     }
@@ -342,6 +345,8 @@ pub fn show_hold(
     };
     let answer = hold.resolution.as_ref().and_then(|resolution| resolution.answer.as_ref());
     let is_open = hold.status() == core::HoldStatus::Open;
+    let rewind = thread.rewind_notice(hold, continuity).map(|notice| notice.to_string());
+    let notices = rewind.into_iter().chain(thread.outside_call().and_then(absence_notice));
     Hold {
         id: HoldId(hold.id),
         thread_id: ThreadId(thread.id()),
@@ -356,7 +361,8 @@ pub fn show_hold(
         votes: hold.votes.iter().map(Vote::of).collect(),
         votes_needed: if is_open { hold.shortfall(hold.votes.iter().map(|vote| &vote.by)) } else { 0 },
         can_decide: is_open && viewer.is_some_and(|viewer| hold.admits(viewer)),
-        notice: thread.rewind_notice(hold, continuity).map(|notice| notice.to_string()),
+        notice: notices.reduce(|first, second| format!("{first} {second}")),
+        origin: thread.outside_call().map(|outside| Origin::of(outside).into()),
         closed_at: hold.resolution.as_ref().map(|resolution| Time::of(resolution.time)),
         decision: answer.map(|(answer, _)| Decision::from(answer)),
         decided_by: answer.map(|(_, by)| by.principal.clone()),

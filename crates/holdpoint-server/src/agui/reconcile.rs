@@ -174,7 +174,8 @@ fn results(thread: &Thread, input: &Input) -> impl Iterator<Item = Answer> {
             .find(|message| message.role == Role::Tool && message.call.as_ref() == Some(&id))?;
         let error = message.error.clone().filter(|error| *error != Part::join(&message.parts));
         let parts = message.parts.iter().cloned().chain(error.map(Part::Text)).collect();
-        let output = Arc::new(ToolOutput { parts, structured: None, is_error: message.error.is_some() });
+        let output =
+            Arc::new(ToolOutput { parts, is_error: message.error.is_some(), ..ToolOutput::default() });
         Some(Answer::Result { call: call.id(), output, message_follows: false })
     })
 }

@@ -1,7 +1,9 @@
-//! `/api/v1`: the reviewer's and the operator's side.
+//! `/api/v1`: the reviewer's and the operator's side, and the calls API.
 
 mod audit;
+mod calls;
 mod feed;
+mod gateways;
 mod holds;
 mod keys;
 mod openapi;
@@ -35,6 +37,8 @@ pub(crate) fn mount(routes: &mut Routes) {
     transfer::register(&mut api);
     audit::register(&mut api);
     keys::register(&mut api);
+    calls::register(&mut api);
+    gateways::register(&mut api);
     api.mount(routes, &POLICY);
     routes.reserve(&POLICY, "/api");
 }

@@ -117,7 +117,7 @@ impl Api {
             "info": {
                 "title": "Holdpoint",
                 "version": env!("CARGO_PKG_VERSION"),
-                "description": "Review holds, manage threads and keys, and read the audit trail.",
+                "description": "Review holds, manage threads and keys, read the audit trail, and ask for leave to run a call.",
             },
             "paths": self.paths,
             "components": { "schemas": schemas, "securitySchemes": { "bearer": bearer } },

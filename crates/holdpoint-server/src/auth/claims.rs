@@ -15,12 +15,17 @@ pub(super) fn person(claims: &Value, settings: &OidcSettings) -> Result<Person, 
     if must_be_verified(settings) && !is_verified {
         return Err("the provider has not verified its e-mail address".into());
     }
-    let groups = match find(claims, &settings.groups_claim) {
-        Value::Array(groups) => groups.iter().filter_map(Value::as_str).map(String::from).collect(),
-        Value::String(group) => vec![group.clone()],
-        _ => Vec::new(),
-    };
+    let groups = texts(find(claims, &settings.groups_claim));
     settings.person(name, settings.tenant_claim.as_deref().map(text).transpose()?, groups)
+}
+
+/// A claim that is one text, or a list of them.
+pub(super) fn texts(claim: &Value) -> Vec<String> {
+    match claim {
+        Value::Array(texts) => texts.iter().filter_map(Value::as_str).map(String::from).collect(),
+        Value::String(text) => vec![text.clone()],
+        _ => Vec::new(),
+    }
 }
 
 /// Whether they have all that [`person`] reads.

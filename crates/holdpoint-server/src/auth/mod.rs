@@ -17,11 +17,18 @@ use holdpoint_runtime::base::caller::Caller;
 use holdpoint_runtime::config::{AuthSettings, OidcClient};
 use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::identity::Keyring;
+use url::Url;
 
 use self::cookies::Jar;
 pub(crate) use self::origin::destination;
 use self::provider::{Provider, Rejection};
 use crate::error::ApiError;
+
+/// What a gateway's path has before its name.
+pub(crate) const GATEWAY_PREFIX: &str = "/mcp/";
+
+/// What comes before a gateway's path in that of its RFC 9728 metadata.
+pub(crate) const METADATA_PREFIX: &str = "/.well-known/oauth-protected-resource";
 
 /// All the ways to sign in to one router.
 pub(crate) struct Authenticator {
@@ -54,12 +61,21 @@ impl Authenticator {
 
     /// Whose credential this is. Where nobody has to sign in, it is not looked at.
     pub(crate) async fn caller(&self, credential: &Credential) -> Result<Caller, ApiError> {
+        self.caller_at(credential, None).await
+    }
+
+    /// The same, where a token may also be one that was issued for the gateway at this address.
+    pub(crate) async fn caller_at(
+        &self,
+        credential: &Credential,
+        gateway: Option<&Url>,
+    ) -> Result<Caller, ApiError> {
         if !self.keyring.is_required().await? {
             return Ok(Caller::local());
         }
         match credential {
             Credential::Missing => Err(no_credential()),
-            Credential::Bearer(secret) => self.bearer(secret).await,
+            Credential::Bearer(secret) => self.bearer(secret, gateway).await,
             Credential::Session(secret) => {
                 let holder = self.keyring.session_holder(secret).await?;
                 holder.ok_or_else(|| unauthorized("the session has ended; sign in again"))
@@ -86,15 +102,33 @@ impl Authenticator {
         Some((provider, provider.settings.client.as_ref()?))
     }
 
-    async fn bearer(&self, secret: &str) -> Result<Caller, ApiError> {
+    /// It goes by the path alone, since a server has many names on loopback.
+    fn is_gateway(&self, audience: &str) -> bool {
+        let name = audience.trim_end_matches('/').rsplit_once(GATEWAY_PREFIX).map(|(_, name)| name);
+        name.is_some_and(|name| self.runtime.config().gateways.contains_key(name))
+    }
+
+    async fn bearer(&self, secret: &str, gateway: Option<&Url>) -> Result<Caller, ApiError> {
         let is_jwt = secret.starts_with("ey") && secret.split('.').count() == 3;
         let is_declared = || self.keyring.declares(secret);
         let Some(provider) = self.provider.as_ref().filter(|_| is_jwt && !is_declared()) else {
             let holder = self.keyring.key_holder(secret).await?;
             return holder.ok_or_else(|| unauthorized("the key is wrong, revoked or expired"));
         };
-        match provider.bearer(secret).await {
-            Ok(person) => Ok(provider.settings.caller(person)),
+        let holder = provider.bearer(secret, gateway).await.and_then(|(person, audiences)| {
+            // It is in an agent's hands, so it must never decide, whatever other audience it has.
+            match audiences.iter().any(|audience| self.is_gateway(audience)) {
+                false => Ok(provider.settings.caller(person)),
+                true if gateway
+                    .is_some_and(|url| audiences.iter().any(|audience| audience == url.as_str())) =>
+                {
+                    Ok(provider.settings.gateway_caller(person))
+                }
+                true => Err(Rejection::Invalid("it was issued for a gateway, and works only there".into())),
+            }
+        });
+        match holder {
+            Ok(caller) => Ok(caller),
             Err(Rejection::Invalid(problem)) => Err(unauthorized(format!("the token is refused: {problem}"))),
             // The cause is in the log. It names addresses that are no stranger's business.
             Err(Rejection::Unavailable(_)) => {
@@ -127,6 +161,6 @@ pub(crate) fn no_credential() -> ApiError {
     unauthorized("send a key or a token as `Authorization: Bearer …`")
 }
 
-fn unauthorized(problem: impl Display) -> ApiError {
+pub(crate) fn unauthorized(problem: impl Display) -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, problem).code("invalid_api_key")
 }

@@ -87,6 +87,24 @@ pub(crate) fn base_url(parts: &Parts, settings: &AuthSettings) -> Option<String>
     }
 }
 
+/// The address of one of our paths, as a client reaches it.
+pub(crate) fn own_url(parts: &Parts, settings: &AuthSettings, path: &str) -> Option<Url> {
+    Url::parse(&(base_url(parts, settings)? + path)).ok()
+}
+
+/// MCP has a server refuse other sites' pages. One that has pointed its own name at us must not pass for ours.
+pub(crate) fn refuse_other_origin(parts: &Parts, settings: &AuthSettings) -> Result<(), ApiError> {
+    let is_own = |origin: &str| {
+        own_url(parts, settings, "").is_some_and(|own| own.origin().ascii_serialization() == origin)
+    };
+    match text(parts, header::ORIGIN) {
+        Some(origin) if !is_own(&origin) => {
+            Err(forbidden(format!("the Origin {origin:?} is refused: a gateway does not serve web pages")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Whether the request says that the browser sent it over HTTPS.
 pub(super) fn came_over_https(parts: &Parts) -> bool {
     text(parts, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))

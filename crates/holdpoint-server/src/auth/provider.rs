@@ -43,13 +43,20 @@ impl Provider {
         Self { discovery: Discovery::new(settings.issuer.clone()), settings }
     }
 
-    /// Whose access token this is.
-    pub(super) async fn bearer(&self, token: &str) -> Result<Person, Rejection> {
-        if self.settings.audiences.is_empty() {
+    /// Whose access token this is, and its audiences. A gateway also takes those that are meant for its address.
+    pub(super) async fn bearer(
+        &self,
+        token: &str,
+        gateway: Option<&Url>,
+    ) -> Result<(Person, Vec<String>), Rejection> {
+        let accepted: Vec<_> =
+            self.settings.audiences.iter().cloned().chain(gateway.map(Url::to_string)).collect();
+        if accepted.is_empty() {
             return Err(invalid("this server takes no tokens (`auth.oidc.audience` is not set)"));
         }
-        let claims = self.verify(token, &self.settings.audiences).await?;
-        claims::person(&claims, &self.settings).map_err(Rejection::Invalid)
+        let claims = self.verify(token, &accepted).await?;
+        let person = claims::person(&claims, &self.settings).map_err(Rejection::Invalid)?;
+        Ok((person, claims::texts(&claims["aud"])))
     }
 
     /// Where to send the browser.

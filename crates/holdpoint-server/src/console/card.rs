@@ -2,7 +2,8 @@
 
 use askama::Template;
 use holdpoint_core::{
-    Arguments, Author, Call, CallState, Decision, Hold, HoldId, HoldStatus, Refusal, Subject, Thread,
+    Arguments, Author, Call, CallState, CallerState, Decision, Hold, HoldId, HoldStatus, OutsideCall,
+    Refusal, Subject, Thread,
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
@@ -22,6 +23,7 @@ pub(super) struct Card<'a> {
     pub(super) view: views::Hold,
     pub(super) hold: &'a Hold,
     call: &'a Call,
+    outside: Option<OutsideCall<'a>>,
     viewer: &'a Author,
     /// That of its first heading.
     level: u8,
@@ -90,6 +92,7 @@ impl<'a> Card<'a> {
             view,
             hold,
             call,
+            outside: thread.outside_call(),
             viewer,
             level,
             is_too_large,
@@ -131,6 +134,18 @@ impl<'a> Card<'a> {
     fn original(&self) -> String {
         let spelled_out = || json!({ "action": "approve", "arguments": self.hold.arguments(self.call) });
         self.edit().map_or(r#"{"action": "approve"}"#.into(), |_| values::source(&spelled_out()))
+    }
+
+    /// What the caller of an outside call said about it, if anything.
+    fn caller_words(&self) -> Option<Value> {
+        let words = json!(self.outside?.origin.words);
+        (words != json!({})).then_some(words)
+    }
+
+    /// Whether an approval sends the call only for as long as its caller stays.
+    fn is_caller_waiting(&self) -> bool {
+        let is_waiting = |outside: OutsideCall<'_>| outside.caller_state() == CallerState::Waiting;
+        self.is_open() && self.call.attempts == 0 && self.outside.is_some_and(is_waiting)
     }
 
     /// A field of a plan review, as text.

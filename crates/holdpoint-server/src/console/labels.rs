@@ -37,6 +37,7 @@ pub(super) const CHANNELS: &[(&str, &str)] = &[
     ("cli", "the CLI"),
     ("console", "the console"),
     ("library", "the library"),
+    ("mcp", "an MCP gateway"),
     ("responses", "the Responses API"),
 ];
 

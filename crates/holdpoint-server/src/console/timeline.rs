@@ -101,6 +101,7 @@ fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
         | Event::StateSet { .. }
         | Event::Annotated { .. }
         | Event::NodeRouted { .. }
+        | Event::CallerWaits(_)
         | Event::CallReleased { .. }
         | Event::CallDispatched { .. }
         | Event::InputRequired { .. } => return Some(()),
@@ -191,12 +192,15 @@ impl<'a> Timeline<'a> {
                     self.turns.push(self.sections[0].rows.len());
                 }
             }
-            Event::CallDispatched { call } => drop(self.dispatched.insert(*call, at)),
+            Event::CallDispatched { call, .. } => drop(self.dispatched.insert(*call, at)),
             _ if !is_whole => self.add(root, Step::Omission),
             Event::MessagesAdded { messages } => {
                 messages.iter().for_each(|message| self.add(root, Step::Message(message)));
             }
             Event::TurnStarted { name, by, .. } => self.add(root, Step::Turn(name, by)),
+            Event::CallProposed { proposal, .. } => self.add_call(proposal.call.id),
+            Event::CallerLeft { .. } => self.note(root, "The caller went away without an answer", ""),
+            Event::CallerTold { .. } => self.note(root, "The caller was told where the call stands", ""),
             Event::ModelFailed { frame, failure } => self.note(frame, "The model failed", &failure.message),
             Event::FrameResumed { frame } => self.note(frame, "The model was asked again", ""),
             Event::AnswerRefused { frame, text } => {
@@ -232,6 +236,7 @@ impl<'a> Timeline<'a> {
             Event::TurnCancelled { by, reason: CancelReason::Superseded } => {
                 self.act(by, "ended the turn by changing the conversation")
             }
+            Event::TurnCancelled { by, reason: CancelReason::Withdrawn } => self.act(by, "withdrew the call"),
             Event::TurnCancelled { by, .. } => self.act(by, "stopped the turn"),
             Event::Moved { by, .. } => self.act(by, "moved the thread to another store"),
             Event::Imported { by, .. } => self.act(by, "imported the thread"),

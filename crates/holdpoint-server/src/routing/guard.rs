@@ -17,7 +17,7 @@ use holdpoint_runtime::base::clock;
 
 use super::policy::{Audience, CookieUse, RoutePolicy};
 use crate::access::{RequestContext, SignIn};
-use crate::auth::{Authenticator, Credential, cookies, origin};
+use crate::auth::{Authenticator, Credential, METADATA_PREFIX, cookies, origin};
 use crate::error::ApiError;
 
 /// How often the credential behind an open feed is checked again.
@@ -43,6 +43,7 @@ pub(super) async fn admit(
         // A bearer token wins over the cookie, even if it is wrong.
         bearer => bearer,
     };
+    let challenge = challenge(&auth, policy, &parts);
     let has_cookie = matches!(credential, Credential::Session(_));
     let mut response = match identify(&auth, policy, &credential, &parts).await {
         Ok((caller, sign_in)) => {
@@ -62,7 +63,7 @@ pub(super) async fn admit(
         Err(error) => refusal(error, cors_origin(&auth, policy, &parts)),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
     }
     // These can come before the body is read, which ends the connection. Unwarned, a client would reuse it.
     let status = response.status().as_u16();
@@ -93,9 +94,18 @@ async fn identify(
     }
     // A CORS preflight never has credentials.
     let is_preflight = policy.allows_cors && parts.method == Method::OPTIONS;
-    let caller = match auth.caller(credential).await {
+    let is_gateway = matches!(policy.audience, Audience::Gateway);
+    if is_gateway {
+        origin::refuse_other_origin(parts, auth.settings())?;
+    }
+    let takes_own_tokens = is_gateway && auth.settings().oidc.is_some();
+    let address =
+        takes_own_tokens.then(|| origin::own_url(parts, auth.settings(), parts.uri.path())).flatten();
+    let caller = match auth.caller_at(credential, address.as_ref()).await {
         Ok(caller) => caller,
-        Err(error) if matches!(policy.audience, Audience::SignedIn) && !is_preflight => return Err(error),
+        Err(error) if (is_gateway || matches!(policy.audience, Audience::SignedIn)) && !is_preflight => {
+            return Err(error);
+        }
         Err(_) => return Ok((None, sign_in)),
     };
     if let Credential::Session(secret) = credential
@@ -107,6 +117,15 @@ async fn identify(
         }
     }
     Ok((Some(caller), sign_in))
+}
+
+/// The `WWW-Authenticate` of a 401. An MCP client follows `resource_metadata` to the issuer.
+fn challenge(auth: &Authenticator, policy: &RoutePolicy, parts: &Parts) -> HeaderValue {
+    let has_metadata = matches!(policy.audience, Audience::Gateway) && auth.settings().oidc.is_some();
+    let path = has_metadata.then(|| format!("{METADATA_PREFIX}{}", parts.uri.path()));
+    let metadata = path.and_then(|path| origin::own_url(parts, auth.settings(), &path));
+    let challenge = metadata.and_then(|url| format!(r#"Bearer resource_metadata="{url}""#).try_into().ok());
+    challenge.unwrap_or(HeaderValue::from_static("Bearer"))
 }
 
 /// A browser adds the cookie by itself, so a change must show that it comes from one of our pages.

@@ -23,6 +23,8 @@ pub(crate) struct RoutePolicy {
 pub(crate) enum Audience {
     /// A stranger gets 401.
     SignedIn,
+    /// The same, but a token that was issued for the route's own address counts too, and a 401 says where to get one.
+    Gateway,
     Anyone,
     /// Anyone. A GET that passes this test also skips sign-in and limits, so it needs no store.
     Probes(fn(&Parts, &Runtime) -> bool),

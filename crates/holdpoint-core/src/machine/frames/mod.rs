@@ -54,6 +54,7 @@ fn next(thread: &Thread, path: &FramePath, context: &mut Context<'_>) -> Option<
         &mut ActiveFrame { thread, path, frame, member: &member.name, setup, entropy: context.entropy };
     match (frame.kind, setup.role(&member.name)) {
         (FrameKind::Step, _) => Some(finish_step(active)),
+        (FrameKind::External, _) => Some(active.end_with(ending_of_outside_call(thread), None)),
         (FrameKind::Agent, Some(Role::Agent(agent))) => agent::step(active, agent),
         (FrameKind::Workflow, Some(Role::Workflow(workflow))) => match &**workflow {
             Workflow::Graph(graph) => graph::step(active, graph),
@@ -66,6 +67,16 @@ fn next(thread: &Thread, path: &FramePath, context: &mut Context<'_>) -> Option<
             Workflow::Magentic(team) => magentic::step(active, team),
         },
         _ => Some(active.end(Ending::Failed, format!("{:?} is not defined as the log says", member.name))),
+    }
+}
+
+fn ending_of_outside_call(thread: &Thread) -> Ending {
+    match thread.outside_call().and_then(|outside| outside.call.outcome()) {
+        Some(Outcome::Denied { .. } | Outcome::Forbidden { .. }) => Ending::Denied,
+        Some(Outcome::Expired | Outcome::Lapsed) => Ending::Expired,
+        Some(Outcome::Unknown { .. }) => Ending::OutcomeUnknown,
+        Some(outcome) if !outcome.denies_running() => Ending::Answered,
+        _ => Ending::Failed,
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod cache;
+mod caller_slots;
 mod class;
 mod per_sender;
 mod rate;
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 pub(crate) use self::bodies::max_thread_weight;
 pub use self::bodies::{BodyLimit, BodyMemory, Charge, Overrun};
 pub(crate) use self::cache::Cache;
+pub(crate) use self::caller_slots::CallerSlot;
+use self::caller_slots::CallerSlots;
 pub use self::class::RequestClass;
 pub(crate) use self::per_sender::PerSender;
 use self::rate::Rate;
@@ -36,6 +39,12 @@ pub struct LimitSettings {
     pub followers: u32,
     /// How many requests one principal may make in a second.
     pub requests_per_second: u32,
+    /// How many open holds one principal's outside calls may have.
+    pub holds_per_caller: u32,
+    /// How many of one principal's requests may wait for its outside calls.
+    pub waiting_per_caller: u32,
+    /// How long an outside call's approval or result waits for its caller.
+    pub claim_window: Duration,
     /// How long a connection may take to bring the head of its next request.
     pub head_timeout: Duration,
     /// How long a request's body may take to arrive.
@@ -53,6 +62,10 @@ pub enum Overload {
     Runs(u32),
     #[error("too many streams are open (`limits.followers` is {0})")]
     Followers(u32),
+    #[error("too many of this caller's calls wait for a person already (`limits.holds_per_caller` is {0})")]
+    Holds(u32),
+    #[error("too many of this caller's requests are waiting (`limits.waiting_per_caller` is {0})")]
+    Waiting(u32),
 }
 
 /// What is in use of each limit.
@@ -66,12 +79,14 @@ pub struct Limits {
     /// What bodies take of `body_memory`.
     pub bodies: BodyMemory,
     rate: Rate,
+    waiting: CallerSlots,
 }
 
 impl Limits {
     pub(crate) fn new(settings: LimitSettings) -> Self {
         let (runs, followers) = (Slots::new(settings.runs), Slots::new(settings.followers));
-        Self { settings, runs, followers, bodies: BodyMemory::new(settings.body_memory), rate: Rate::new() }
+        let (bodies, waiting) = (BodyMemory::new(settings.body_memory), CallerSlots::default());
+        Self { settings, runs, followers, bodies, rate: Rate::new(), waiting }
     }
 
     /// Whether to answer a guess at a secret. A right one is refused like a wrong one, or the refusal would tell.
@@ -110,6 +125,11 @@ impl Limits {
 
     pub(crate) fn take_run(&self, class: RequestClass) -> Result<Slot, Overload> {
         self.runs.try_take(class).ok_or(Overload::Runs(self.settings.runs))
+    }
+
+    pub(crate) fn take_waiting(&self, tenant: &str, principal: &str) -> Result<CallerSlot, Overload> {
+        let limit = self.settings.waiting_per_caller;
+        self.waiting.try_take((tenant.into(), principal.into()), limit).ok_or(Overload::Waiting(limit))
     }
 
     pub(crate) fn take_follower(&self, class: RequestClass) -> Result<Slot, Overload> {

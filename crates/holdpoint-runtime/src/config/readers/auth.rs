@@ -15,7 +15,8 @@ use crate::config::settings::auth::{
 };
 use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Table, values};
 
-const ROLES: &[(&str, Role)] = &[("run", Role::Run), ("review", Role::Review), ("admin", Role::Admin)];
+const ROLES: &[(&str, Role)] =
+    &[("run", Role::Run), ("review", Role::Review), ("admin", Role::Admin), ("call", Role::Call)];
 const DEFAULT_SESSION_LIFETIME: Duration = Duration::from_hours(12);
 const DEFAULT_SCOPES: [&str; 3] = ["openid", "email", "profile"];
 const MIN_SECRET_BYTES: usize = SHORT_SECRET_BYTES.start;
@@ -30,6 +31,7 @@ const ALLOW_ANONYMOUS: &str = "To let everyone in, set `auth.insecure_allow_anon
 pub(super) fn read(
     root: &Table<'_>,
     listen: SocketAddr,
+    has_gateways: bool,
     environment: Environment<'_>,
 ) -> Result<AuthSettings, ConfigError> {
     let (table, server) = (root.table("auth")?, root.table("server")?);
@@ -37,7 +39,7 @@ pub(super) fn read(
     table.allow_only(&["keys", "oidc", "required", "session_lifetime", "allowed_mcp_urls", ANONYMOUS])?;
 
     let keys = keys(&table, environment)?;
-    let oidc = table.optional("oidc", |entry| oidc(&entry.table()?, environment))?;
+    let oidc = table.optional("oidc", |entry| oidc(&entry.table()?, has_gateways, environment))?;
     let is_required =
         table.optional("required", Entry::flag)?.unwrap_or(false) || !keys.is_empty() || oidc.is_some();
     let allows_anonymous = table.optional(ANONYMOUS, Entry::flag)?.unwrap_or(false);
@@ -57,6 +59,11 @@ pub(super) fn read(
     if is_exposed && public_url.is_none() && oidc.as_ref().is_some_and(|oidc| oidc.client.is_some()) {
         let fix = "set `server.public_url` to the address at which browsers reach Holdpoint";
         return Err(table.table("oidc")?.error("the provider needs an address to send people back to", fix));
+    }
+
+    if is_exposed && public_url.is_none() && has_gateways && oidc.is_some() {
+        let fix = "set `server.public_url` to the address at which agents reach Holdpoint";
+        return Err(table.table("oidc")?.error("a token for a gateway must name the gateway's address", fix));
     }
 
     let mcp_urls = table.optional("allowed_mcp_urls", |list| {
@@ -105,7 +112,7 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
         let roles = list.elements(r#"roles = ["run"]"#)?;
         let roles = roles.iter().map(|role| role.choice(ROLES)).collect::<Result<Vec<_>, _>>()?;
         if roles.is_empty() {
-            return Err(list.key_error("the key has no role", "give it `run`, `review` or `admin`"));
+            return Err(list.key_error("the key has no role", "give it `run`, `review`, `admin` or `call`"));
         }
         let tenant = table.optional("tenant", name)?.unwrap_or(DEFAULT_TENANT.into());
         let groups = table.optional("groups", group_list)?.unwrap_or_default();
@@ -129,7 +136,11 @@ fn checked_secret(secret: String) -> Result<String, Diagnostic> {
     Ok(secret)
 }
 
-fn oidc(table: &Table<'_>, environment: Environment<'_>) -> Result<OidcSettings, ConfigError> {
+fn oidc(
+    table: &Table<'_>,
+    has_gateways: bool,
+    environment: Environment<'_>,
+) -> Result<OidcSettings, ConfigError> {
     table.allow_only(&[
         "issuer",
         "audience",
@@ -145,7 +156,7 @@ fn oidc(table: &Table<'_>, environment: Environment<'_>) -> Result<OidcSettings,
     let issuer = table.required("issuer", r#""https://id.example.com""#)?.parse(issuer)?;
     let audiences = table.optional("audience", name_list)?.unwrap_or_default();
     let client = client(table, environment)?;
-    if audiences.is_empty() && client.is_none() {
+    if audiences.is_empty() && client.is_none() && !has_gateways {
         let fix = "add `audience` for bearer tokens, `client_id` for the console, or both";
         return Err(table.error("nobody could sign in through this provider", fix));
     }

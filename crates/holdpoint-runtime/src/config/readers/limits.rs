@@ -14,6 +14,9 @@ pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSet
         "runs",
         "followers",
         "requests_per_second",
+        "holds_per_caller",
+        "waiting_per_caller",
+        "claim_window",
         "head_timeout",
         "body_timeout",
         "body_memory",
@@ -27,6 +30,9 @@ pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSet
         runs: count("runs")?.unwrap_or(10_000),
         followers: count("followers")?.unwrap_or(10_000),
         requests_per_second: count("requests_per_second")?.unwrap_or(20_000),
+        holds_per_caller: count("holds_per_caller")?.unwrap_or(100),
+        waiting_per_caller: count("waiting_per_caller")?.unwrap_or(1000),
+        claim_window: table.parse("claim_window", values::duration)?.unwrap_or(Duration::from_hours(1)),
         // Longer than load balancers keep an idle connection, so that they are the ones to close it.
         head_timeout: time("head_timeout")?.unwrap_or(Duration::from_secs(75)),
         body_timeout: time("body_timeout")?.unwrap_or(Duration::from_secs(60)),
@@ -41,7 +47,7 @@ fn memory(text: &str, least: usize) -> Result<usize, Diagnostic> {
     })
 }
 
-fn timeout(text: &str) -> Result<Duration, Diagnostic> {
+pub(super) fn timeout(text: &str) -> Result<Duration, Diagnostic> {
     Some(values::duration(text)?)
         .filter(|time| *time <= LONGEST_TIMEOUT)
         .ok_or_else(|| Diagnostic::new("the timeout is longer than a day", r#"write "24h" or less"#))

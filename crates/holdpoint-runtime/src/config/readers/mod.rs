@@ -3,6 +3,7 @@
 mod agents;
 mod auth;
 pub(super) mod builders;
+mod gateways;
 mod limits;
 mod mcp;
 mod mcp_file;
@@ -57,6 +58,7 @@ impl ConfigInputs {
             "mcp_files",
             "agents",
             "workflows",
+            "gateways",
             "rules",
             "auth",
             "webhooks",
@@ -70,9 +72,10 @@ impl ConfigInputs {
         let servers = mcp::read(&root, source.folder(), environment, &mut references)?;
         let mut agents = agents::read(&root, &providers, &mut references)?;
         agents.extend(workflows::read(&root, &providers, &agents, &mut references)?);
+        let gateways = gateways::read(&root, &agents, &mut references)?;
         let mut rules = Vec::new();
         rules::read(&root, &mut rules, &mut references)?;
-        let auth = auth::read(&root, boot.listen, environment)?;
+        let auth = auth::read(&root, boot.listen, !gateways.is_empty(), environment)?;
         Ok(Config {
             boot,
             webhooks: webhooks::read(&root, &rules, &auth, environment)?,
@@ -80,6 +83,7 @@ impl ConfigInputs {
             providers,
             servers: servers.targets,
             agents,
+            gateways,
             policy: Policy { rules, servers: servers.policies },
             references,
         })

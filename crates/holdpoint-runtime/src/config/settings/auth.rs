@@ -138,6 +138,16 @@ impl OidcSettings {
         Ok(Person { issuer: self.issuer.clone(), tenant: tenant.into(), principal, groups })
     }
 
+    /// Whoever has a token for a gateway may call it and do nothing else, whatever their roles elsewhere.
+    ///
+    /// They need the role `call` if the operator hands that out, and otherwise any role.
+    pub fn gateway_caller(&self, person: Person) -> Caller {
+        let caller = self.caller(person);
+        let is_restricted = self.roles.iter().any(|(role, _)| *role == Role::Call);
+        let may_call = if is_restricted { caller.has(Role::Call) } else { !caller.roles.is_empty() };
+        Caller { roles: may_call.then_some(Role::Call).into_iter().collect(), ..caller }
+    }
+
     /// Gives a person the roles of their groups, which may be none.
     pub fn caller(&self, Person { tenant, principal, groups, .. }: Person) -> Caller {
         let groups = names::normalise_all(&groups);

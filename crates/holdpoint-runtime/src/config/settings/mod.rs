@@ -4,6 +4,7 @@ pub(super) mod agents;
 pub(super) mod allow_list;
 pub(super) mod auth;
 pub(super) mod boot;
+pub(super) mod gateways;
 pub(super) mod hosted_tools;
 pub(super) mod mcp;
 #[cfg(feature = "postgres")]
@@ -21,6 +22,7 @@ use holdpoint_core::{Policy, ToolPattern};
 use self::agents::AgentEntry;
 use self::auth::AuthSettings;
 use self::boot::BootSettings;
+use self::gateways::GatewaySettings;
 use self::mcp::Target;
 use self::providers::ProviderSettings;
 use super::syntax::{ConfigError, Diagnostic, Location};
@@ -34,6 +36,7 @@ pub struct Config {
     pub(crate) servers: BTreeMap<String, Target>,
     /// Agents and workflows, which share one set of names.
     pub(crate) agents: BTreeMap<String, AgentEntry>,
+    pub gateways: BTreeMap<String, GatewaySettings>,
     /// The rules. It has an entry for each MCP server, and for each set of Rust tools.
     pub policy: Policy,
     pub auth: AuthSettings,
@@ -55,7 +58,10 @@ impl fmt::Debug for Config {
 impl Config {
     /// Whether it has nothing to run, and leaves this label free for tools.
     pub fn can_add_demo(&self, label: &str) -> bool {
-        self.providers.is_empty() && self.agents.is_empty() && !self.servers.contains_key(label)
+        self.providers.is_empty()
+            && self.agents.is_empty()
+            && self.gateways.is_empty()
+            && !self.servers.contains_key(label)
     }
 
     /// The SQLite file, unless the store is in PostgreSQL.
@@ -89,7 +95,7 @@ pub(crate) struct References {
     pub(crate) servers: BTreeMap<String, Location>,
     /// The server and tool of each `[mcp.SERVER.tools.TOOL]`.
     pub(crate) tool_tables: Vec<(String, String, Location)>,
-    /// The servers' tools that agents are offered and that nodes call.
+    /// The servers' tools that agents and gateways offer, and that nodes call.
     pub(crate) agent_tools: Vec<(ToolPattern, Location)>,
     /// Each `agents/…` pattern, with the agent that has it.
     pub(crate) delegates: Vec<(String, ToolPattern, Location)>,

@@ -14,7 +14,7 @@ mod waiting;
 
 use std::sync::Arc;
 
-use holdpoint_core::{Command, Record, ThreadId};
+use holdpoint_core::{CallerCommand, Command, Record, ThreadId};
 use tokio::sync::oneshot;
 
 use self::state::Actor;
@@ -49,9 +49,15 @@ pub(crate) fn wake(
 }
 
 /// Like [`wake`], for a thread whose process has died and so has cut its clients off.
-pub(crate) fn wake_cut_off(engine: &Arc<Engine>, thread: ThreadId) {
-    let plan: Plan = Arc::new(|thread| thread.open_unmarked_run().map_or(Command::Wake, Command::LoseReply));
-    drop(send_own(engine, thread, plan));
+pub(crate) fn wake_cut_off(
+    engine: &Arc<Engine>,
+    thread: ThreadId,
+) -> impl Future<Output = Result<(), Fault>> + use<> {
+    let plan: Plan = Arc::new(|thread| match thread.outside_call() {
+        Some(_) => Command::Caller(vec![CallerCommand::LeaveAll]),
+        None => thread.open_unmarked_run().map_or(Command::Wake, Command::LoseReply),
+    });
+    send_own(engine, thread, plan)
 }
 
 fn send_own(

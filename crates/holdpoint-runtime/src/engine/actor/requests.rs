@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use holdpoint_core::{Anchor, Command, Event, Position, Receipt, Record, RunId, Thread};
+use holdpoint_core::{Anchor, CallerCommand, Command, Event, Position, Receipt, Record, RunId, Thread};
 
 use super::state::{Actor, reporter};
 use crate::base::error::Fault;
@@ -42,6 +42,11 @@ impl Actor {
             if let Command::Submit(submission) = &command {
                 self.definitions.extend(submission.setup.iter().map(|setup| (setup.digest(), setup.clone())));
             }
+            if let Command::Caller(steps) = &command
+                && let Some(CallerCommand::Propose(proposal)) = steps.first()
+            {
+                self.definitions.insert(proposal.setup.digest(), proposal.setup.clone());
+            }
             if self.engine.stop.is_draining() && self.is_new_work(thread, &command) {
                 outcomes.push(Outcome { receipt: Err(Fault::Closed), records: 0..0, can_wait: false });
                 continue;
@@ -61,7 +66,7 @@ impl Actor {
 
     /// Whether a command starts a turn and decides nothing. Only the core can tell, so it is tried on a copy.
     fn is_new_work(&self, thread: &Thread, command: &Command) -> bool {
-        let Command::Submit(_) = command else { return false };
+        let (Command::Submit(_) | Command::Caller(_)) = command else { return false };
         self.engine.handle(&self.definitions, &mut thread.clone(), command.clone()).is_ok_and(|handled| {
             let mut events = handled.records.iter().map(|record| &record.event);
             events.clone().any(|event| matches!(event, Event::TurnStarted { .. }))

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::state::{Actor, reporter};
 use crate::base::error::Fault;
 use crate::engine::mailbox::Mail;
-use crate::store::Commit;
+use crate::store::{Commit, HoldLimit};
 
 const STORE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
@@ -92,6 +92,10 @@ impl Actor {
             (commit.follows, commit.epoch) = (self.feed.time_at(self.written), self.lease.epoch());
             commit.revision = self.revision;
             commit.preconditions = std::mem::take(&mut self.preconditions);
+            commit.hold_limit = (self.written == 0 && thread.outside_call().is_some()).then(|| HoldLimit {
+                setting: self.engine.limits.settings.holds_per_caller,
+                is_held: !commit.holds.is_empty(),
+            });
             let sent = Instant::now();
             let epoch = self.engine.append(thread, commit).await?;
             self.note_lease(epoch, Some(sent));

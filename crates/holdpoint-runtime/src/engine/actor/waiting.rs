@@ -53,8 +53,12 @@ impl Actor {
                 let _ = request.reply.send(Err(Fault::Busy));
             }
         }
-        // A run that waits for other people goes on in this feed, for as long as anyone reads it.
-        if runs_elsewhere || self.thread.as_deref().is_some_and(Thread::has_open_runs) {
+        // A run or an outside call that waits for other people goes on in this feed, for as long as anyone reads it.
+        let is_awaited = |thread: &Thread| {
+            thread.has_open_runs()
+                || thread.outside_call().is_some_and(|outside| outside.call.outcome().is_none())
+        };
+        if runs_elsewhere || self.thread.as_deref().is_some_and(is_awaited) {
             tokio::select! {
                 biased;
                 mail = self.mailbox.recv() => return mail.map(|mail| self.receive(mail)).is_some(),

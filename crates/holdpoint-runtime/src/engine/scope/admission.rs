@@ -60,7 +60,7 @@ impl Scope {
         self.engine.limits.take_follower(RequestClass::Work).map_err(|overload| self.engine.refuse(overload))
     }
 
-    fn admitted(&self, run: Slot, charge: Option<Charge>) -> AdmittedScope {
+    pub(super) fn admitted(&self, run: Slot, charge: Option<Charge>) -> AdmittedScope {
         AdmittedScope(Self { reservation: Some(Reservation::new(run, charge)), ..self.clone() })
     }
 

@@ -1,12 +1,15 @@
 //! Every way to a thread leads through a [`Scope`], which has a method for each thing that a caller can do.
 
 pub(super) mod admission;
+pub(super) mod calls;
 mod commands;
+pub(super) mod gateway;
 mod reads;
 mod retries;
 mod sending;
 pub(super) mod transfer;
 mod turns;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -41,7 +44,9 @@ impl Scope {
     ) -> Result<Self, Fault> {
         let (is_allowed, sees_all, needed) = match purpose {
             Purpose::Run => (caller.has(Role::Run), caller.has(Role::Admin), "run"),
-            Purpose::Review => (!caller.roles.is_empty(), caller.has(Role::Review), "run or review"),
+            Purpose::Review => {
+                (caller.has(Role::Run) || caller.has(Role::Review), caller.has(Role::Review), "run or review")
+            }
             Purpose::Audit => (caller.has(Role::Review), true, "review"),
             Purpose::Administer => (caller.has(Role::Admin), true, "admin"),
         };

@@ -29,6 +29,12 @@ pub(super) struct Destination {
     beginning: Option<Vec<Arc<Record>>>,
 }
 
+impl Destination {
+    pub(super) fn id(&self) -> ThreadId {
+        self.id
+    }
+}
+
 impl From<ThreadId> for Destination {
     fn from(id: ThreadId) -> Self {
         Self { id, beginning: None }

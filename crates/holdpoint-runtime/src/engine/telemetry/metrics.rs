@@ -67,7 +67,7 @@ impl Metrics {
     pub(crate) fn note_commit<T>(&self, time: Duration, result: &Result<T, StoreError>) {
         let outcome = match result {
             Ok(_) => "ok",
-            Err(StoreError::Conflict) => "conflict",
+            Err(StoreError::Conflict | StoreError::TooManyHolds(_)) => "conflict",
             Err(_) => "failed",
         };
         self.commits.get_or_create(&[("outcome", outcome)]).observe(time.as_secs_f64());

@@ -56,6 +56,7 @@ impl Names {
 fn asker(role: &Role) -> Option<&Agent> {
     match role {
         Role::Agent(agent) => Some(agent),
+        Role::External => None,
         Role::Workflow(workflow) => match &**workflow {
             Workflow::Magentic(team) => Some(&team.manager),
             Workflow::GroupChat(chat) => chat.manager.as_ref(),

@@ -93,6 +93,7 @@ impl Begun<'_> {
                 .operation(path, parent.as_ref(), "invoke_workflow", name)
                 .text("gen_ai.workflow.name", name),
             FrameKind::Step => turn.span(path, parent.as_ref(), "step", name),
+            FrameKind::External => turn.span(path, parent.as_ref(), "outside_call", name),
         };
         let error = ending.filter(|ending| matches!(ending, Ending::Failed | Ending::OutcomeUnknown));
         Span { error: error.map(Ending::name), ..span }

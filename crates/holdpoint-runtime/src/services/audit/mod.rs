@@ -17,7 +17,7 @@ use crate::base::error::Fault;
 use crate::base::names;
 use crate::engine::Scope;
 use crate::store::{AuditQuery, AuditRow};
-use crate::views::{Decision, HoldId, ThreadId, Time};
+use crate::views::{Decision, HoldId, Origin, ThreadId, Time};
 
 /// One thing that a person did, or that a deadline or a remembered approval did for them.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -62,6 +62,8 @@ pub struct Content {
     pub call_id: Option<CallId>,
     /// Who began the turn that made the call.
     pub requested_by: Option<String>,
+    /// Null unless an agent that runs elsewhere made the call.
+    pub origin: Option<Origin>,
     /// The arguments that the person was asked about.
     pub requested_arguments: Option<Value>,
     /// The arguments that really ran as a result, or null if nothing did.
@@ -202,6 +204,7 @@ impl Log {
         Content {
             call_id: Some(call.id()),
             requested_by: Some(call.caller.principal.clone()),
+            origin: self.thread.outside_call().map(Origin::of),
             arguments: arguments.cloned().map(Value::from),
             outcome: Some(if has_left { AuditOutcome::Moved } else { result }),
             ..Content::default()

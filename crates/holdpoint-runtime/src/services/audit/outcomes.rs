@@ -86,7 +86,7 @@ impl CallHistories {
     fn note(&mut self, thread: &Thread, event: &Event) -> Option<()> {
         let sent = |call: &Call| Step::Sent { attempt: call.attempts, arguments: call.arguments().clone() };
         let (call, step) = match event {
-            Event::CallDispatched { call } => {
+            Event::CallDispatched { call, .. } => {
                 (call, sent(thread.call(*call).filter(|call| call.is_gated() || call.has_asked)?))
             }
             // What the core runs itself, such as another agent, is never dispatched.
@@ -165,7 +165,7 @@ impl AuditOutcome {
             Outcome::Substituted { .. } | Outcome::SubstitutedError { .. } => Self::Substituted,
             Outcome::Answered { .. } => Self::Answered,
             Outcome::Denied { .. } => Self::Denied,
-            Outcome::Expired => Self::Expired,
+            Outcome::Expired | Outcome::Lapsed => Self::Expired,
             Outcome::Unknown { .. } => Self::Unknown,
             Outcome::Invalid { .. }
             | Outcome::Forbidden { .. }

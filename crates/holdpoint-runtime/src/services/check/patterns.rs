@@ -7,6 +7,9 @@ use super::own_tools::{self, halves};
 use super::report::{Finding, Severity};
 use crate::config::{Config, Diagnostic, Location, nearest};
 
+/// The labels under which `holdpoint hook` proposes the calls of coding agents.
+const HOOK_LABELS: [&str; 3] = ["claude-code", "codex", "gemini"];
+
 pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (pattern, location) in &config.references.agent_tools {
@@ -45,13 +48,15 @@ fn shadowed(rule: &Rule, earlier: &[(&Rule, &Location)]) -> Option<Finding> {
     })
 }
 
-/// A rule also governs clients' functions and the servers that requests name. Those cannot be
+/// A rule also governs clients' functions, outside calls and the servers that requests name. Those cannot be
 /// listed here, so a rule that may be meant for them is an error only if it looks like a slip.
 fn unmatched(rule: &Rule, inventory: &Inventory<'_>) -> Option<Finding> {
-    if !matches_nothing(&rule.tool, inventory) {
+    let (server, _) = halves(&rule.tool);
+    let is_for_hooks =
+        HOOK_LABELS.contains(&server.as_str()) && inventory.servers().all(|other| other != server);
+    if is_for_hooks || !matches_nothing(&rule.tool, inventory) {
         return None;
     }
-    let (server, _) = halves(&rule.tool);
     let cannot_check = |reason: &str| {
         let problem = format!("`{}` cannot be checked: {reason}", rule.tool);
         (Severity::Note, Diagnostic::new(problem, "make sure that it is spelled as in the requests"))

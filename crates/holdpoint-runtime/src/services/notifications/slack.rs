@@ -20,11 +20,19 @@ pub(super) fn message(hold: &Hold, tenant: &str, link: Option<&str>) -> Value {
     let facts = facts(hold, &fields, tenant);
     blocks.push(json!({ "type": "section", "fields": facts }));
     let decision = &fields["decision"];
+    let says = fields["origin"]["caller_says"].as_object().into_iter().flatten();
+    let says: Vec<_> = says.filter(|(_, value)| !value.is_null() && **value != json!({})).collect();
+    let caller_words = if says.is_empty() {
+        Value::Null
+    } else {
+        says.into_iter().map(|(key, value)| (key, value.clone())).collect()
+    };
     let parts = [
         ("Question", &fields["question"]),
         (if hold.kind() == HoldKind::PlanReview { "Plan" } else { "About" }, &fields["payload"]),
         ("Arguments", &fields["arguments"]),
         ("Why", &fields["reason"]),
+        ("The caller's own words, which nothing vouches for", &caller_words),
         ("Arguments as edited", &decision["arguments"]),
         ("Reason", &decision["reason"]),
         ("Feedback", &decision["feedback"]),

@@ -94,7 +94,7 @@ impl Log {
     fn open_hold(&self) -> HoldRow {
         let topic = Topic { kind: Some("approval".into()), tool: None, rule: None };
         let id = HoldId::mint(self.id(), &mut SystemEntropy);
-        HoldRow { id, status: HoldStatus::Open, agent: "agent".into(), topic, deadline: None }
+        HoldRow { id, status: HoldStatus::Open, agent: "agent".into(), topic, deadline: None, caller: None }
     }
 }
 

@@ -170,6 +170,10 @@ impl From<tokio_postgres::Error> for StoreError {
             {
                 Self::Conflict
             }
+            // `check_hold_limit` raises it.
+            (Some(error), _) if error.code().code() == "HP001" => {
+                Self::TooManyHolds(error.message().parse().unwrap_or_default())
+            }
             // Its detail may quote a row.
             (Some(error), _) => Self::Failed(error.message().into()),
             (None, Some(cause)) => Self::Failed(format!("{error}: {cause}")),

@@ -87,13 +87,13 @@ impl Postgres {
     }
 }
 
-/// A JSON object with a list for each table that gets rows, and one of the preconditions.
+/// A JSON object with a list for each table that gets rows, and for each kind of condition.
 fn index_rows(commit: &Commit) -> String {
     let holds = commit.holds.iter().map(|hold| {
-        let (status, agent) = (hold.status.name(), escape(&hold.agent));
+        let (status, agent, caller) = (hold.status.name(), escape(&hold.agent), escape_some(&hold.caller));
         about(
             &hold.topic,
-            json!({ "id": hold.id, "status": status, "agent": agent, "deadline": hold.deadline }),
+            json!({ "id": hold.id, "status": status, "agent": agent, "deadline": hold.deadline, "caller": caller }),
         )
     });
     let outbox = commit.notices.iter().map(|notice| {
@@ -106,7 +106,11 @@ fn index_rows(commit: &Commit) -> String {
         let names = &attempts.names;
         json!({ "low": names.start, "high": names.end, "only_retries": attempts.only_retries, "count": count })
     });
-    let tables: [(&str, Vec<Value>); 5] = [
+    let hold_limit = commit.hold_limit.iter().map(
+        |limit| json!({ "setting": limit.setting, "ceiling": limit.ceiling(), "is_held": limit.is_held }),
+    );
+    let tables: [(&str, Vec<Value>); 6] = [
+        ("hold_limit", hold_limit.collect()),
         ("preconditions", preconditions.collect()),
         ("names", commit.all_names().map(Value::from).collect()),
         ("holds", holds.collect()),

@@ -79,7 +79,8 @@ fn write_group(
     let (commits, revision) = writes.then(|| count_commit(&transaction)).transpose()?.unzip();
     let results = group.iter().map(|(write, _)| {
         let is_accepted = match write {
-            Write::Append(commit) => revision == Some(commit.revision) && append(&transaction, commit)?,
+            Write::Append(commit) if revision != Some(commit.revision) => false,
+            Write::Append(commit) => return append(&transaction, commit),
             Write::Erase(erasure) => erase::erase(&transaction, erasure)?,
             Write::Other(change) => change(&transaction)?,
             Write::Check if is_failing => file::touch(&transaction).map(|()| true)?,
@@ -96,23 +97,31 @@ fn write_group(
 }
 
 /// Finds any conflict before its first change, so that a refused commit leaves its group untouched.
-fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
+fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), StoreError>> {
     let (thread, tenant) = (commit.thread.to_string(), &commit.tenant);
     for name in &commit.names {
         let mut select = db.prepare_cached("SELECT thread FROM names WHERE tenant = ? AND name = ?")?;
         let claimant: Option<String> =
             select.query_row(params![tenant, name.to_string()], |row| row.get(0)).optional()?;
         if claimant.is_some_and(|claimant| claimant != thread) {
-            return Ok(false);
+            return Ok(Err(StoreError::Conflict));
         }
     }
     for expected in &commit.preconditions {
         if sql::run(db, &expected.attempts.select(tenant, expected.count + 1))?.rows.len() != expected.count {
-            return Ok(false);
+            return Ok(Err(StoreError::Conflict));
+        }
+    }
+    if let Some((limit, new_thread)) = commit.hold_limit.zip(commit.new_thread.as_ref()) {
+        let sql = "SELECT count(*) FROM holds INDEXED BY open_holds_by_caller
+                   WHERE tenant = ? AND caller = ? AND status = 'open'";
+        let open: i64 = db.prepare_cached(sql)?.query_row([tenant, &new_thread.owner], |row| row.get(0))?;
+        if open >= limit.ceiling() {
+            return Ok(Err(StoreError::TooManyHolds(limit.setting)));
         }
     }
     if !advance(db, &thread, commit)? {
-        return Ok(false);
+        return Ok(Err(StoreError::Conflict));
     }
     db.prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?)")?.execute(params![
         thread,
@@ -123,7 +132,7 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
     for hold in &commit.holds {
         let (id, topic, deadline) = (hold.id.to_string(), &hold.topic, hold.deadline.map(|time| time.0));
         db.prepare_cached(
-            "INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+            "INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
              ON CONFLICT (id) DO UPDATE SET status = excluded.status",
         )?
         .execute(params![
@@ -135,7 +144,8 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
             topic.kind,
             topic.tool,
             topic.rule,
-            deadline
+            deadline,
+            hold.caller
         ])?;
     }
     commit.audit.iter().try_for_each(|row| add_to_audit(db, Some(tenant), row))?;
@@ -159,7 +169,7 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<bool> {
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?;
         insert.execute([tenant, &name, &thread])?;
     }
-    Ok(true)
+    Ok(Ok(()))
 }
 
 /// Moves the thread's row on, if it is where the commit expects it.

@@ -6,7 +6,7 @@ use rmcp::model::{RequestId, ServerJsonRpcMessage};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::fault::{Fault, excess_error};
 use super::secrets::Secrets;
@@ -28,7 +28,7 @@ struct Envelope<'a> {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct CallResult<'a, Structured> {
+struct CallResult<'a, Structured, Meta> {
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     content: Option<&'a RawValue>,
     structured_content: Structured,
@@ -36,8 +36,8 @@ struct CallResult<'a, Structured> {
     is_error: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result_type: Option<&'a str>,
-    #[serde(rename = "_meta", skip_deserializing)]
-    meta: Value,
+    #[serde(rename = "_meta")]
+    meta: Option<Meta>,
 }
 
 /// The message, or a small one in its place that answers the same request. `None` if it answers none.
@@ -68,12 +68,16 @@ fn shrink(message: &str) -> Option<(RequestId, Option<String>)> {
 
 /// Structured content is parsed later, within its budget, so a query with many rows need not lose its result.
 fn with_structure_as_text(result: &RawValue) -> Option<String> {
-    let CallResult::<&RawValue> { content, structured_content, is_error, result_type, .. } =
+    let CallResult::<&RawValue, &RawValue> { content, structured_content, is_error, result_type, meta } =
         serde_json::from_str(result.get()).ok()?;
     if result_type.is_some_and(|kind| kind != "complete") || structured_content.get() == "null" {
         return None;
     }
-    let (structured_content, meta) = (structured_content.get(), json!({ UNPARSED: true }));
+    let small = meta.map(RawValue::get).filter(|meta| weight(meta.as_bytes()) <= SMALL_WEIGHT);
+    let mut fields: Map<String, Value> =
+        small.and_then(|meta| serde_json::from_str(meta).ok()).unwrap_or_default();
+    fields.insert(UNPARSED.into(), true.into());
+    let (structured_content, meta) = (structured_content.get(), Some(fields));
     serde_json::to_string(&CallResult { content, structured_content, is_error, result_type, meta }).ok()
 }
 

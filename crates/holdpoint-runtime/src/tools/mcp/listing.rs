@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use holdpoint_core::{MAX_WEIGHT, Schema, ToolSpec, is_too_deep, json_size, weight_of};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::connection::Connection;
@@ -17,6 +17,8 @@ const MAX_TOOLS: usize = 10_000;
 /// For all pages together.
 const MAX_LIST_BYTES: usize = 8 << 20;
 
+const EXTRA_FIELDS: [&str; 4] = ["title", "outputSchema", "icons", "_meta"];
+
 /// The weight of the lists that this process is reading. A list can be read again, so one more fails.
 static BEING_READ: Semaphore = Semaphore::const_new(2 * MAX_WEIGHT);
 /// A list up to this weight is read whatever else is.
@@ -25,18 +27,22 @@ pub(super) const SMALL_LIST: usize = 256 << 10;
 /// Reads the list. What is unchanged is shared with `previous`, so that no schema is compiled twice.
 pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Result<Arc<Listing>, Fault> {
     let mut permits = Vec::new();
-    let (tools, weight) = fetch(connection, &mut permits).await?;
+    let (mut tools, weight) = fetch(connection, &mut permits).await?;
+    let extras: HashMap<_, _> = tools.iter_mut().filter_map(take_extras).collect();
     let specs: Vec<_> = tools.into_iter().map(parse).collect();
     let known = previous.tools.iter().map(|tool| Some(&**tool));
-    if previous.left_out.is_empty() && specs.iter().map(Option::as_ref).eq(known) {
+    if previous.left_out.is_empty() && previous.extras == extras && specs.iter().map(Option::as_ref).eq(known)
+    {
         return Ok(previous.clone());
     }
     // Compiling a server's schemas can take long enough to hold up other work.
     let previous = previous.clone();
-    tokio::task::spawn_blocking(move || (build(specs, weight, &previous), permits))
-        .await
-        .map(|(listing, _permits)| listing)
-        .map_err(|_| Fault::Refused("the tools' schemas could not be compiled".into()))
+    tokio::task::spawn_blocking(move || {
+        (build(specs, Listing { extras, weight, ..Listing::default() }, &previous), permits)
+    })
+    .await
+    .map(|(listing, _permits)| listing)
+    .map_err(|_| Fault::Refused("the tools' schemas could not be compiled".into()))
 }
 
 /// Every page of the list, and their weight. A cursor that comes round again ends it, as nothing new can follow.
@@ -76,12 +82,17 @@ async fn fetch(
     over(format!("{MAX_PAGES} pages"))
 }
 
+fn take_extras(definition: &mut Value) -> Option<(String, Map<String, Value>)> {
+    let fields = definition.as_object_mut()?;
+    let extras: Map<_, _> = EXTRA_FIELDS.iter().filter_map(|key| fields.remove_entry(*key)).collect();
+    Some((fields.get("name")?.as_str()?.into(), extras)).filter(|(_, extras)| !extras.is_empty())
+}
+
 /// Sorts tools into usable and not.
-fn build(specs: Vec<Option<ToolSpec>>, weight: usize, previous: &Arc<Listing>) -> Arc<Listing> {
+fn build(specs: Vec<Option<ToolSpec>>, mut listing: Listing, previous: &Arc<Listing>) -> Arc<Listing> {
     let known: HashMap<_, _> = previous.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
     let nameless = specs.iter().zip(1..).filter(|(spec, _)| spec.is_none());
-    let left_out = nameless.map(|(_, number)| (format!("#{number}"), "it has no name".into())).collect();
-    let mut listing = Listing { tools: Vec::new(), left_out, weight };
+    listing.left_out.extend(nameless.map(|(_, number)| (format!("#{number}"), "it has no name".into())));
     for (spec, is_ambiguous) in merge_duplicates(specs.into_iter().flatten()) {
         let unchanged = known.get(spec.name.as_str()).filter(|known| ****known == spec);
         let tool = unchanged.map_or_else(|| Arc::new(spec), |known| Arc::clone(known));
@@ -95,7 +106,9 @@ fn build(specs: Vec<Option<ToolSpec>>, weight: usize, previous: &Arc<Listing>) -
             None => listing.tools.push(tool),
         }
     }
-    if listing.tools == previous.tools && listing.left_out == previous.left_out {
+    if (&listing.tools, &listing.extras, &listing.left_out)
+        == (&previous.tools, &previous.extras, &previous.left_out)
+    {
         return previous.clone();
     }
     Arc::new(listing)

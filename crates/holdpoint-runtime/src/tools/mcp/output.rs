@@ -1,7 +1,7 @@
 //! Reads the result of a call, within limits of size.
 
 use data_encoding::BASE64;
-use holdpoint_core::{Part, ToolOutput, json_size, weight, weight_of};
+use holdpoint_core::{Part, ToolOutput, is_too_heavy, json_size, weight, weight_of};
 use serde_json::Value;
 
 use super::fault::Fault;
@@ -17,7 +17,12 @@ const MAX_LABEL_BYTES: usize = 500;
 /// The types that the major providers all take. Another would make them refuse the whole history.
 const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
 
-pub(super) fn read(result: Value, secrets: &Secrets, budget: &ResultBudget) -> Result<ToolOutput, Fault> {
+/// Without a budget, the result is kept whole.
+pub(super) fn read(
+    result: Value,
+    secrets: &Secrets,
+    budget: Option<&ResultBudget>,
+) -> Result<ToolOutput, Fault> {
     let is_unparsed = result["_meta"][UNPARSED] == true;
     let Value::Object(mut fields) = result else { return Err(Fault::malformed()) };
     let mut take = |key| fields.remove(key).filter(|value| !value.is_null());
@@ -31,7 +36,7 @@ pub(super) fn read(result: Value, secrets: &Secrets, budget: &ResultBudget) -> R
         Some(_) => return Err(Fault::malformed()),
     }
     let (content, structured, is_error) = (take("content"), take("structuredContent"), take("isError"));
-    let is_foreign = fields.keys().any(|key| key != "_meta");
+    let (meta, is_foreign) = (take("_meta"), !fields.is_empty());
     let mut blocks = match content {
         Some(Value::Array(blocks)) => blocks,
         None if structured.is_some() || is_error.is_some() || !is_foreign => Vec::new(),
@@ -49,10 +54,37 @@ pub(super) fn read(result: Value, secrets: &Secrets, budget: &ResultBudget) -> R
         false => secrets.redact_result(value),
     };
 
+    let Some(budget) = budget else {
+        let structured = structured.map(|structured| match structured {
+            Value::String(json) if is_unparsed && !is_too_heavy(&json) => {
+                serde_json::from_str(&json).unwrap_or(Value::String(json))
+            }
+            structured => structured,
+        });
+        let (parts, meta) = (blocks.into_iter().map(whole_part).collect(), meta.and_then(tools_own));
+        let mut output = ToolOutput { parts, structured, is_error, meta };
+        output.structured.iter_mut().chain(&mut output.meta).for_each(redact);
+        return Ok(output);
+    };
     let mut parts = Parts::new(budget);
     blocks.into_iter().for_each(|block| parts.add_block(block));
     let structured = structured.and_then(|structured| parts.fit_structured(structured, is_unparsed, redact));
-    Ok(ToolOutput { parts: parts.finish(), structured, is_error })
+    Ok(ToolOutput { parts: parts.finish(), structured, is_error, meta: None })
+}
+
+fn whole_part(mut block: Value) -> Part {
+    let is_plain_text = block["type"] == "text" && block.as_object().is_some_and(|fields| fields.len() == 2);
+    match block.get_mut("text") {
+        Some(Value::String(text)) if is_plain_text => Part::Text(std::mem::take(text)),
+        _ => Part::Other { placeholder: format!("[{}]", label(&block, block["data"].as_str())), data: block },
+    }
+}
+
+/// A result's `_meta`, less what is only about the connection that it came on.
+fn tools_own(meta: Value) -> Option<Value> {
+    let Value::Object(mut fields) = meta else { return None };
+    fields.retain(|key, _| key != UNPARSED && !key.starts_with("io.modelcontextprotocol/"));
+    (!fields.is_empty()).then(|| fields.into())
 }
 
 /// The parts of one result, and how much of each limit they have used.

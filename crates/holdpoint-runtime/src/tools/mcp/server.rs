@@ -151,7 +151,8 @@ impl Server {
                 Ok(CallReport::InputRequired(input::read(result)?.into()))
             }
             result => {
-                output::read(result, self.connector.secrets(), &invocation.budget).map(CallReport::Returned)
+                let budget = (!invocation.is_relayed).then_some(&*invocation.budget);
+                output::read(result, self.connector.secrets(), budget).map(CallReport::Returned)
             }
         }
     }

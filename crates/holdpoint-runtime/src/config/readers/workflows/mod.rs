@@ -63,7 +63,7 @@ pub(super) fn read(
     }
     let find = |name: &str| match &entries.get(name)?.role {
         Role::Workflow(workflow) => Some(&**workflow),
-        Role::Agent(_) => None,
+        Role::Agent(_) | Role::External => None,
     };
     if let Some(entry) = tables.entries().iter().find(|entry| Workflow::contains_itself(entry.key, find)) {
         let fix = "take it out of its own members and theirs; to repeat work, use a graph with a loop";

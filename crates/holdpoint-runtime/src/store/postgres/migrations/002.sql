@@ -108,6 +108,22 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Who made a hold's call, if an agent that runs elsewhere did. Each caller may have only so many open.
+ALTER TABLE holds ADD caller text COLLATE "C";
+CREATE INDEX open_holds_by_caller ON holds (tenant, caller) WHERE caller IS NOT NULL AND status = 'open';
+
+-- Fails if the caller has `ceiling` open holds. The commits that add one wait for each other, so none slips past.
+CREATE FUNCTION check_hold_limit(_tenant text, _caller text, _limit jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF (_limit -> 'is_held')::boolean THEN
+        PERFORM pg_advisory_xact_lock(1213156422, hashtext(_tenant || '/' || _caller));
+    END IF;
+    IF (SELECT count(*) FROM holds WHERE tenant = _tenant AND caller = _caller AND status = 'open')
+        >= (_limit -> 'ceiling')::bigint THEN
+        RAISE SQLSTATE 'HP001' USING MESSAGE = _limit ->> 'setting';
+    END IF;
+END $$;
+
 -- Gives null for a conflict, the lease's epoch if `_node` has it afterwards, and otherwise 0.
 -- Only a thread's first commit has an `_owner`.
 CREATE OR REPLACE FUNCTION append(
@@ -163,9 +179,12 @@ BEGIN
             RAISE unique_violation USING MESSAGE = 'another thread has the name';
         END IF;
     END IF;
+    IF _rows ? 'hold_limit' THEN
+        PERFORM check_hold_limit(_tenant, _owner, _rows -> 'hold_limit' -> 0);
+    END IF;
     IF _rows ? 'holds' THEN
-        INSERT INTO holds (id, tenant, thread, status, agent, kind, tool, rule, deadline)
-        SELECT id, _tenant, _thread, status, agent, kind, tool, rule, deadline
+        INSERT INTO holds (id, tenant, thread, status, agent, kind, tool, rule, deadline, caller)
+        SELECT id, _tenant, _thread, status, agent, kind, tool, rule, deadline, caller
         FROM jsonb_populate_recordset(NULL::holds, _rows -> 'holds')
         ON CONFLICT (thread, id) DO UPDATE SET status = excluded.status;
     END IF;

@@ -32,3 +32,7 @@ CREATE TABLE audit (
 ) STRICT;
 INSERT INTO audit SELECT *, NULL, NULL, NULL FROM old_audit;
 DROP TABLE old_audit;
+
+-- Who made a hold's call, if an agent that runs elsewhere did. Each caller may have only so many open.
+ALTER TABLE holds ADD COLUMN caller TEXT;
+CREATE INDEX open_holds_by_caller ON holds (tenant, caller) WHERE caller IS NOT NULL AND status = 'open';
