@@ -1,0 +1,132 @@
+// The gate for a program's own functions.
+
+import { createHash, randomUUID } from "node:crypto";
+import { Attempt, type Outcome } from "./attempt.js";
+import { editNote, isObject, type JsonObject } from "./calls.js";
+import { Client, type ClientOptions } from "./client.js";
+import { approvedInput, jsonSchemaOf, type Schema } from "./schema.js";
+import { toJson } from "./values.js";
+
+export interface HoldpointOptions extends ClientOptions {
+  /** What rules see as `agent`. By default it is the key's principal. */
+  agent?: string;
+  /** How long to wait for a person before withdrawing a call. By default there is no limit. */
+  waitMs?: number;
+  /** How long a function may run before its outcome counts as unknown, such as "30m". */
+  timeout?: string;
+}
+
+interface Description<Input> {
+  description?: string;
+  /** Edits must fit it. */
+  schema?: Schema<Input>;
+  session?: string;
+  /** Shown to reviewers as the caller's own words. */
+  context?: JsonObject;
+}
+
+export interface CallOptions<Input> extends Description<Input> {
+  /** Calls with the same key run once, and share the result. With none, the call is new. */
+  key?: string;
+  /** Aborting it while the call waits withdraws the call. */
+  signal?: AbortSignal;
+}
+
+/** What the AI SDK passes to a tool's `execute`, beside the input. */
+export interface ToolCallOptions {
+  toolCallId?: string;
+  messages?: unknown[];
+  abortSignal?: AbortSignal;
+}
+
+export interface GateOptions<Input, Options> extends Description<Input> {
+  /**
+   * The AI SDK has no id for a run, and a model's call ids may repeat, so each call counts as new.
+   * If you replay steps, give an id that no other run has. A replayed call then runs once.
+   */
+  runId?: string | ((options: Options) => string);
+}
+
+/** What a gated `execute` gives after an edit, so that the model learns which arguments ran. */
+export interface Edited<Output> {
+  result: Output;
+  holdpoint: string;
+}
+
+type Returned<Output> = Output | PromiseLike<Output> | AsyncIterable<Output>;
+type Execute<Input, Options, Output> = (input: Input, options: Options) => Returned<Output>;
+
+/** Runs a function only when Holdpoint gives leave. Rules know the function as `LABEL/NAME`. */
+export class Holdpoint {
+  readonly #label: string;
+  readonly #client: Client;
+  readonly #options: HoldpointOptions;
+
+  constructor(label: string, options: HoldpointOptions = {}) {
+    if (!/^[\w.-]{1,64}$/.test(label)) {
+      throw new TypeError("a label has 1 to 64 letters, digits, dots, hyphens and underscores");
+    }
+    this.#label = label;
+    this.#client = new Client(options);
+    this.#options = options;
+  }
+
+  /** Waits for leave, passes the approved input to `run`, and reports its result. */
+  async run<Input extends object, Output>(
+    name: string,
+    input: Input,
+    run: (input: Input) => Returned<Output>,
+    { key = randomUUID(), signal, schema, description, session, context }: CallOptions<Input> = {},
+  ): Promise<Outcome<Output>> {
+    const shown = toJson(input);
+    if (!isObject(shown)) throw new TypeError("a gated function takes one object");
+    const { agent, timeout, waitMs = Infinity } = this.#options;
+    const about = { description, session, context, agent, timeout, schema: jsonSchemaOf(schema) };
+    const proposal = { tool: `${this.#label}/${name}`, arguments: shown, key, ...about };
+    return new Attempt(this.#client, proposal, waitMs, signal).run(
+      (call) => approvedInput(input, shown, call, schema),
+      async (approved) => lastOf(await run(approved)),
+    );
+  }
+
+  /**
+   * Wraps a tool's `execute`, or any function of one object. A call that gives no value throws a
+   * `CallError`, whose message the AI SDK passes to the model.
+   */
+  gate<Input extends object, Output, Options extends ToolCallOptions = ToolCallOptions>(
+    name: string,
+    execute: Execute<Input, Options, Output>,
+    { runId, ...about }: GateOptions<Input, Options> = {},
+  ): (input: Input, options?: Options) => Promise<Output | Edited<Output>> {
+    return async (input, options = {} as Options) => {
+      const key = runId === undefined ? undefined : keyOf(name, runId, options);
+      const run = (approved: Input) => execute(approved, options);
+      const { call, value } = await this.run(name, input, run, {
+        ...about,
+        key,
+        signal: options.abortSignal,
+      });
+      return call.edited ? { result: value as Output, holdpoint: editNote(call) } : (value as Output);
+    };
+  }
+}
+
+/** The messages tell apart two steps of one run in which the model used the same id. */
+function keyOf<Options extends ToolCallOptions>(
+  name: string,
+  runId: string | ((options: Options) => string),
+  options: Options,
+): string {
+  const run = typeof runId === "string" ? runId : runId(options);
+  if (!run || !options.toolCallId) throw new TypeError("`runId` must not be empty, and needs a `toolCallId`");
+  const parts = [run, name, options.toolCallId, options.messages];
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+}
+
+/** A tool that streams does its work as it is read, and the AI SDK takes its last value as the result. */
+async function lastOf<Output>(output: Output | AsyncIterable<Output>): Promise<Output> {
+  if (!(isObject(output) && Symbol.asyncIterator in output)) return output as Output;
+  let last: Output | undefined;
+  for await (last of output as AsyncIterable<Output>);
+  return last as Output;
+}
