@@ -1,6 +1,7 @@
 """The benchmark. docs/performance.md gives its method, and `bench/run` starts it.
 
 cycles     the approval cycle under load, for each protocol and store, beside the peer
+gate       an agent that runs elsewhere: a gateway beside AgentBarrier, and a hook
 paused     a store with very many paused threads
 turns      a very long thread
 streams    very many streams at once, and a reader that stalls

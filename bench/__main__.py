@@ -1,4 +1,4 @@
-"""Measures Holdpoint against its targets, beside a LangGraph peer. See docs/performance.md."""
+"""Measures Holdpoint against its targets, beside LangGraph and AgentBarrier. See docs/performance.md."""
 
 import argparse
 import asyncio
@@ -15,18 +15,17 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from . import Failure, Json, builds, chart, cycles, paused, streams, turns
+from . import Failure, Json, builds, chart, cycles, gate, paused, streams, turns
 from .figures import Result, table
-from .servers import Lab
+from .servers import ROOT, Lab
 from .stage import Stage
 
-ROOT = Path(__file__).resolve().parents[1]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 PAGE = ROOT / "docs/performance.md"
 
 Measure = Callable[[Lab], Awaitable[Result]]
 SCALES: dict[str, Measure] = {"paused": paused.measure, "turns": turns.measure, "streams": streams.measure}
-NAMES = [*cycles.NAMES, *SCALES]
+NAMES = [*cycles.NAMES, "gate", *SCALES]
 
 
 def parse_options() -> argparse.Namespace:
@@ -34,7 +33,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__, epilog=epilog)
     parser.add_argument("measures", nargs="*", help=f"any of {', '.join(NAMES)}; all by default")
     parser.add_argument("--quick", action="store_true", help="short rounds and small sizes")
-    parser.add_argument("--no-peer", action="store_true", help="leave LangGraph out")
+    parser.add_argument("--no-peer", action="store_true", help="leave LangGraph and AgentBarrier out")
     parser.add_argument("--docs", action="store_true", help="put this run's table and chart in docs/")
     parser.add_argument("--out", type=Path, default=TARGET / "bench", help="for the stores and the results")
     parser.add_argument("--against", type=Path, metavar="BINARY", help="compare the cycle with another build")
@@ -79,6 +78,8 @@ def describe_machine() -> str:
 async def run(options: argparse.Namespace, binary: Path) -> tuple[dict[str, Result], dict[str, str]]:
     """The results and the failures. One measure's failure does not cost the others their figures."""
     measures = {name: measure for name, measure in SCALES.items() if name in options.measures}
+    if "gate" in options.measures:
+        measures = {"gate": partial(gate.measure, has_peer=not options.no_peer), **measures}
     if variants := [name for name in cycles.NAMES if name in options.measures]:
         has_peer = "cycle" in variants and not options.no_peer
         measures = {"cycle": partial(cycles.measure, names=variants, has_peer=has_peer), **measures}

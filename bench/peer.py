@@ -34,7 +34,11 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         await saver.setup()
         tools = await load_mcp_tools(session)
         model = ChatOpenAI(
-            model="payer", base_url=MODEL_URL, api_key="unused", use_responses_api=False, max_retries=0
+            model="payer",
+            base_url=MODEL_URL,
+            api_key=lambda: "unused",
+            use_responses_api=False,
+            max_retries=0,
         )
         gate = HumanInTheLoopMiddleware({tool.name: True for tool in tools})
         app.state.agent = create_agent(model, tools, middleware=[gate], checkpointer=saver)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import secrets
 import socket
 import sqlite3
 import subprocess
@@ -20,6 +21,9 @@ from .stage import Stage
 
 # Seconds. Only a failing run waits this long.
 PATIENCE = 120
+ROOT = Path(__file__).resolve().parents[1]
+# For the measures whose configuration declares keys.
+KEYS = {"AGENT_KEY": secrets.token_hex(24), "REVIEWER_KEY": secrets.token_hex(24)}
 
 
 class Server:
@@ -30,9 +34,9 @@ class Server:
         self.client = Client(port)
         self.seconds_to_ready = 0.0
 
-    async def send(self, path: str, body: Json | None = None) -> Response:
+    async def send(self, path: str, body: Json | None = None, headers: str = "") -> Response:
         """A GET if there is no body."""
-        response = await self.client.send(path, body, PATIENCE)
+        response = await self.client.send(path, body, PATIENCE, headers)
         if response.status != 200 or not response.is_whole:
             raise Failure(f"{path} gave status {response.status} and {response.body[-400:]!r}")
         return response
@@ -84,6 +88,17 @@ class Lab:
             [*program, str(port), self.stage.model_url, self.stage.bank_url, str(store)], port, store
         )
 
+    def agentbarrier(self) -> AbstractAsyncContextManager[Server]:
+        """It allows every call. Each must have a `reference` of its own, which it takes for a key."""
+        port, store = _free_port(), self.store("agentbarrier")
+        store.parent.mkdir()
+        store.with_name("policy.json").write_text('{"version": "v1", "default": "allow", "rules": []}')
+        command = [str(ROOT / "target/bench/agentbarrier/bin/agentbarrier"), "mcp", "http"]
+        command += ["--policy", "policy.json", "--db", str(store), "--upstream-url", self.stage.bank_url]
+        command += ["--idempotency-argument", "reference", "--host", LOOPBACK, "--port", str(port)]
+        # It has no probe, so it is ready once it says so.
+        return _serve(command, port, store, ready_status=404)
+
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of all a process's threads, to the nanosecond."""
@@ -112,16 +127,18 @@ def _free_port() -> int:
 
 
 @asynccontextmanager
-async def _serve(command: list[str], port: int, store: Path) -> AsyncIterator[Server]:
+async def _serve(
+    command: list[str], port: int, store: Path, ready_status: int = 200
+) -> AsyncIterator[Server]:
     log = store.with_name("log")
     # Nothing else is inherited, so no key, proxy or tracing setting can lead it beyond loopback.
-    environment = {"PATH": os.environ["PATH"], "LANGSMITH_TRACING": "false"}
+    environment = {"PATH": os.environ["PATH"], "LANGSMITH_TRACING": "false", **KEYS}
     began = time.perf_counter()
     with log.open("wb") as output:
         process = subprocess.Popen(command, cwd=store.parent, env=environment, stdout=output, stderr=output)
     try:
         server = Server(process.pid, port, store)
-        while (await server.client.send("/readyz", None, PATIENCE)).status != 200:
+        while (await server.client.send("/readyz", None, PATIENCE)).status != ready_status:
             require(process.poll() is None and time.perf_counter() < began + PATIENCE, "it did not start")
             await asyncio.sleep(0.001)
         server.seconds_to_ready = time.perf_counter() - began

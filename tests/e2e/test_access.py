@@ -38,6 +38,17 @@ ADMIN_OWN = "401 403 403 404 403 403 200"
 PAGE_LIST = "303 403 ~200 ~200 200 200 200"
 PAGE_OWN = "303 403 404 404 200 200 200"
 
+# An agent, who is the owner's namesake too, is treated as one without a role, but for these.
+AGENT = key("ann", ["call"])
+AGENTS_ROUTES = {
+    "POST /api/v1/calls": "400",
+    "GET /api/v1/calls/{call}": "404",
+    "POST /api/v1/calls/{call}/claim": "404",
+    "POST /api/v1/calls/{call}/result": "404",
+    "POST /api/v1/calls/{call}/cancel": "404",
+    "POST /mcp/none": "404",
+}
+
 ROUTES = {
     "GET /healthz": OPEN,
     "GET /readyz": OPEN,
@@ -87,6 +98,8 @@ ROUTES = {
     "GET /api/v1/keys": "401 403 403 ~200 403 403 200",
     "POST /api/v1/keys": "401 403 403 ~201 403 403 201",
     "DELETE /api/v1/keys/{key}": ADMIN_OWN,
+    "GET /api/v1/gateways": REVIEW_LIST,
+    **dict.fromkeys(AGENTS_ROUTES, "401 403 403 403 403 403 403"),
     "GET /": PAGE_LIST,
     "GET /holds/batch?action=approve&holds={hold}": PAGE_LIST,
     "GET /holds/{hold}": PAGE_OWN,
@@ -127,6 +140,7 @@ class Scene:
             "remembered": hold_id(asked),
             "hold": hold_id(waiting),
             "paused": owner.hold(waiting.id)["thread_id"],
+            "call": owner.hold(waiting.id)["call_id"],
             "key": make_key(admin, PRIVATE, "run")["id"],
         }
         self.position = self._threads.checkpoints(thread)[-1]["position"]
@@ -147,6 +161,8 @@ class Scene:
             "/agui/agent/default/connect": chat,
             "/api/v1/holds/{hold}/decision": {"action": "deny"},
             "/api/v1/threads/import": self.logs[0],
+            "/api/v1/calls/{call}/claim": {"worker": "w"},
+            "/api/v1/calls/{call}/result": {"worker": "w", "value": 1},
             "/api/v1/keys": {"principal": "dee", "roles": ["run"]},
         }
         body = bodies.get(path, {}) if method == "POST" else None
@@ -158,11 +174,12 @@ class Scene:
 @pytest.fixture
 def callers(serve, bank):
     with closing(Issuer()) as issuer:
-        pieces = [config.agent(bank.over_http()), issuer.config(), *KEYS.values()]
-        holdpoint = serve(*pieces, env=secrets(*KEYS.values()))
+        pieces = [config.agent(bank.over_http()), issuer.config(), AGENT, *KEYS.values()]
+        holdpoint = serve(*pieces, env=secrets(AGENT, *KEYS.values()))
         yield {
             "stranger": with_cookies(holdpoint),
             "roleless": signed_in(holdpoint, issuer.token(email="eve@example.com", groups=[])),
+            "agent": AGENT.on(holdpoint),
             **{name: each.on(holdpoint) for name, each in KEYS.items()},
         }
 
@@ -181,7 +198,9 @@ def test_the_table_has_every_route_of_the_openapi_document(holdpoint):
 def test_each_route_serves_only_those_it_is_for(callers, model):
     scene, wrong = Scene(callers, model), []
     for route, statuses in ROUTES.items():
-        for name, expected in zip(CALLERS, statuses.split(), strict=True):
+        expectations = dict(zip(CALLERS, statuses.split(), strict=True))
+        expectations["agent"] = AGENTS_ROUTES.get(route, expectations["roleless"])
+        for name, expected in expectations.items():
             reply, text = scene.send(callers[name], route)
             if reply.status_code != int(expected.lstrip("~")):
                 wrong.append(f"{route} as {name}: {reply.status_code}, not {expected}: {text[:200]}")

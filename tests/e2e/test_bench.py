@@ -40,6 +40,13 @@ def test_copied_threads_resume_and_every_stream_arrives(tmp_path):
     assert results["raw"]["streams"]["faults"] == results["raw"]["streams"]["faults_in_stall"] == {}
 
 
+def test_the_gate_is_measured_on_checked_calls(tmp_path):
+    finished, results = bench(tmp_path, "gate")
+
+    assert (finished.returncode, results["failures"]) == (0, {})
+    assert list(results["raw"]["gate"]) == ["allowed_calls", "session", "waiting", "hook"]
+
+
 def test_each_of_two_builds_is_measured(tmp_path):
     other, started = tmp_path / "other", tmp_path / "started"
     other.write_text(f"#!/bin/sh\necho once >>'{started}'\nexec '{BINARY}' \"$@\"\n")

@@ -25,6 +25,7 @@ TABLES = {
     BANK + "[mcp.bank.tools.pay]": "configuration.md mcpnametoolstool",
     "[[mcp_files]]": "configuration.md mcp_files",
     "[agents.clerk]": "configuration.md agentsname",
+    "[gateways.ops]": "gateway.md settings",
     "[[rules]]": "rules.md keys",
     "[node]": "deployment.md settings",
     "[limits]": "operations.md overload",

@@ -17,7 +17,7 @@ from harness.team import magentic, workflows
 from harness.webhooks import new_secret
 
 SECRETS = ["ANTHROPIC_API_KEY", "BANK_SECRET", "GITHUB_TOKEN", "METRICS_TOKEN", "OIDC_CLIENT_SECRET"]
-SECRETS += ["KEY_DESK_KEY", "OPS_KEY", "SOME_KEY", "TICKETS_SECRET"]
+SECRETS += ["BOT_KEY", "KEY_DESK_KEY", "OPS_KEY", "SOME_KEY", "TICKETS_SECRET"]
 AGENTS = ["archivist", "cashier", "clerk", "critic", "reader", "researcher", "writer"]
 FINANCE = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
 

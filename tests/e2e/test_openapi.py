@@ -73,19 +73,20 @@ class Client:
 
 @pytest.fixture
 def api(serve, bank, team):
-    people = key("ann", ["admin"]), key("bob", ["review"])
+    people = key("ann", ["admin"]), key("bob", ["review"]), key("bot", ["call"])
     team.agent("clerk", tools=["bank/*", "builtin/ask_user"])
     team.agent("idler")
     holdpoint = serve(
         team.config(),
         {"mcp": {"bank": bank.over_http()}, "workflows": {"flow": magentic("idler", plan_review=True)}},
         config.rule("bank/pay", "ask", name="payments", quorum=2, self_approval=True, expires_after="1h"),
+        {"gateways": {"ops": {"tools": ["bank/*"]}}},
         config.tool_options("slow_pay", timeout="1s"),
         *people,
         env=secrets(*people),
     )
     client = Client(people[0].on(holdpoint))
-    client.bob = people[1].on(holdpoint)
+    client.bob, client.bot = people[1].on(holdpoint), people[2].on(holdpoint)
     return client
 
 
@@ -141,6 +142,17 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
         "groups": [],
         "roles": ["review"],
     }
+
+    assert api("listGateways")["data"] == [{"name": "ops", "path": "/mcp/ops"}]
+    proposal = {"tool": "app/pay", "arguments": {"to": "ann"}, "context": {"ticket": 7}}
+    first, second = (api("proposeCall", 200, proposal | {"key": each}, by=api.bot) for each in "ab")
+    api("cancelCall", by=api.bot, id=second["id"])
+    api("claimCall", 409, {"worker": "w"}, by=api.bot, id=first["id"])
+    api("decideHold", 200, {"action": "approve"}, id=first["hold_id"])
+    api("getCall", by=api.bot, id=first["id"], wait=1)
+    api("claimCall", 200, {"worker": "w"}, by=api.bot, id=first["id"])
+    api("reportCall", 200, {"worker": "w", "value": {"paid": True}}, by=api.bot, id=first["id"])
+    assert api("listAudit", limit=1)["data"][0]["origin"]["caller_says"]["context"] == {"ticket": 7}
 
     assert api.unseen == set()
 

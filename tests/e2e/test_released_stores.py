@@ -16,6 +16,7 @@ import pytest
 
 from harness import config
 from harness.agui import message
+from harness.gate import BOT, Caller, McpClient, gateway
 from harness.identity import key, secrets, signed_in
 from harness.items import outline
 from harness.postgres import QUICK_NODE, find_binaries
@@ -57,15 +58,18 @@ def server_on(tmp_path, model, bank, team, request):
             "bank/pay", "ask", name="payments", approvers=["group:finance"], quorum=2, self_approval=True
         ),
         config.rule("bank/slow_pay", "allow"),
+        gateway(bank.over_http(), wait="1ms"),
+        config.rule("app/pay", "allow"),
         ANN,
         BOB,
+        BOT,
     )
     servers = []
 
     def server_on(store):
         database = request.getfixturevalue("open_database")() if store == "postgres" else None
         servers.append(server := Holdpoint(tmp_path, whole | QUICK_NODE if database else whole, database))
-        server.env = secrets(ANN, BOB)
+        server.env = secrets(ANN, BOB, BOT)
         server.configure()
         return server
 
@@ -129,6 +133,10 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     for entry, recorded in zip(trail, known["audit"], strict=True):
         assert entry.items() >= recorded.items()
     assert_resumes(server, known["flow"], bank, team)
+    if outside := known.get("outside"):
+        bot = Caller(server, BOT.headers)
+        assert ok(bot.report(ok(bot.propose()), value="paid"))["id"] == outside["claimed"]
+        assert McpClient(server, BOT.headers).call("lookup")["_meta"] == outside["held"]
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -183,6 +191,10 @@ def record(server, model, bank):
         "rewound": rewound,
         "fork": fork,
         "flow": flow,
+        "outside": {
+            "claimed": ok(Caller(server, BOT.headers).propose(worker="w1", timeout="36500d"))["id"],
+            "held": McpClient(server, BOT.headers).call("lookup")["_meta"],
+        },
         "audit": ok(ann.http.get("/api/v1/audit"))["data"],
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from anyio import to_thread
+from anyio import sleep, to_thread
 from mcp.server.lowlevel import Server
 from mcp.server.sse import SseServerTransport
 from mcp_types import (
@@ -77,6 +77,8 @@ class Bank:
         self.request_headers: list[dict[str, str]] = []
         self.gate = Gate()
         self.tools: dict[str, tuple[Tool, Behaviour]] = {}
+        # How often each of these tools reports progress before it runs.
+        self.progress_steps: dict[str, int] = {}
         self._legacy = legacy
         self._sse = sse
         self._socket = reserve_port()
@@ -147,6 +149,9 @@ class Bank:
             return self._list_tools()
 
         async def call_tool(context, params):
+            for step in range(self.progress_steps.get(params.name, 0)):
+                await context.session.report_progress(step, self.progress_steps[params.name])
+                await sleep(0.02)
             return await self._call_tool(BankCall.of(params, dict(context.request.headers)))
 
         async def relay(request):

@@ -23,7 +23,7 @@ pub enum Refusal {
     InvalidArguments(String),
     #[error("{call} cannot be claimed: {why}")]
     NotReady { call: CallId, why: String },
-    #[error("{0} has been claimed already, and may be running")]
+    #[error("{0} has been claimed already")]
     AlreadyClaimed(CallId),
     #[error("this worker has not claimed {0}, so it cannot report on it")]
     NotClaimed(CallId),

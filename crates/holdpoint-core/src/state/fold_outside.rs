@@ -30,9 +30,9 @@ impl Thread {
 
     /// Folds what an event says of the outside call, once the rest of the thread has taken it in.
     pub(super) fn note_outside(&mut self, time: Timestamp, event: &Event) -> Folded {
+        let is_about_a_caller =
+            matches!(event, Event::CallerWaits(_) | Event::CallerLeft { .. } | Event::CallerTold { .. });
         let Some((state, (_, call))) = self.outside.as_deref_mut().zip(self.calls.first_mut()) else {
-            let is_about_a_caller =
-                matches!(event, Event::CallerWaits(_) | Event::CallerLeft { .. } | Event::CallerTold { .. });
             return require(!is_about_a_caller, "the thread has no outside call");
         };
         match *event {
@@ -60,6 +60,10 @@ impl Thread {
                 state.late_results.push((attempt, outcome.clone()));
             }
             _ => {}
+        }
+        // Whoever has its hold before them must learn that an approval would now do something else.
+        if let (CallState::Held(hold), true) = (&call.state, is_about_a_caller) {
+            self.holds[hold].marked_at = self.position;
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ pub struct Hold {
     pub is_rewound: bool,
     /// Whether its call is an outside one, after which its thread has no other.
     pub(super) is_outside: bool,
-    /// Where it was last voted on, or moved away or back, or 0.
+    /// Where it was last voted on or moved, or its call's caller last came or went, or 0.
     pub(super) marked_at: Position,
 }
 

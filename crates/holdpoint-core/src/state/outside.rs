@@ -107,6 +107,7 @@ impl<'a> OutsideCall<'a> {
         let why = match (&self.call.state, self.thread.suspension()) {
             _ if !self.call.runs_in_caller() => "it is a gateway's call, which Holdpoint sends".into(),
             (CallState::Dispatched, _) => return Refusal::AlreadyClaimed(self.call.id()),
+            (CallState::Settled(Outcome::Returned(_)), _) => return Refusal::AlreadyClaimed(self.call.id()),
             (CallState::Settled(outcome), _) if outcome.denies_running() => "it was refused".into(),
             (CallState::Settled(_), _) => "it is over".into(),
             (_, Some(doubt)) => format!("the store is in doubt ({})", doubt.cause),

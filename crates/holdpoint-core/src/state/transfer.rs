@@ -5,7 +5,7 @@
 use super::call::{Call, CallState, Provenance};
 use super::fold_steps::{Folded, require};
 use super::thread::{Thread, Transfer};
-use crate::base::{Digest, Timestamp};
+use crate::base::{Digest, Position, Timestamp};
 use crate::record::{Decision, Generation, ThreadKind};
 use crate::refusal::Refusal;
 
@@ -41,6 +41,11 @@ impl Thread {
     /// Whether it has been moved to another store, and is frozen here.
     pub fn is_moved(&self) -> bool {
         self.transfer.is_moved
+    }
+
+    /// The position just after its last import, or 0.
+    pub fn imported_at(&self) -> Position {
+        self.transfer.imported_at
     }
 
     /// Where it has been moved to, if whoever moved it said.

@@ -6,6 +6,8 @@ mod checker;
 mod host;
 mod imports;
 mod model;
+mod outside;
+mod outside_checker;
 mod people;
 mod restores;
 mod setups;

@@ -129,7 +129,7 @@ fn bank() -> impl Iterator<Item = Tool> {
         .map(move |name| Tool::new("bank", host(), spec(name)))
 }
 
-fn spec(name: &str) -> Arc<ToolSpec> {
+pub(crate) fn spec(name: &str) -> Arc<ToolSpec> {
     let schema = json!({ "type": "object", "properties": { "n": { "type": "integer" } }, "required": ["n"] });
     Arc::new(ToolSpec {
         name: name.into(),

@@ -14,6 +14,7 @@ pub(crate) use self::readers::builders::explain;
 pub use self::readers::builders::{BuilderInputs, DEMO_PROVIDER};
 pub(crate) use self::readers::store::store_location;
 pub use self::settings::Config;
+pub(crate) use self::settings::HOOK_LABELS;
 pub use self::settings::agents::{AgentEntry, ChatSettings};
 pub(crate) use self::settings::allow_list::AllowList;
 pub use self::settings::auth::{AuthSettings, OidcClient, OidcSettings, Person};

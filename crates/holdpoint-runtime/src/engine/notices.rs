@@ -6,10 +6,10 @@ use crate::config::webhooks::{CLOSED, OPENED, Webhook};
 use crate::store::{Commit, Notice};
 
 pub(super) fn owed(webhooks: &[Webhook], thread: &Thread, commit: &Commit) -> Vec<Notice> {
-    let mut notices = Vec::new();
+    let (mut notices, is_import) = (Vec::new(), thread.imported_at() > commit.expected);
     for webhook in webhooks {
         for row in &commit.holds {
-            let event = thread.hold(row.id).and_then(|(hold, _)| event_of(hold, commit.expected));
+            let event = thread.hold(row.id).and_then(|(hold, _)| event_of(hold, commit.expected, is_import));
             let is_wanted = event.is_some()
                 && webhook.events.has(event)
                 && webhook.rules.has(row.topic.rule.as_deref())
@@ -27,11 +27,10 @@ pub(super) fn owed(webhooks: &[Webhook], thread: &Thread, commit: &Commit) -> Ve
 }
 
 /// The event, if any, for a hold that has changed since `position`.
-fn event_of(hold: &Hold, position: Position) -> Option<&'static str> {
+fn event_of(hold: &Hold, position: Position, is_import: bool) -> Option<&'static str> {
     let is_new = hold.opened_at > position;
     match hold.status() {
-        // Only a vote or an import changes a hold and leaves it open, and an import drops the votes.
-        HoldStatus::Open => (is_new || hold.votes.is_empty()).then_some(OPENED),
+        HoldStatus::Open => (is_new || is_import).then_some(OPENED),
         // One that comes and goes in one commit, as in an import's history, never waited here.
         _ => (!is_new).then_some(CLOSED),
     }

@@ -25,7 +25,7 @@ pub struct CallView {
     edited: bool,
     /// Whether the request's `worker` has leave to run it now.
     claimed: bool,
-    /// The hold that it waits for, or else the approval that it had.
+    /// The hold that it waits for. Otherwise it is the approval that it had, or null if its outcome is unknown.
     hold_id: Option<HoldId>,
     /// Why it is `refused` or `unknown`, in words that a model can act on.
     reason: Option<String>,
@@ -89,7 +89,10 @@ impl CallView {
             arguments: call.unbound_arguments(),
             edited: call.is_edited,
             claimed: worker.is_some_and(|worker| outside.is_claimed_by(worker)),
-            hold_id: hold.map(|hold| hold.id).or(call.approval).map(HoldId),
+            hold_id: hold
+                .map(|hold| hold.id)
+                .or(call.approval.filter(|_| status != CallStatus::Unknown))
+                .map(HoldId),
             reason,
             result,
         })

@@ -82,7 +82,8 @@ pub(super) fn of(thread: &Thread, tool: Option<&GatewayTool>, has_joined: bool) 
     {
         output.parts.push(Part::Text(structured.to_string()));
     }
-    output.parts.extend(notes.into_iter().map(Part::Text));
+    // Some clients join a result's texts with nothing between them.
+    output.parts.extend(notes.into_iter().map(|note| Part::Text(format!("\n\n{note}"))));
     Reply::Result(output)
 }
 

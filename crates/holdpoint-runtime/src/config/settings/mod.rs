@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use holdpoint_core::{Policy, ToolPattern};
+use holdpoint_core::{Policy, Rule, ToolPattern};
 
 use self::agents::AgentEntry;
 use self::auth::AuthSettings;
@@ -26,6 +26,10 @@ use self::gateways::GatewaySettings;
 use self::mcp::Target;
 use self::providers::ProviderSettings;
 use super::syntax::{ConfigError, Diagnostic, Location};
+use crate::base::caller::Role;
+
+/// The labels under which `holdpoint hook` proposes the calls of coding agents.
+pub(crate) const HOOK_LABELS: [&str; 3] = ["claude-code", "codex", "gemini"];
 
 /// Providers, MCP servers, agents, workflows and rules, all validated.
 #[derive(Clone)]
@@ -56,12 +60,13 @@ impl fmt::Debug for Config {
 }
 
 impl Config {
-    /// Whether it has nothing to run, and leaves this label free for tools.
+    /// Whether it has nothing to run or to gate, and leaves this label free for tools.
     pub fn can_add_demo(&self, label: &str) -> bool {
-        self.providers.is_empty()
-            && self.agents.is_empty()
-            && self.gateways.is_empty()
-            && !self.servers.contains_key(label)
+        let is_for_hooks = |rule: &Rule| HOOK_LABELS.iter().any(|label| rule.tool.names_server(label));
+        let is_gate = !self.gateways.is_empty()
+            || self.policy.rules.iter().any(is_for_hooks)
+            || self.auth.keys.iter().any(|key| key.caller.has(Role::Call));
+        self.providers.is_empty() && self.agents.is_empty() && !is_gate && !self.servers.contains_key(label)
     }
 
     /// The SQLite file, unless the store is in PostgreSQL.

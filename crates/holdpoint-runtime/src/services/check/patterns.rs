@@ -5,10 +5,7 @@ use holdpoint_core::{CLIENT_LABEL, Rule, RuleEffect, ToolPattern};
 use super::inventory::Inventory;
 use super::own_tools::{self, halves};
 use super::report::{Finding, Severity};
-use crate::config::{Config, Diagnostic, Location, nearest};
-
-/// The labels under which `holdpoint hook` proposes the calls of coding agents.
-const HOOK_LABELS: [&str; 3] = ["claude-code", "codex", "gemini"];
+use crate::config::{Config, Diagnostic, HOOK_LABELS, Location, nearest};
 
 pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
