@@ -23,6 +23,7 @@ from langchain_mcp_adapters.tools import load_mcp_tools
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
+from pydantic import SecretStr
 
 PORT, MODEL_URL, MCP_URL, STORE = sys.argv[1:]
 
@@ -36,7 +37,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         model = ChatOpenAI(
             model="payer",
             base_url=MODEL_URL,
-            api_key=lambda: "unused",
+            api_key=SecretStr("unused"),
             use_responses_api=False,
             max_retries=0,
         )

@@ -1,6 +1,6 @@
 """The manual's commands and programs, run as they are written but on the tests' own servers.
 
-A block that no test here `runs` must be TOML, a doctest, or listed in `NOT_RUN`.
+A block that no test here `runs` must be TOML, a doctest, or listed in `NOT_RUN` or `RUN_ELSEWHERE`.
 """
 
 import json
@@ -30,6 +30,7 @@ from harness.webhooks import Receiver, new_secret
 NOT_RUN = {
     block("README.md", "cargo run --release"): "builds for minutes, and then runs these tests",
     block("deployment.md", "scripts/with-postgres"): "runs these tests",
+    block("gateway.md", "scripts/test --e2e"): "runs these tests",
     block("guarantees.md", "--store sqlite"): "scripts/test runs these campaigns",
     block("guarantees.md", "cargo build --profile dist"): "builds and runs for minutes",
     block("guarantees.md", "campaign-mutants"): "builds for minutes",
@@ -41,7 +42,9 @@ NOT_RUN = {
     block("mcp.md", "its redacted URL"): "is a drawing",
     block("library.md", "`locl`"): "is an error of the Rust builder",
 }
-RUN = set()
+# The tests in gate/ run these pages.
+RUN_ELSEWHERE = {"calls-api.md", "coding-agents.md", "gateway.md", "sdks.md"}
+RUN = {each for each in BLOCKS if each.page in RUN_ELSEWHERE} - set(NOT_RUN)
 
 HOLDPOINT, OLLAMA, BANK = (f"http://127.0.0.1:{port}" for port in (8321, 11434, 9000))
 

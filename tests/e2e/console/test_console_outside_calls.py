@@ -16,7 +16,7 @@ def test_a_callers_own_words_are_marked_as_such_and_stay_text(console, serve, ba
     tab = console(ANN).open_hold(call["hold_id"])
     tab.expect_text("app/pay", "for bot", "The caller runs this itself", "nothing vouches for", "s-1", MARKUP)
     assert tab.page.locator("main img").count() == 0
-    shown = Cli(gate.server).using(HOLDPOINT_API_KEY=ANN.secret)("holds", "show", call["hold_id"]).stdout
+    shown = Cli(gate.server).using(HOLDPOINT_API_KEY=ANN.secret)("holds", "show", call["hold_id"]).out
     assert all(words in shown for words in ("the caller itself", "nothing vouches for", "s-1"))
 
     tab.press("Approve")
