@@ -6,11 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{EntryExpr, Expr};
-use cel::{Env, ExecutionError, Program};
+use cel::common::types::{CelBool, CelList, CelString};
+use cel::common::value::Val;
+use cel::{DeclarationError, Env, ExecutionError, Program};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::json::{MAX_DEPTH, is_too_deep};
+use super::shell;
 
 /// The parser recurses, so this also bounds its stack.
 const MAX_SOURCE_BYTES: usize = 4096;
@@ -18,15 +21,17 @@ const MAX_SOURCE_BYTES: usize = 4096;
 /// A result goes into the log, and a loop could double one at every step.
 const MAX_RESULT_BYTES: usize = 4 << 20;
 
-/// The names that CEL defines itself.
+/// The names that are not variables.
 const TYPES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
-const NAMESPACES: [&str; 4] = ["lists", "math", "optional", "strings"];
+const NAMESPACES: [&str; 5] = ["lists", "math", "optional", "shell", "strings"];
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
-    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math] {
-        environment.add_extension(extension).expect("the standard extensions do not clash");
+    for extension in
+        [cel::extensions::strings, cel::extensions::lists, cel::extensions::math, shell_functions]
+    {
+        environment.add_extension(extension).expect("the extensions do not clash");
     }
     Arc::new(environment)
 });
@@ -118,6 +123,26 @@ impl Expression {
     }
 }
 
+fn shell_functions(environment: &mut Env) -> Result<(), DeclarationError> {
+    cel::add_overload!(environment, fn is_plain: (CelString) -> CelBool, name = "shell.isPlain")?;
+    cel::add_overload!(environment, fn commands: (CelString) -> Result<CelList>, name = "shell.commands")
+}
+
+fn is_plain(line: &CelString<'_>) -> CelBool {
+    shell::commands(line.inner()).is_ok().into()
+}
+
+/// A line that cannot be read is an error, since `all` would be true of an empty list.
+fn commands(line: &CelString<'_>) -> Result<CelList<'static>, ExecutionError> {
+    let commands = shell::commands(line.inner())
+        .map_err(|cause| ExecutionError::function_error("shell.commands", format!("the line has {cause}")))?;
+    let values = commands.iter().map(|command| {
+        let fields = json!({ "name": command.name, "args": command.args, "options": command.options() });
+        Box::<dyn Val>::try_from(to_cel(&fields))
+    });
+    Ok(values.collect::<Result<Vec<_>, _>>()?.into())
+}
+
 /// The crate does not list its functions, but tells an unknown one from a wrong use of a known one.
 fn is_function(name: &str) -> bool {
     let context = cel::Context::with_env(ENVIRONMENT.clone());
@@ -127,7 +152,7 @@ fn is_function(name: &str) -> bool {
         !matches!(outcome, Ok(Err(ExecutionError::UndeclaredReference(_))))
     };
     let is_operator = !name.starts_with(char::is_alphabetic) || name.contains('.');
-    is_operator || ["", "''.", "lists.", "math.", "optional.", "strings."].into_iter().any(is_known)
+    is_operator || ["", "''.", "lists.", "math.", "optional.", "shell.", "strings."].into_iter().any(is_known)
 }
 
 fn explain(error: &ExecutionError) -> String {
@@ -194,8 +219,6 @@ impl fmt::Debug for Expression {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn evaluate(source: &str, input: Value) -> Result<Value, String> {

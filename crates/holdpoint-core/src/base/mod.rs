@@ -1,4 +1,4 @@
-//! Ids, digests, JSON, schemas, expressions and URLs: what every other module builds on.
+//! Ids, digests, JSON, schemas, expressions, shell lines and URLs: what every other module builds on.
 
 mod digest;
 mod expression;
@@ -8,6 +8,7 @@ mod json;
 pub(crate) mod lenient;
 mod public_url;
 mod schema;
+mod shell;
 
 pub use self::digest::Digest;
 pub use self::expression::Expression;
