@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Arguments, CallId, Channel, Digest, Host, RuleEffect, RuleInput, Tool, ToolSpec, Verdict,
+    Arguments, CLIENT_LABEL, CallId, Channel, Digest, Host, OWN_LABELS, RuleEffect, RuleInput, Schema, Tool,
+    ToolSpec, Verdict,
 };
+use serde_json::json;
 
 use super::report::effect_name;
 use crate::base::names;
@@ -30,8 +32,15 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
     let (server, name) = trial.tool.split_once('/').ok_or("name the tool as `server/tool`")?;
     let mut arguments = holdpoint_core::parse_arguments(&trial.arguments)
         .map_err(|problem| format!("the call is invalid: {problem}"))?;
-    let spec = find_tool(config, &trial.tenant, server, name).await.map_err(|problem| printable(&problem))?;
-    let tool = &Tool::new(server, Host::Configured { identity: Digest::of_bytes(&[]) }, spec);
+    let tool = &match callers_tool(config, server, name) {
+        Some(tool) => tool,
+        None => {
+            let spec = find_tool(config, &trial.tenant, server, name)
+                .await
+                .map_err(|problem| printable(&problem))?;
+            Tool::new(server, Host::Configured { identity: Digest::of_bytes(&[]) }, spec)
+        }
+    };
     let caller = &names::author(&trial.caller, &trial.groups, Channel::Cli);
     names::check_author(&trial.tenant, caller)?;
     let input =
@@ -64,6 +73,18 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
     }
     lines.push(describe(&config.policy.verdict(&input)));
     Ok(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))
+}
+
+/// A label that only rules name is taken for that of an agent that runs elsewhere, such as `claude-code`.
+fn callers_tool(config: &Config, label: &str, name: &str) -> Option<Tool> {
+    let is_taken =
+        config.policy.servers.contains_key(label) || OWN_LABELS.contains(&label) || label == CLIENT_LABEL;
+    let is_named = config.policy.rules.iter().any(|rule| rule.tool.names_server(label));
+    (is_named && !is_taken).then(|| {
+        let schema = Schema::new(json!({ "type": "object" }));
+        let spec = ToolSpec { name: name.into(), description: None, schema, annotations: None, strict: None };
+        Tool::new(label, Host::Caller, Arc::new(spec))
+    })
 }
 
 async fn find_tool(config: &Config, tenant: &str, server: &str, name: &str) -> Result<Arc<ToolSpec>, String> {
