@@ -1,8 +1,8 @@
-//! Files that hold conversations or arguments, which only their owner may read.
+//! Files that are written whole or not at all. Only its owner may read a new one.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -32,9 +32,56 @@ impl<'a> NewFile<'a> {
         self.scratch.as_file().sync_all()?;
         ensure_absent(self.path)?;
         self.scratch.persist(self.path)?;
-        // Windows cannot open a folder as a file.
-        if cfg!(unix) { File::open(folder_of(self.path))?.sync_all() } else { Ok(()) }
+        sync_folder_of(self.path)
     }
+}
+
+/// New content that waits beside its file. A link stays a link, and the file keeps its owner and permissions.
+pub(crate) struct Replacement {
+    path: PathBuf,
+    scratch: NamedTempFile,
+}
+
+impl Replacement {
+    /// A private file loses the permissions that let others read it.
+    pub(crate) fn stage(path: &Path, content: &str, is_private: bool) -> io::Result<Self> {
+        let path = if path.is_symlink() { path.canonicalize()? } else { path.into() };
+        fs::create_dir_all(folder_of(&path))?;
+        let mut scratch = scratch_file(folder_of(&path))?;
+        if let Ok(existing) = path.metadata() {
+            if existing.permissions().readonly() {
+                return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+            }
+            #[cfg(unix)]
+            {
+                use std::os::unix::fs::{MetadataExt, fchown};
+                fchown(scratch.as_file(), Some(existing.uid()), Some(existing.gid()))?;
+            }
+            if !is_private {
+                scratch.as_file().set_permissions(existing.permissions())?;
+            }
+        }
+        scratch.write_all(content.as_bytes())?;
+        scratch.as_file().sync_all()?;
+        Ok(Self { path, scratch })
+    }
+
+    pub(crate) fn commit(self) -> io::Result<()> {
+        self.scratch.persist(&self.path)?;
+        sync_folder_of(&self.path)
+    }
+}
+
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    // Windows cannot open a folder as a file.
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
 }
 
 fn ensure_absent(path: &Path) -> io::Result<()> {

@@ -17,12 +17,15 @@ use clap::{Arg, CommandFactory, FromArgMatches};
 use holdpoint_server::standalone::{logging, spool};
 use tracing::Level;
 
-use crate::commands::{Cli, LogFormat, LogLevel};
+use crate::commands::{Cli, Command, LogFormat, LogLevel};
 use crate::exit::Outcome;
 
 fn main() -> ExitCode {
     let matches = sanitize_env(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Command::Hook(hook) = &cli.command {
+        return hook.run();
+    }
     let is_json = cli.log_format == LogFormat::Json;
     let outcome = run(cli).or_else(|error| {
         if is_json {

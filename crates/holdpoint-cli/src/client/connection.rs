@@ -32,7 +32,15 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) fn open(&self) -> Result<Client> {
-        let (base, key) = (self.base()?, self.key()?);
+        Self::client(self.base()?, self.key()?)
+    }
+
+    /// A client of the same server with another key.
+    pub(crate) fn open_as(&self, key: &str) -> Result<Client> {
+        Self::client(self.base()?, Some(bearer(key, "the reply")?))
+    }
+
+    fn client(base: Url, key: Option<HeaderValue>) -> Result<Client> {
         let has_key = key.is_some();
         let via = (HeaderName::from_static("holdpoint-via"), HeaderValue::from_static("cli"));
         let mut builder = client_for(&base)
@@ -73,10 +81,6 @@ impl Connection {
     }
 
     fn key(&self) -> Result<Option<HeaderValue>> {
-        let malformed = |source| {
-            Failure::invalid(format_args!("{source} does not hold a key"))
-                .fix("a key is one word of ASCII, as `holdpoint keys create` prints it")
-        };
         let (key, source) = match (&self.api_key_file, std::env::var(KEY_VARIABLE)) {
             // The name is not quoted, in case it is the key itself.
             (Some(file), _) => match std::fs::read_to_string(file) {
@@ -90,12 +94,21 @@ impl Connection {
             (None, Err(VarError::NotUnicode(_))) => return Err(malformed(KEY_VARIABLE)),
             (None, _) => return Ok(None),
         };
-        let key = key.trim_start_matches('\u{feff}').trim();
-        if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(malformed(source));
-        }
-        let mut header = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| malformed(source))?;
-        header.set_sensitive(true);
-        Ok(Some(header))
+        bearer(&key, source).map(Some)
     }
+}
+
+fn bearer(key: &str, source: &str) -> Result<HeaderValue> {
+    let key = key.trim_start_matches('\u{feff}').trim();
+    if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(malformed(source));
+    }
+    let mut header = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| malformed(source))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn malformed(source: &str) -> Failure {
+    Failure::invalid(format_args!("{source} does not hold a key"))
+        .fix("a key is one word of ASCII, as `holdpoint keys create` prints it")
 }

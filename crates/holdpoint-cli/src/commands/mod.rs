@@ -3,10 +3,14 @@
 mod audit;
 mod chat;
 mod check;
+mod coding_agent;
 mod completions;
+mod connect;
 mod holds;
+mod hook;
 mod init;
 mod keys;
+mod rules;
 mod serve;
 mod store;
 mod threads;
@@ -70,6 +74,13 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     /// Manage API keys
     Keys(ClientArgs<keys::Verb>),
+    /// Set up a coding agent to ask this server before it uses a tool
+    Connect(connect::Connect),
+    /// Check a coding agent's tool call; the agent runs this, with the call on stdin
+    Hook(hook::Hook),
+    /// Get rules to start from
+    #[command(subcommand)]
+    Rules(rules::Rules),
     /// Copy, back up or verify a whole store
     #[command(subcommand)]
     Store(store::Store),
@@ -99,6 +110,9 @@ impl Command {
             Self::Threads(args) => threads::run(&args.connection, args.format, args.verb).await,
             Self::Audit(command) => audit::run(command).await,
             Self::Keys(args) => keys::run(&args.connection, args.format, args.verb).await,
+            Self::Connect(command) => connect::run(&command).await,
+            Self::Hook(_) => unreachable!("`main` runs a hook, on a runtime of its own"),
+            Self::Rules(command) => rules::run(&command),
             Self::Completions(command) => completions::run(&command, Cli::command()),
         };
         let status = result.unwrap_or_else(|failure| {

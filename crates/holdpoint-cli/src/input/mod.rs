@@ -3,7 +3,7 @@
 pub(crate) mod json;
 pub(crate) mod time;
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use crate::exit::{Failure, Result};
@@ -18,6 +18,13 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     };
     read.map_err(|error| Failure::invalid(format_args!("cannot read {}: {error}", path.display())))?;
     Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+}
+
+/// Asks on stderr, and reads the answer from stdin. Anything but a yes is a no.
+pub(crate) fn confirms(question: &str) -> bool {
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply).is_ok() && matches!(reply.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 /// A name that nothing else has. It is no secret.

@@ -161,10 +161,6 @@ fn checkpoint_row(checkpoint: &Value) -> [String; 5] {
 }
 
 fn confirm_deletion(id: &str) -> Result<()> {
-    output::ask(format_args!("Erase {} for good, with its history and its holds? [y/N] ", text::line(id)));
-    let mut reply = String::new();
-    match io::stdin().read_line(&mut reply) {
-        Ok(_) if matches!(reply.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-        _ => Err(Failure::failed("nothing was deleted")),
-    }
+    let question = format!("Erase {} for good, with its history and its holds?", text::line(id));
+    if crate::input::confirms(&question) { Ok(()) } else { Err(Failure::failed("nothing was deleted")) }
 }
