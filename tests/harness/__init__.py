@@ -20,7 +20,8 @@ postgres a database server of our own; `cluster` puts nodes on it, and `link` co
 restores what to expect of a restored store; `replication` copies a database server, and runs PgBouncer
 stores   which tests run on which store, and a way to change its rows
 lossy    a load balancer that loses requests and replies
-codex    the Codex CLI
+codex    the Codex CLI; `coding_agents` runs it, Claude Code and Gemini CLI, and `hook` stands in for them
+gate     clients of a gateway and of the calls API; `outside` and its siblings run real frameworks on them
 feed     the live feed of holds; `webhooks` receives and verifies notices
 threads  the routes for whole threads, and ways to change an export
 node     JavaScript programs, such as the clients in `tests/node`

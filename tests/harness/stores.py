@@ -47,6 +47,7 @@ NOT_REPEATED = [
     "test_agui_workflows.py",
     "test_bad_input.py",
     "test_clients.py",
+    "gate/test_coding_agents.py",
     "gate/test_gateway_clients.py",
     "gate/test_sdk_",
     "test_decision_shapes.py",
@@ -80,11 +81,15 @@ NOT_REPEATED = [
     "test_orchestrations.py",
     "test_rules.py",
     "test_self_approval.py",
+    "gate/test_shell_rules.py",
     # Commands, pages and examples, which are clients of routes that other tests repeat.
     "console/",
     "test_agui_browser.py",
     "/test_cli",
     "/test_docs_",
+    "gate/test_connect.py",
+    "gate/test_gate_docs.py",
+    "gate/test_hook.py",
     "test_examples.py",
     # Peak memory. It does depend on the store, but these tests take minutes.
     "_memory.py",

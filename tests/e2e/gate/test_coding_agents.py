@@ -133,21 +133,50 @@ def test_a_hook_whose_program_is_missing_denies(agent, connect, tmp_path, monkey
     assert effects(agent) == []
 
 
+def gateway_to(bank, wait):
+    return {"mcp": {"bank": bank.over_http()}, "gateways": {"ops": {"tools": ["bank/*"], "wait": wait}}}
+
+
+def running_with_timeout(agent, seconds):
+    """The agent calls the gateway's tools unasked, and gives up on each after this time."""
+    if agent.name == "codex":
+        server = "mcp_servers.holdpoint-ops"
+        return agent.running(
+            f"-c{server}.default_tools_approval_mode=approve", f"-c{server}.tool_timeout_sec={seconds}"
+        )
+    if agent.name == "gemini":
+        settings = json.loads((file := agent.home / ".gemini/settings.json").read_text())
+        settings["mcpServers"]["holdpoint-ops"]["timeout"] = seconds * 1000
+        file.write_text(json.dumps(settings))
+    return agent.running(*agent.unasked, MCP_TOOL_TIMEOUT=str(seconds * 1000))
+
+
+@every_agent
+def test_an_approval_after_the_agents_own_timeout_waits_for_a_repeat(agent, connect, bank):
+    pieces = gateway_to(bank, "10m"), config.rule("bank/lookup", "allow")
+    reviewer = ADMIN.on(connect(*pieces, flags=["--gateway", "ops", "--no-hooks"]))
+
+    with running_with_timeout(agent, 3):
+        assert "timed out" in agent.gateway("pay", to="ann").result()
+        eventually(
+            lambda: reviewer.wait_for_hold("approval")["origin"]["caller_state"] == "gone",
+            "Holdpoint to see the caller go",
+        )
+        decide_next(reviewer, "approve")
+        assert "found bob" in agent.gateway("lookup", to="bob").result()
+        assert "paid ann" in agent.gateway("pay", to="ann").result()
+
+    assert bank.ledger == ["lookup bob", "pay ann"]
+
+
 @every_agent
 def test_through_the_gateway(agent, connect, bank):
     """The hook is there too, and the starter rules keep it from asking a second time."""
-    gateway = {"mcp": {"bank": bank.over_http()}, "gateways": {"ops": {"tools": ["bank/*"], "wait": "3s"}}}
-    server = connect(gateway, config.rule("bank/lookup", "allow"), flags=["--gateway", "ops"])
-    reviewer, flags = ADMIN.on(server), agent.unasked
-    if agent.name == "codex":
-        flags = ["-c", "mcp_servers.holdpoint-ops.default_tools_approval_mode=approve"]
-    if agent.name == "gemini":
-        # It notices a broken stream only at its timeout, which is ten minutes by default.
-        settings = json.loads((file := agent.home / ".gemini/settings.json").read_text())
-        settings["mcpServers"]["holdpoint-ops"]["timeout"] = 5000
-        file.write_text(json.dumps(settings))
+    server = connect(gateway_to(bank, "3s"), config.rule("bank/lookup", "allow"), flags=["--gateway", "ops"])
+    reviewer = ADMIN.on(server)
 
-    with agent.running(*flags):
+    # Gemini CLI notices a broken stream only at its timeout, which is ten minutes by default.
+    with running_with_timeout(agent, 5 if agent.name == "gemini" else 60):
         assert "found ann" in agent.gateway("lookup", to="ann").result()
 
         told = agent.gateway("pay", to="early")
