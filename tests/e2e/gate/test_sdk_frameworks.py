@@ -6,7 +6,7 @@ from datetime import date
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from harness.outside import order
 from harness.outside_clients import (
@@ -79,6 +79,49 @@ def test_a_validator_is_not_applied_twice(framework, start, stage):
 
     # Agent Framework shows middleware only the parsed value, so it cannot take this edit.
     assert (got, is_refused) == (([300], True) if framework == "agent-framework" else ([300] * 2, False))
+
+
+def test_an_edit_that_would_not_run_as_it_is_does_not_run(framework, start, stage):
+    got = []
+
+    def ship(address: Address, cents: Annotated[int, AfterValidator(abs)]) -> str:
+        """Ship it."""
+        got.append(address)
+        return "shipped"
+
+    given = {"address": {"city": "Oslo", "express": False}, "cents": 3}
+    edits = [{"address": {"city": "Oslo", "expres": False}}, {"address": {"city": "Oslo"}}]
+    # Only there is the reviewer shown values that have been parsed already.
+    for edit in edits + [{"cents": -4}] * (framework == "agent-framework"):
+        answer = start(ship, given)
+        if stage.reviewer.decide(stage.held()["id"], "approve", arguments=given | edit).status_code == 400:
+            stage.decide("deny")
+        else:
+            assert "do not fit the function" in answer()
+        assert (answer() != "shipped", got) == (True, [])
+
+    answer = start(ship, given)
+    stage.decide("approve", arguments=given | {"address": {"city": "Rome", "express": False}})
+    assert ("shipped" in answer(), dict(got[0])["city"]) == (True, "Rome")
+
+
+class Login(BaseModel):
+    token: SecretStr
+
+
+def test_an_edit_does_not_put_a_mask_in_place_of_a_secret(framework, start, stage):
+    got = []
+
+    def sign_in(login: Login, to: str) -> str:
+        """Sign in."""
+        got.append(dict(login)["token"].get_secret_value())
+        return "in"
+
+    answer = start(sign_in, {"login": {"token": "hunter2"}, "to": "ann"})
+    stage.decide("approve", arguments=stage.held()["arguments"] | {"to": "bob"})
+
+    expected = (True, []) if framework == "agent-framework" else (False, ["hunter2"])
+    assert ("trip through JSON" in answer(), got) == expected
 
 
 def test_invalid_arguments_are_told_and_nobody_is_asked(start, stage):

@@ -1,6 +1,7 @@
 """The Python SDK's client and decorator: values that are not JSON, and cancellation."""
 
 import asyncio
+import functools
 import signal
 import subprocess
 import sys
@@ -9,14 +10,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from harness.link import Link
 from harness.server import ROOT
 from harness.waiting import PATIENCE, in_background
-from holdpoint_sdk import AsyncClient, Client, Holdpoint, Proposal, Refused, ResultUnavailable
+from holdpoint_sdk import AsyncClient, Client, Failed, Holdpoint, Proposal, Refused, ResultUnavailable
 
 pytest_plugins = ["harness.outside_fixtures"]
 
@@ -73,6 +75,102 @@ def test_an_edit_and_a_recorded_result_get_their_types(shop, stage):
     edited = Line(Decimal("7.25"), date(2031, 1, 1))
     assert [answer.result(PATIENCE), bill()] == [edited] * 2
     assert got == [(edited, ("b",), lock, token, None, {"copies": 2})]
+
+
+class Refund(BaseModel):
+    amount: float = 500
+    note: str = ""
+
+
+class Cents(Refund):
+    amount: Annotated[int, AfterValidator(lambda it: it * 100)]
+
+
+class Signed(Refund):
+    token: SecretStr
+
+
+class Routed(Refund):
+    account: str = Field("main", exclude=True)
+
+
+def test_an_edited_argument_runs_as_it_was_approved_or_not_at_all(shop, stage):
+    kept, note = Signed(token="hunter2"), {"note": "ok"}
+    for annotation, original, edit, expected in [
+        (Refund, Refund(), {"amount": 30, "note": ""}, Refund(amount=30)),
+        (None, Line(Decimal(1)), {"price": "2", "due": "2030-01-02"}, Line(Decimal(2))),
+        (None, [Line(Decimal(1))], [{"price": "2", "due": "2030-01-02"}], None),
+        (Refund, Refund(amount=80), {"amout": 30, "note": ""}, None),
+        (Cents, Cents(amount=80), {"amount": 8000} | note, None),
+        (Signed, kept, {"amount": 500, "token": "**********"} | note, None),
+        (Routed, Routed(account="other"), {"amount": 500} | note, None),
+    ]:
+        got = []
+
+        def refund(it, other, got=got):
+            got.append((it, other is kept))
+
+        refund.__annotations__ = {"it": annotation} if annotation else {}
+        answer = in_background(shop.gate(hide=["got"])(refund), original, kept)
+        stage.decide("approve", arguments=stage.held()["arguments"] | {"it": edit})
+
+        error = answer.exception(PATIENCE)
+        assert (got, type(error)) == (([(expected, True)], type(None)) if expected else ([], Refused)), error
+
+
+def test_work_that_would_follow_the_report_does_not_run(shop):
+    ran = []
+
+    async def later(amount):
+        ran.append(amount)
+
+    def lazy(amount):
+        yield ran.append(amount)
+
+    for inner in [later, lazy]:
+
+        def wrapper(amount, inner=inner):
+            return inner(amount)
+
+        pay = shop.gate(name="pay", hide=["inner"], key=lambda _, key=inner.__name__: key)(wrapper)
+        for error in [TypeError, Failed]:
+            with pytest.raises(error, match="unfinished"):
+                pay(5)
+        with pytest.raises(TypeError, match=r"not async|generator"):
+            shop.gate(functools.wraps(inner)(wrapper))
+    assert ran == []
+
+    asyncio.run(shop.gate(name="pay")(functools.partial(later))(5))
+    assert ran == [5]
+
+
+def test_what_is_recorded_has_no_hidden_string_and_no_rounded_number(shop):
+    @shop.gate(key=lambda amount, _: str(amount), hide=["dsn"])
+    def pay(amount, dsn):
+        if amount == 1:
+            raise ConnectionError(f"cannot reach {dsn}, or {dsn!r}")
+        return [2**70 + 1] if amount == 2 else next(iter([]))
+
+    for error, text in [(ConnectionError, "hunter2"), (Failed, r"cannot reach \[hidden], or '\[hidden]'$")]:
+        with pytest.raises(error, match=text):
+            pay(1, "db://ann:hunter2\\@db")
+    assert pay(2, "") == [2**70 + 1]
+    with pytest.raises(ResultUnavailable, match="rounded"):
+        pay(2, "")
+    with pytest.raises(StopIteration):
+        pay(3, "")
+
+
+def test_a_misuse_names_its_cause(shop):
+    for misuse, cause in [
+        (lambda: shop.gate("refund"), "takes a function"),
+        (lambda: shop.gate(functools.partial(lambda amount: 0)), "pass `name=`"),
+        (lambda: Holdpoint("shop", wait="5m"), "`wait` must be a number of seconds"),
+        (lambda: Holdpoint("shop", retry_for=float("nan")), "`retry_for`"),
+        (lambda: Holdpoint("shop", url="http://127.0.0.1:83z1"), "port"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=cause):
+            misuse()
 
 
 def test_an_argument_that_changes_during_the_wait_runs_as_it_was_approved(shop, stage):
@@ -158,6 +256,17 @@ def test_cancelling_a_waiting_call_withdraws_it(shop, stage):
     cancelled_when(stage.held, pay(50))
 
     assert stage.statuses() == ["cancelled"]
+
+
+def test_cancelling_leaves_a_call_with_a_key_waiting(shop, stage):
+    @shop.gate(key=lambda _: "order-1")
+    async def pay(amount):
+        return amount
+
+    cancelled_when(stage.held, pay(50))
+    stage.decide("approve")
+
+    assert asyncio.run(pay(50)) == 50
 
 
 @pytest.mark.parametrize(("amount", "status"), [(50, "refused"), (5, "done")])

@@ -13,6 +13,7 @@ from holdpoint_sdk._errors import (
     OutcomeUnknown,
     Refused,
     ResultUnavailable,
+    StillWaiting,
     Unavailable,
 )
 from holdpoint_sdk._holdpoint import Holdpoint
@@ -33,5 +34,6 @@ __all__ = [
     "Refused",
     "Result",
     "ResultUnavailable",
+    "StillWaiting",
     "Unavailable",
 ]

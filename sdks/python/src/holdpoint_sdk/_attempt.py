@@ -1,5 +1,7 @@
 """One attempt at a call: propose it, wait, claim it, run the function and report."""
 
+import asyncio
+import inspect
 import logging
 import math
 import time
@@ -8,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from holdpoint_sdk._calls import Call, Json, Outcome, Proposal, Result, new_key
+from holdpoint_sdk._calls import Call, Json, MadeKey, Outcome, Proposal, Result, new_key
 from holdpoint_sdk._client import AsyncClient, backoff
 from holdpoint_sdk._errors import (
     ApiError,
@@ -17,9 +19,11 @@ from holdpoint_sdk._errors import (
     OutcomeUnknown,
     Refused,
     ResultUnavailable,
+    StillWaiting,
     Unavailable,
+    UnfitArguments,
 )
-from holdpoint_sdk._values import to_json
+from holdpoint_sdk._values import parts, scrub, to_json
 
 T = TypeVar("T")
 log = logging.getLogger("holdpoint_sdk")
@@ -28,10 +32,6 @@ log = logging.getLogger("holdpoint_sdk")
 LONG_POLL = 30
 # The only key of a value that stands for a result which could not be stored.
 UNRECORDED = "holdpoint_unrecorded"
-
-
-class UnfitArguments(Exception):
-    """Raised in place of running a function that cannot take the approved arguments."""
 
 
 def record_value(value: object) -> Result:
@@ -44,6 +44,8 @@ class Codec(Generic[T]):
 
     record: Callable[[T], Result] = record_value
     restore: Callable[[Any], T] = lambda value: value
+    hidden: object = None
+    """Its strings are kept out of the errors that are reported."""
 
 
 class Attempt:
@@ -52,6 +54,7 @@ class Attempt:
         self._proposal = proposal
         self._deadline = math.inf if wait is None else time.monotonic() + wait
         self._worker = new_key()
+        self._may_withdraw = isinstance(proposal.key, MadeKey)
         self._call: Call | None = None
 
     async def run(self, function: Callable[[Json], Awaitable[T]], codec: Codec[T]) -> Outcome[T]:
@@ -60,7 +63,9 @@ class Attempt:
         except (Exception, GeneratorExit):
             raise
         except BaseException:
-            await self._withdraw()
+            if self._may_withdraw:
+                with suppress(HoldpointError):
+                    await self._withdraw()
             raise
         if not call.claimed:
             return Outcome(_recorded_value(call, codec), call, ran=False)
@@ -68,12 +73,13 @@ class Attempt:
         # If the function is cancelled or interrupted, nobody knows what it did, so nothing is reported.
         try:
             value = await function(call.arguments if call.edited else self._proposal.arguments)
+            _refuse_deferred(value)
         except UnfitArguments as error:
             message = f"The call did not run, because the approved arguments do not fit the function: {error}"
-            await self._report(call, {"error": message})
+            await self._report(call, {"error": scrub(message, codec.hidden)})
             raise Refused(message, call) from error
         except Exception as error:
-            message = f"{type(error).__name__}: {error}"
+            message = f"{type(error).__name__}: {scrub(str(error), codec.hidden)}"
             await self._report(call, {"error": message})
             if isinstance(error, HoldpointError):
                 # An inner call's refusal must not say that this one did not run.
@@ -83,8 +89,10 @@ class Attempt:
             raise
         try:
             result = codec.record(value)
+            if any(type(part) is int and not -(2**63) <= part < 2**64 for _, part in parts(result)):
+                raise ValueError("an integer of more than 64 bits would be rounded")
         except Exception as error:
-            result = {"value": {UNRECORDED: str(error)}}
+            result = {"value": {UNRECORDED: scrub(str(error), codec.hidden)}}
         return Outcome(value, call, ran=True, recorded=await self._report(call, result))
 
     async def _wait_for_leave(self) -> Call:
@@ -134,26 +142,35 @@ class Attempt:
         return call
 
     async def _give_up(self, call: Call) -> HoldpointError:
-        if await self._withdraw():
-            return Refused("The call did not run, because nobody approved it in time.", call)
-        return _unknown(call)
+        if call.status not in ("waiting", "ready"):
+            return _unknown(call)
+        still = f"The call has not run, and its hold {call.hold_id} is still open"
+        if not self._may_withdraw:
+            return StillWaiting(f"{still}. Call again with the same key to go on waiting.", call)
+        try:
+            if not await self._withdraw():
+                return _unknown(call)
+        except HoldpointError as error:
+            return StillWaiting(f"{still}, because it could not be withdrawn: {error}", call)
+        return Refused("The call did not run, because nobody approved it in time.", call)
 
     async def _withdraw(self) -> bool:
-        """Says whether no other attempt is known to have had the call."""
+        """Says whether no other attempt is known to have had the call. Raises if Holdpoint was not told."""
         if self._call and self._call.status not in ("waiting", "ready"):
             return False
-        with self._client._last_try() as client, suppress(HoldpointError):
+        with self._client._last_try() as client:
             # The proposal may have arrived although its reply did not.
             call = self._call or await client.propose(self._proposal)
             try:
                 await client.cancel(call.id)
             except ApiError as error:
-                if error.code == "already_claimed":
-                    # So may a claim. If it is another worker's, this report is rejected.
-                    with suppress(HoldpointError):
-                        unrun: Result = {"error": "The call did not run, because its caller was cancelled."}
-                        await client.report(call.id, self._worker, unrun)
-                    return False
+                if error.code != "already_claimed":
+                    raise
+                # So may a claim. If it is another worker's, this report is rejected.
+                with suppress(HoldpointError):
+                    unrun: Result = {"error": "The call did not run, because its caller was cancelled."}
+                    await client.report(call.id, self._worker, unrun)
+                return False
         return True
 
     async def _report(self, call: Call, result: Result) -> bool:
@@ -185,10 +202,24 @@ async def propose(client: AsyncClient, proposal: Proposal, worker: str | None = 
     try:
         return await client.propose(proposal, worker=worker)
     except ApiError as error:
-        is_the_models = error.status == 400 and (error.param or "arguments").startswith("arguments")
+        is_the_models = error.status == 400 and error.param == "arguments"
         if is_the_models or error.status == 413 or error.code == "too_many_holds":
             raise Refused(f"The call did not run: {error}") from error
         raise
+
+
+def _refuse_deferred(value: object) -> None:
+    """Such a value does its work later, when the call has been reported as done."""
+    if inspect.iscoroutine(value) or inspect.isgenerator(value):
+        value.close()
+    elif asyncio.isfuture(value):
+        value.cancel()
+    elif not (inspect.isawaitable(value) or inspect.isasyncgen(value)):
+        return
+    raise TypeError(
+        f"the function returned an unfinished {type(value).__name__}, which was dropped. "
+        "Gate a function that awaits it or reads it to its end"
+    )
 
 
 def _recorded_value(call: Call, codec: Codec[T]) -> T:

@@ -49,13 +49,17 @@ def edit_note(arguments: Json) -> str:
     return f"A reviewer changed this call's arguments to {json.dumps(arguments, ensure_ascii=False)}"
 
 
+class MadeKey(str):
+    """A key that the user did not choose. Only its call is withdrawn, since that spends a key for good."""
+
+
 def new_key() -> str:
-    return uuid.uuid4().hex
+    return MadeKey(uuid.uuid4().hex)
 
 
 def key_of(*parts: object) -> str:
     """A key of fixed length, however long the ids are that a model chose."""
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return MadeKey(hashlib.sha256(json.dumps(parts).encode()).hexdigest())
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import copy
 import json
 import random
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -29,7 +29,7 @@ class AsyncClient:
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, retry_for: float = 60) -> None:
         self._server = Server(url, api_key)
-        self._retry_for = retry_for
+        self._retry_for = seconds("retry_for", retry_for)
         self._reply_timeout = 30.0
 
     async def propose(self, proposal: Proposal, *, worker: str | None = None) -> Call:
@@ -66,7 +66,8 @@ class AsyncClient:
             except httpx2.RequestError as error:
                 cause = repr(error)
             else:
-                if not reply.is_server_error:
+                is_too_fast = reply.status_code == 429 and _error_in(reply).code == "rate_limit_exceeded"
+                if not (reply.is_server_error or is_too_fast):
                     return _read(reply)
                 cause = str(_error_in(reply))
             if (left := deadline - time.monotonic()) <= 0:
@@ -134,6 +135,22 @@ class Client:
         return finish(self._client.cancel(call_id))
 
 
+class StoppedIteration(Exception):
+    """Carries a `StopIteration` through coroutines, which would turn it into a `RuntimeError`."""
+
+
+def as_async(function: Callable[[Any], T]) -> Callable[[Any], Awaitable[T]]:
+    """Lets a coroutine that `finish` runs call a blocking function."""
+
+    async def call(argument: object) -> T:
+        try:
+            return function(argument)
+        except StopIteration as stop:
+            raise StoppedIteration(*stop.args) from stop
+
+    return call
+
+
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine that never suspends."""
     try:
@@ -141,7 +158,15 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as stop:
         value: T = stop.value
         return value
+    except StoppedIteration as carrier:
+        raise carrier.__cause__ or carrier from None
     raise RuntimeError("a blocking call tried to suspend")
+
+
+def seconds(option: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise ValueError(f"`{option}` must be a number of seconds, 0 or more, not {value!r}")
+    return value
 
 
 def backoff() -> Iterator[float]:

@@ -33,6 +33,18 @@ class Refused(CallError):
     """The function did not run: a rule or a person said no, nobody answered, or its arguments do not fit."""
 
 
+class StillWaiting(Refused):
+    """`wait` ran out, and the call was not withdrawn. Its hold is still open."""
+
+    @property
+    def hold_id(self) -> str | None:
+        return self.call.hold_id if self.call else None
+
+
+class UnfitArguments(Exception):
+    """Raised in place of running a function that cannot take the approved arguments."""
+
+
 class OutcomeUnknown(CallError):
     """An earlier attempt with this key had leave to run the function, and never reported."""
 

@@ -8,8 +8,8 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from holdpoint_sdk._attempt import Attempt, Codec
 from holdpoint_sdk._calls import Json, Outcome, Proposal, key_of, new_key
-from holdpoint_sdk._client import AsyncClient, BlockingClient, finish
-from holdpoint_sdk._signature import Signature
+from holdpoint_sdk._client import AsyncClient, BlockingClient, as_async, finish, seconds
+from holdpoint_sdk._signature import Signature, innermost
 from holdpoint_sdk._values import to_json
 
 P = ParamSpec("P")
@@ -21,7 +21,7 @@ class Holdpoint:
 
     url, api_key: by default HOLDPOINT_URL, and HOLDPOINT_API_KEY_FILE or HOLDPOINT_API_KEY.
     agent: what rules see as `agent`. By default it is the key's principal.
-    wait: the seconds to wait for a person before withdrawing a call. By default there is no limit.
+    wait: the seconds to wait for a person before giving up. By default there is no limit.
     timeout: how long a function may run before its outcome counts as unknown, such as "30m".
     retry_for: the seconds for which a request is repeated while Holdpoint is unavailable.
     """
@@ -39,7 +39,8 @@ class Holdpoint:
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", label):
             raise ValueError("a label has 1 to 64 letters, digits, dots, hyphens and underscores")
-        self._label, self._agent, self._wait, self._timeout = label, agent, wait, timeout
+        self._label, self._agent, self._timeout = label, agent, timeout
+        self._wait = None if wait is None else seconds("wait", wait)
         self._async = AsyncClient(url, api_key, retry_for=retry_for)
         self._blocking = BlockingClient(url, api_key, retry_for=retry_for)
 
@@ -64,16 +65,18 @@ class Holdpoint:
 
         name: replaces the function's own name.
         key: gets the function's arguments. Calls with the same key run once, and share the result.
+            It must name whatever is hidden, `self` included, that makes one call differ from another.
         hide: parameters that are not sent to Holdpoint, such as a connection. `self` never is.
+            Results and error text are stored. Hidden strings are taken out of error text only.
         """
         if function is None:
             return functools.partial(self.gate, name=name, key=key, hide=hide)
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError("a generator cannot be gated, since it runs after its call has returned")
-        signature, tool = Signature(function, hide), name or function.__name__
-        codec: Codec[Any] = Codec(restore=signature.restore)
+        is_async = _is_async(function)
+        if not (tool := name or getattr(function, "__name__", None)):
+            raise TypeError(f"a {type(function).__name__} has no name of its own, so pass `name=`")
+        signature = Signature(function, hide)
 
-        def prepare(*args: object, **kwargs: object) -> tuple[Proposal, Callable[[Json], Any]]:
+        def prepare(*args: object, **kwargs: object) -> tuple[Proposal, Callable[[Json], Any], Codec[Any]]:
             bound = signature.bind(*args, **kwargs)
             shown = signature.show(bound)
 
@@ -81,17 +84,19 @@ class Holdpoint:
                 signature.apply(bound, approved)
                 return function(*bound.args, **bound.kwargs)
 
-            own_key = None if key is None else key_of(self._label, tool, _checked(key(*args, **kwargs)))
-            about: Json = {"description": inspect.getdoc(function), "schema": signature.schema(shown)}
-            return self.proposal(tool, shown, key=own_key, **about), call
+            own_key = None if key is None else _user_key(self._label, tool, key(*args, **kwargs))
+            described = function.func if isinstance(function, functools.partial) else function
+            about: Json = {"description": inspect.getdoc(described), "schema": signature.schema(shown)}
+            codec: Codec[Any] = Codec(restore=signature.restore, hidden=signature.hidden(bound))
+            return self.proposal(tool, shown, key=own_key, **about), call, codec
 
         def gated(*args: object, **kwargs: object) -> Any:
-            return self._run(*prepare(*args, **kwargs), codec).value
+            return self._run(*prepare(*args, **kwargs)).value
 
         async def gated_async(*args: object, **kwargs: object) -> Any:
-            return (await self._arun(*prepare(*args, **kwargs), codec)).value
+            return (await self._arun(*prepare(*args, **kwargs))).value
 
-        return functools.wraps(function)(gated_async if inspect.iscoroutinefunction(function) else gated)
+        return functools.wraps(function)(gated_async if is_async else gated)
 
     def proposal(
         self,
@@ -122,14 +127,11 @@ class Holdpoint:
         return self._run(proposal, function, Codec())
 
     async def arun(self, proposal: Proposal, function: Callable[[Json], Awaitable[T]]) -> Outcome[T]:
-        """Like `run`. Cancelling it while it waits withdraws the call."""
+        """Like `run`. Cancelling it while it waits withdraws the call, unless you gave it a key."""
         return await self._arun(proposal, function, Codec())
 
     def _run(self, proposal: Proposal, function: Callable[[Json], T], codec: Codec[T]) -> Outcome[T]:
-        async def call(arguments: Json) -> T:
-            return function(arguments)
-
-        return finish(Attempt(self._blocking, proposal, self._wait).run(call, codec))
+        return finish(Attempt(self._blocking, proposal, self._wait).run(as_async(function), codec))
 
     async def _arun(
         self, proposal: Proposal, function: Callable[[Json], Awaitable[T]], codec: Codec[T]
@@ -137,8 +139,22 @@ class Holdpoint:
         return await Attempt(self._async, proposal, self._wait).run(function, codec)
 
 
-def _checked(key: object) -> str:
-    """A `key` function that forgot to return would make all calls one."""
+def _is_async(function: object) -> bool:
+    """Raises for a function that would do its work after it has returned."""
+    if not callable(function):
+        raise TypeError(f"`gate` takes a function, not {function!r}. To name the tool, pass `name=`")
+    outer, inner = ((each, type(each).__call__) for each in (function, innermost(function)))
+    if any(inspect.isgeneratorfunction(it) or inspect.isasyncgenfunction(it) for it in outer + inner):
+        raise TypeError("a generator cannot be gated, since it runs after its call has returned")
+    is_async = any(map(inspect.iscoroutinefunction, outer))
+    if not is_async and any(map(inspect.iscoroutinefunction, inner)):
+        raise TypeError("an async function is under a wrapper that is not async. Put `gate` below that one")
+    return is_async
+
+
+def _user_key(label: str, tool: str, key: object) -> str:
+    # A `key` function that forgot to return would make all calls one.
     if not isinstance(key, str) or not key:
         raise TypeError(f"`key` must return a string that is not empty, not {key!r}")
-    return key
+    # A plain `str` and no `MadeKey`, so that its call is not withdrawn.
+    return str(key_of(label, tool, key))

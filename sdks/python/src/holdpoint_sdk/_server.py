@@ -20,6 +20,10 @@ class Server:
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or re.search("[@?#]", self.url):
             raise ValueError(f"Holdpoint's URL must be like {DEFAULT_URL}, with no user name and no query")
+        try:
+            _ = parts.port
+        except ValueError:
+            raise ValueError("the port in Holdpoint's URL must be a number up to 65535") from None
         self._is_local = _is_local(parts.hostname)
         self._has_tls = parts.scheme == "https"
         self._key = (api_key or _key_from_environment()).strip()

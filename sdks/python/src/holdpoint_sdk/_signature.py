@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from inspect import BoundArguments, Parameter
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -11,9 +12,15 @@ from typing import Any, get_type_hints
 from pydantic import InstanceOf, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from holdpoint_sdk._attempt import UnfitArguments
 from holdpoint_sdk._calls import Json
-from holdpoint_sdk._values import canonical, to_json
+from holdpoint_sdk._errors import UnfitArguments
+from holdpoint_sdk._values import is_plain, same, to_json
+
+
+def innermost(function: Callable[..., object]) -> Callable[..., object]:
+    """The function under all decorators and partials."""
+    function = inspect.unwrap(function)
+    return innermost(function.func) if isinstance(function, functools.partial) else function
 
 
 class Signature:
@@ -41,6 +48,9 @@ class Signature:
                 raise TypeError(f"`{name}` cannot be shown to a reviewer: {error}. {remedy}") from error
         return shown
 
+    def hidden(self, bound: BoundArguments) -> list[object]:
+        return [value for name, value in bound.arguments.items() if name not in self._shown]
+
     def schema(self, shown: Json) -> Json:
         """Lets Holdpoint reject an edit of the wrong shape while the reviewer can still correct it."""
         schemas, definitions = self._schemas
@@ -60,8 +70,11 @@ class Signature:
             raise UnfitArguments(f"it takes {self._shown}, not {list(approved)}")
         for name, value in approved.items():
             try:
-                if canonical(to_json(bound.arguments[name])) != canonical(value):
-                    bound.arguments[name] = self._adapters[name].validate_json(json.dumps(value))
+                if not same(to_json(bound.arguments[name]), value):
+                    parsed = self._parser(name, bound.arguments[name]).validate_json(json.dumps(value))
+                    if not same(to_json(parsed), value):
+                        raise ValueError(f"parsing would change it to {json.dumps(to_json(parsed))}")
+                    bound.arguments[name] = parsed
             except (TypeError, ValueError) as error:
                 raise UnfitArguments(f"`{name}`: {error}") from error
         return bound
@@ -72,6 +85,17 @@ class Signature:
         if annotation in (None, "None"):
             return None
         return self._adapter(annotation).validate_json(json.dumps(value))
+
+    def _parser(self, name: str, original: object) -> TypeAdapter[Any]:
+        """One that can make the original from its JSON. Any other would lose what the reviewer never saw."""
+        if is_plain(original):
+            return self._adapters[name]
+        for adapter in (self._adapters[name], self._adapter(type(original))):
+            with suppress(TypeError, ValueError):
+                again = adapter.validate_json(json.dumps(to_json(original)))
+                if type(again) is type(original) and again == original:
+                    return adapter
+        raise ValueError("it cannot be changed, since it is not the same after a trip through JSON")
 
     def _is_off_type(self, name: str, value: object) -> bool:
         try:
@@ -108,7 +132,7 @@ class Signature:
 
     def _resolve(self, annotation: Any) -> Any:
         holder = SimpleNamespace(__annotations__={"it": annotation})
-        names = getattr(inspect.unwrap(self._function), "__globals__", {})
+        names = getattr(innermost(self._function), "__globals__", {})
         return get_type_hints(holder, names, include_extras=True)["it"]
 
 

@@ -2,15 +2,16 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import to_jsonable_python
 
 from holdpoint_sdk._calls import Json
-from holdpoint_sdk._errors import Refused
+from holdpoint_sdk._errors import Refused, UnfitArguments
 
 
 def to_json(value: object) -> Any:
@@ -41,6 +42,45 @@ def to_json(value: object) -> Any:
 def canonical(value: object) -> str:
     """For comparisons, in which Python would take `True` for `1`."""
     return json.dumps(value, sort_keys=True)
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether two JSON values are equal. 30 is 30.0, but `True` is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def parts(value: object, path: str = "") -> Iterator[tuple[str, object]]:
+    """A value and all that its lists and dicts hold, each with its path."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from parts(part, f"{path}.{name}" if path else str(name))
+
+
+def is_plain(value: object) -> bool:
+    """Whether it is made of JSON's types alone, so that its JSON leaves nothing out."""
+    types = (type(None), bool, int, float, str, list, dict)
+    return all(type(part) in types for _, part in parts(value)) and to_json(value) == value
+
+
+def scrub(text: str, hidden: object) -> str:
+    """Takes the strings in `hidden` out of the text, also where `repr` or JSON has escaped them."""
+    forms = {form for it in _strings(hidden) if it for form in (it, repr(it)[1:-1], json.dumps(it)[1:-1])}
+    pattern = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+    return re.sub(pattern, "[hidden]", text) if forms else text
+
+
+def _strings(value: object, depth: int = 5) -> Iterator[str]:
+    """The depth is limited, since a hidden value may contain itself."""
+    if isinstance(value, str | SecretStr):
+        yield value if isinstance(value, str) else value.get_secret_value()
+    elif depth and isinstance(value, dict | list | tuple | set | frozenset):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _strings(part, depth - 1)
 
 
 def as_text(value: object) -> str:
@@ -89,6 +129,23 @@ def _fill(given: Any, dumped: Any) -> Any:
     if isinstance(given, list) and isinstance(dumped, list) and len(given) == len(dumped):
         return list(map(_fill, given, dumped))
     return given
+
+
+def check_names(model: type[BaseModel], proposed: Json, approved: Json) -> None:
+    """Refuses an edit that, at any depth, adds a name that `model` ignores or brings back a default."""
+
+    def unmatched(given: Json) -> set[str]:
+        parsed = to_jsonable_python(model.model_validate(given), serialize_unknown=True)
+        return dict(parts(given)).keys() ^ dict(parts(parsed)).keys()
+
+    if same(proposed, approved):
+        return
+    try:
+        names = unmatched(approved) - unmatched(proposed)
+    except ValueError as error:
+        raise UnfitArguments(str(error)) from error
+    if names:
+        raise UnfitArguments(f"parsing would drop or add {sorted(names)}")
 
 
 def closed(schema: Json, arguments: Json) -> Json:

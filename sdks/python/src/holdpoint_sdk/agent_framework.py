@@ -13,13 +13,13 @@ from agent_framework import (
     MiddlewareFailure,
 )
 from agent_framework.exceptions import MiddlewareException, UserInputRequiredException
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 
-from holdpoint_sdk._attempt import Codec, UnfitArguments, log, record_value
+from holdpoint_sdk._attempt import Codec, log, record_value
 from holdpoint_sdk._calls import Json, Proposal, Result, edit_note, key_of
-from holdpoint_sdk._errors import CallError, HoldpointError
+from holdpoint_sdk._errors import CallError, HoldpointError, UnfitArguments
 from holdpoint_sdk._holdpoint import Holdpoint
-from holdpoint_sdk._values import as_text, canonical, closed, model_arguments, to_json
+from holdpoint_sdk._values import as_text, check_names, closed, is_plain, model_arguments, same, to_json
 
 __all__ = ["HoldpointMiddleware"]
 
@@ -38,8 +38,8 @@ class HoldpointMiddleware(FunctionMiddleware):
         async def run(approved: Json) -> Any:
             nonlocal edit
             # The framework has parsed the arguments, and would parse any replacement again.
-            if canonical(approved) != canonical(proposal.arguments):
-                _check_edit(context.function, proposal.arguments, approved)
+            if not same(approved, proposal.arguments):
+                _check_edit(context, proposal.arguments, approved)
                 context.arguments = edit = approved
             await call_next()
             return context.result
@@ -66,9 +66,8 @@ class HoldpointMiddleware(FunctionMiddleware):
                 context.result = [*_as_contents(outcome.value), Content.from_text(note)]
 
     def _proposal(self, context: FunctionInvocationContext) -> Proposal:
-        tool, given = context.function, context.arguments
-        given = given.model_dump(exclude_unset=True) if isinstance(given, BaseModel) else given
-        arguments = _defaults(tool) | model_arguments(given)
+        tool = context.function
+        arguments = model_arguments(_arguments(context))
         session = context.session.session_id if context.session else None
         # The framework makes such an id for each call. Any other comes from the model, and may repeat.
         occurrence = str(context.metadata.get("function_call_occurrence_id"))
@@ -82,6 +81,12 @@ class HoldpointMiddleware(FunctionMiddleware):
         )
 
 
+def _arguments(context: FunctionInvocationContext) -> Json:
+    given = context.arguments
+    given = given.model_dump(exclude_unset=True) if isinstance(given, BaseModel) else given
+    return _defaults(context.function) | dict(given)
+
+
 def _defaults(tool: FunctionTool) -> Json:
     """The framework passes only what the model set, so the function's own defaults apply."""
     defaults, properties = {}, tool.parameters().get("properties", {})
@@ -91,22 +96,25 @@ def _defaults(tool: FunctionTool) -> Json:
         # The default of `memo: str = None` is off the function's own schema.
         if parameter.default is not None or "type" not in properties[name]:
             with suppress(TypeError):
-                defaults[name] = to_json(parameter.default)
+                to_json(parameter.default)
+                defaults[name] = parameter.default
     return defaults
 
 
-def _check_edit(tool: FunctionTool, proposed: Json, edit: Json) -> None:
-    """A validator that converts a value, or a masked secret, would spoil what the edit left alone."""
-    if tool.input_model is None:
+def _check_edit(context: FunctionInvocationContext, proposed: Json, edit: Json) -> None:
+    """The whole edit is parsed, so a validator or a masked secret could spoil even what it left alone."""
+    if (model := context.function.input_model) is None:
         return
-    try:
-        parsed = tool.input_model.model_validate(edit).model_dump(exclude_unset=True)
-    except ValueError as error:
-        raise UnfitArguments(str(error)) from error
+    check_names(model, proposed, edit)
+    parsed = model.model_validate(edit).model_dump(exclude_unset=True)
     for name, value in parsed.items():
-        is_kept = name in proposed and edit.get(name) == proposed[name]
-        if is_kept and (isinstance(value, SecretStr) or to_json(value) != proposed[name]):
+        if name in edit and not same(to_json(value), edit[name]):
             raise UnfitArguments(f"parsing `{name}` again would change it")
+    again = model.model_validate(proposed)
+    for name, original in _arguments(context).items():
+        forms = (getattr(again, name, None), again.model_dump(exclude_unset=True).get(name))
+        if not is_plain(original) and original not in forms:
+            raise UnfitArguments(f"`{name}` is not the same after a trip through JSON")
 
 
 def _as_contents(result: object) -> list[Content]:

@@ -16,10 +16,10 @@ from pydantic import BaseModel
 
 from holdpoint_sdk._attempt import Attempt, Codec, propose
 from holdpoint_sdk._calls import Json, Proposal, Result, key_of
-from holdpoint_sdk._client import AsyncClient, finish
+from holdpoint_sdk._client import AsyncClient, as_async, finish
 from holdpoint_sdk._errors import CallError, Failed, Refused
 from holdpoint_sdk._holdpoint import Holdpoint
-from holdpoint_sdk._values import as_text, closed, model_arguments, to_json, with_defaults
+from holdpoint_sdk._values import as_text, check_names, closed, model_arguments, to_json, with_defaults
 
 __all__ = ["HoldpointMiddleware"]
 
@@ -47,10 +47,7 @@ class HoldpointMiddleware(AgentMiddleware[Any, Any]):
 
             return task(holdpoint)().result()
 
-        async def handle(request: ToolCallRequest) -> Reply:
-            return handler(request)
-
-        return finish(self._gate(request, client, look, handle))
+        return finish(self._gate(request, client, look, as_async(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Reply]]
@@ -75,7 +72,11 @@ class HoldpointMiddleware(AgentMiddleware[Any, Any]):
         if request.tool is None:
             return _message(request, f"There is no tool named {request.tool_call['name']}.", "error")
 
+        model = request.tool.tool_call_schema
+
         async def run(approved: Json) -> Reply:
+            if isinstance(model, type) and issubclass(model, BaseModel):
+                check_names(model, proposal.arguments, approved)
             return await handler(request.override(tool_call={**request.tool_call, "args": approved}))
 
         try:

@@ -16,7 +16,15 @@ from holdpoint_sdk._attempt import Codec, record_value
 from holdpoint_sdk._calls import Json, Proposal, Result, key_of
 from holdpoint_sdk._errors import CallError
 from holdpoint_sdk._holdpoint import Holdpoint
-from holdpoint_sdk._values import as_text, closed, invalid_arguments, model_arguments, to_json, with_defaults
+from holdpoint_sdk._values import (
+    as_text,
+    check_names,
+    closed,
+    invalid_arguments,
+    model_arguments,
+    to_json,
+    with_defaults,
+)
 
 __all__ = ["gate"]
 
@@ -63,6 +71,8 @@ def gate(
             return told
 
         async def run(approved: Json) -> Any:
+            if model:
+                check_names(model, proposed.arguments, approved)
             context.tool_arguments = json.dumps(approved)
             watched = set_failure_formatter(copy.copy(tool), note_failure)
             output = await watched.on_invoke_tool(context, context.tool_arguments)
@@ -72,7 +82,8 @@ def gate(
             return {"error": str(output)} if failures else record_value(output)
 
         try:
-            outcome = await holdpoint._arun(proposal(context, text), run, Codec(record))
+            proposed = proposal(context, text)
+            outcome = await holdpoint._arun(proposed, run, Codec(record))
         except CallError as error:
             return str(error)
         note = outcome.call.edit_note
