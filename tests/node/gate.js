@@ -2,6 +2,7 @@
 
 import http from "node:http";
 import { connect } from "node:net";
+import { Readable } from "node:stream";
 import { createMCPClient } from "@ai-sdk/mcp";
 import { createOpenAI } from "@ai-sdk/openai";
 import * as mcp2 from "@modelcontextprotocol/client";
@@ -70,7 +71,7 @@ const running = new Map();
 
 /** A plain function. `input`, `schema` and `ending` name the ways in which it may be awkward. */
 async function plain(order) {
-  const { args, input, schema, ending, runId, messages, handle } = order;
+  const { args, input, schema, ending, runId, key, messages, handle } = order;
   const holdpoint = holdpointOf(order);
   const execute = async (approved) => {
     const paid = await pay(order.relay, approved);
@@ -79,9 +80,38 @@ async function plain(order) {
   const given = input ? INPUTS[input](args) : args;
   const aborter = new AbortController();
   running.set(handle, { given, aborter });
-  const gated = holdpoint.gate("pay", execute, { schema: SCHEMAS[schema], runId });
+  const gated = holdpoint.gate("pay", execute, { schema: SCHEMAS[schema], runId, key: key && (() => key) });
   const output = await gated(given, { toolCallId: "call_0", messages, abortSignal: aborter.signal });
   return typeof output === "string" ? output : JSON.stringify(output);
+}
+
+/** How each unusual use of the SDK ends. */
+async function unusual(order) {
+  const holdpoint = holdpointOf(order);
+  const gate = (execute, options) => holdpoint.gate("pay", execute, options);
+  function* lazy() {
+    yield "ran";
+  }
+  function owner() {
+    return this.owner;
+  }
+  const uses = {
+    stream: async () => (await (await gate(() => Readable.from(["a", "b"]))(order.args)).toArray()).join(""),
+    body: async () => new Response(await gate(() => new Response("ab").body)(order.args)).text(),
+    method: () => ({ owner: "ann", pay: gate(owner) }).pay(order.args),
+    generator: () => gate(lazy),
+    wrappedGenerator: () => gate(() => lazy())(order.args),
+    noName: () => holdpoint.gate(owner),
+    fixedKey: () => gate(owner, { key: "order-1" }),
+    noKey: () => gate(owner, { key: () => undefined })(order.args),
+    twoKeys: () => gate(owner, { key: () => "order-1", runId: "a" }),
+    wait: () => new Holdpoint("shop", { ...order, waitMs: "60000" }),
+    retry: () => new Holdpoint("shop", { ...order, retryForMs: -1 }),
+    port: () => new Holdpoint("shop", { ...order, url: "http://127.0.0.1:83z1" }),
+  };
+  const endings = {};
+  for (const [name, use] of Object.entries(uses)) endings[name] = await told(use)();
+  return endings;
 }
 
 /** The process's HTTP requests go to `port`, as NODE_USE_ENV_PROXY makes them in later versions. */
@@ -145,7 +175,7 @@ function told(client) {
 // The AI SDK would print its warnings among the replies.
 globalThis.AI_SDK_LOG_WARNINGS = false;
 
-const clients = { aiSdk, plain, fromEnvironmentBehindProxy, mcpSdk1, mcpClient2, aiSdkMcp };
+const clients = { aiSdk, plain, unusual, fromEnvironmentBehindProxy, mcpSdk1, mcpClient2, aiSdkMcp };
 serve({
   ...Object.fromEntries(Object.entries(clients).map(([name, client]) => [name, told(client)])),
   disconnect: () => Promise.allSettled(connected.splice(0).map((client) => client.close())).then(() => null),

@@ -12,6 +12,7 @@ import {
   OutcomeUnknown,
   Refused,
   ResultUnavailable,
+  StillWaiting,
   Unavailable,
 } from "./errors.js";
 import { toJson } from "./values.js";
@@ -36,6 +37,8 @@ export class Attempt {
     private readonly client: Client,
     private readonly proposal: Proposal,
     waitMs: number,
+    /** False for a key that the user chose, since withdrawing spends a key for good. */
+    private readonly mayWithdraw: boolean,
     private readonly signal?: AbortSignal,
   ) {
     this.#deadline = performance.now() + waitMs;
@@ -48,7 +51,7 @@ export class Attempt {
     this.signal?.throwIfAborted();
     const call = await this.#waitForLeave().catch(async (error) => {
       if (!this.signal?.aborted) throw error;
-      await this.#withdraw();
+      if (this.mayWithdraw) await this.#withdraw().catch(() => undefined);
       throw this.signal.reason;
     });
     if (!call.claimed) return { call, ran: false, value: recordedValue(call), recorded: true };
@@ -78,10 +81,7 @@ export class Attempt {
       const claimed = call.status === "ready" && (await this.#claim(call));
       if (claimed) return claimed;
       const started = performance.now();
-      if (started >= this.#deadline) {
-        if (!(await this.#withdraw())) throw unknown(call);
-        throw new Refused("The call did not run, because nobody approved it in time.", call);
-      }
+      if (started >= this.#deadline) throw await this.#giveUp(call);
       call = await this.#lookAgain(call);
       // Holdpoint answers at once when it is stopping, or when another worker has the call.
       if (isOpen(call) && performance.now() - started < 1000) await sleep(delay(), undefined, { signal });
@@ -133,14 +133,33 @@ export class Attempt {
     return call;
   }
 
-  /** Says whether no other attempt is known to have had the call. */
+  async #giveUp(call: Call): Promise<HoldpointError> {
+    if (!["waiting", "ready"].includes(call.status)) return unknown(call);
+    const still = `The call has not run, and its hold ${call.hold_id} is still open`;
+    if (!this.mayWithdraw)
+      return new StillWaiting(`${still}. Call again with the same key to go on waiting.`, call);
+    try {
+      if (!(await this.#withdraw())) return unknown(call);
+    } catch (cause) {
+      return new StillWaiting(`${still}, because it could not be withdrawn: ${messageOf(cause)}`, call, {
+        cause,
+      });
+    }
+    return new Refused("The call did not run, because nobody approved it in time.", call);
+  }
+
+  /** Says whether no other attempt is known to have had the call. Throws if Holdpoint was not told. */
   async #withdraw(): Promise<boolean> {
     if (this.#call && !["waiting", "ready"].includes(this.#call.status)) return false;
     const briefly: RequestOptions = { signal: AbortSignal.timeout(3000), retryForMs: 0 };
     // The proposal may have arrived although its reply did not.
-    const call = this.#call ?? (await this.client.propose(this.proposal, briefly).catch(() => undefined));
-    const failure = call && (await this.client.cancel(call.id, briefly).catch((error) => error));
-    if (!call || !hasCode(failure, "already_claimed")) return true;
+    const call = this.#call ?? (await this.client.propose(this.proposal, briefly));
+    try {
+      await this.client.cancel(call.id, briefly);
+      return true;
+    } catch (error) {
+      if (!hasCode(error, "already_claimed")) throw error;
+    }
     // So may a claim. If it is another worker's, this report is rejected.
     const error = "The call did not run, because its caller was cancelled.";
     await this.client.report(call.id, this.#worker, { error }, briefly).catch(() => undefined);
@@ -172,8 +191,8 @@ function hasCode(error: unknown, code: string): boolean {
   return error instanceof ApiError && error.code === code;
 }
 
-function canModelMend({ status, code, param = "arguments" }: ApiError): boolean {
-  return (status === 400 && param.startsWith("arguments")) || status === 413 || code === "too_many_holds";
+function canModelMend({ status, code, param }: ApiError): boolean {
+  return (status === 400 && param === "arguments") || status === 413 || code === "too_many_holds";
 }
 
 function resultOf(value: unknown): Result {

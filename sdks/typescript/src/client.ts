@@ -27,7 +27,7 @@ export class Client {
 
   constructor({ url, apiKey, retryForMs = 60_000 }: ClientOptions = {}) {
     this.#server = new Server(url, apiKey);
-    this.#retryForMs = retryForMs;
+    this.#retryForMs = milliseconds("retryForMs", retryForMs);
   }
 
   /** With a `worker`, the call is also claimed if it is ready and was not edited. */
@@ -61,7 +61,7 @@ export class Client {
     const delay = backoff();
     for (;;) {
       const reply = await this.#send(path, text, waitSeconds * 1000 + REPLY_TIMEOUT_MS, signal);
-      if (typeof reply !== "string" && reply.status < 500) return read(reply);
+      if (typeof reply !== "string" && !isPassing(reply)) return read(reply);
       signal?.throwIfAborted();
       const left = deadline - performance.now();
       if (left <= 0) {
@@ -95,6 +95,15 @@ export function backoff(): () => number {
     delay = Math.min(delay * 2, 2000);
     return (delay * (1 + Math.random())) / 2;
   };
+}
+
+export function milliseconds(option: string, value: unknown): number {
+  if (typeof value === "number" && value >= 0) return value;
+  throw new TypeError(`\`${option}\` must be a number of milliseconds, 0 or more`);
+}
+
+function isPassing(reply: Reply): boolean {
+  return reply.status >= 500 || (reply.status === 429 && errorIn(reply).code === "rate_limit_exceeded");
 }
 
 function path(id: string, rest: string): string {

@@ -44,6 +44,15 @@ export class Refused extends CallError {
   override name = "Refused";
 }
 
+/** `waitMs` ran out, and the call was not withdrawn. Its hold is still open. */
+export class StillWaiting extends Refused {
+  override name = "StillWaiting";
+
+  get holdId(): string | undefined {
+    return this.call?.hold_id ?? undefined;
+  }
+}
+
 /** An earlier attempt with this key had leave to run the function, and never reported. */
 export class OutcomeUnknown extends CallError {
   override name = "OutcomeUnknown";

@@ -1,16 +1,17 @@
 // The gate for a program's own functions.
 
 import { createHash, randomUUID } from "node:crypto";
+import { types } from "node:util";
 import { Attempt, type Outcome } from "./attempt.js";
 import { editNote, isObject, type JsonObject } from "./calls.js";
-import { Client, type ClientOptions } from "./client.js";
+import { Client, type ClientOptions, milliseconds } from "./client.js";
 import { approvedInput, jsonSchemaOf, type Schema } from "./schema.js";
 import { toJson } from "./values.js";
 
 export interface HoldpointOptions extends ClientOptions {
   /** What rules see as `agent`. By default it is the key's principal. */
   agent?: string;
-  /** How long to wait for a person before withdrawing a call. By default there is no limit. */
+  /** How long to wait for a person before giving up. By default there is no limit. */
   waitMs?: number;
   /** How long a function may run before its outcome counts as unknown, such as "30m". */
   timeout?: string;
@@ -28,7 +29,7 @@ interface Description<Input> {
 export interface CallOptions<Input> extends Description<Input> {
   /** Calls with the same key run once, and share the result. With none, the call is new. */
   key?: string;
-  /** Aborting it while the call waits withdraws the call. */
+  /** Aborting it while the call waits withdraws the call, unless it has a `key`. */
   signal?: AbortSignal;
 }
 
@@ -40,6 +41,8 @@ export interface ToolCallOptions {
 }
 
 export interface GateOptions<Input, Options> extends Description<Input> {
+  /** Gets the input. Calls with the same key run once, and share the result. */
+  key?: (input: Input) => string;
   /**
    * The AI SDK has no id for a run, and a model's call ids may repeat, so each call counts as new.
    * If you replay steps, give an id that no other run has. A replayed call then runs once.
@@ -53,13 +56,14 @@ export interface Edited<Output> {
   holdpoint: string;
 }
 
-type Returned<Output> = Output | PromiseLike<Output> | AsyncIterable<Output>;
+type Returned<Output> = Output | PromiseLike<Output> | AsyncGenerator<Output>;
 type Execute<Input, Options, Output> = (input: Input, options: Options) => Returned<Output>;
 
 /** Runs a function only when Holdpoint gives leave. Rules know the function as `LABEL/NAME`. */
 export class Holdpoint {
   readonly #label: string;
   readonly #client: Client;
+  readonly #waitMs: number;
   readonly #options: HoldpointOptions;
 
   constructor(label: string, options: HoldpointOptions = {}) {
@@ -69,6 +73,7 @@ export class Holdpoint {
     this.#label = label;
     this.#client = new Client(options);
     this.#options = options;
+    this.#waitMs = milliseconds("waitMs", options.waitMs ?? Infinity);
   }
 
   /** Waits for leave, passes the approved input to `run`, and reports its result. */
@@ -76,14 +81,26 @@ export class Holdpoint {
     name: string,
     input: Input,
     run: (input: Input) => Returned<Output>,
-    { key = randomUUID(), signal, schema, description, session, context }: CallOptions<Input> = {},
+    options: CallOptions<Input> = {},
   ): Promise<Outcome<Output>> {
+    checkFunction(name, run);
+    return this.#run(name, input, run, options, options.key === undefined);
+  }
+
+  #run<Input extends object, Output>(
+    name: string,
+    input: Input,
+    run: (input: Input) => Returned<Output>,
+    { key = randomUUID(), signal, schema, description, session, context }: CallOptions<Input>,
+    mayWithdraw: boolean,
+  ): Promise<Outcome<Output>> {
+    if (typeof key !== "string" || !key) throw new TypeError("`key` must be a string that is not empty");
     const shown = toJson(input);
     if (!isObject(shown)) throw new TypeError("a gated function takes one object");
-    const { agent, timeout, waitMs = Infinity } = this.#options;
+    const { agent, timeout } = this.#options;
     const about = { description, session, context, agent, timeout, schema: jsonSchemaOf(schema) };
     const proposal = { tool: `${this.#label}/${name}`, arguments: shown, key, ...about };
-    return new Attempt(this.#client, proposal, waitMs, signal).run(
+    return new Attempt(this.#client, proposal, this.#waitMs, mayWithdraw, signal).run(
       (call) => approvedInput(input, shown, call, schema),
       async (approved) => lastOf(await run(approved)),
     );
@@ -96,19 +113,42 @@ export class Holdpoint {
   gate<Input extends object, Output, Options extends ToolCallOptions = ToolCallOptions>(
     name: string,
     execute: Execute<Input, Options, Output>,
-    { runId, ...about }: GateOptions<Input, Options> = {},
+    { key, runId, ...about }: GateOptions<Input, Options> = {},
   ): (input: Input, options?: Options) => Promise<Output | Edited<Output>> {
-    return async (input, options = {} as Options) => {
-      const key = runId === undefined ? undefined : keyOf(name, runId, options);
-      const run = (approved: Input) => execute(approved, options);
-      const { call, value } = await this.run(name, input, run, {
-        ...about,
-        key,
-        signal: options.abortSignal,
-      });
+    checkFunction(name, execute);
+    if (key !== undefined && typeof key !== "function") {
+      throw new TypeError("`key` must be a function that gets the input and returns a string");
+    }
+    if (key && runId !== undefined) throw new TypeError("give `key` or `runId`, not both");
+    const holdpoint = this;
+    return async function (this: unknown, input, options = {} as Options) {
+      const replayKey = runId === undefined ? undefined : keyOf(name, runId, options);
+      const callKey = key ? userKey(holdpoint.#label, name, key(input)) : replayKey;
+      const run = (approved: Input) => execute.call(this, approved, options);
+      const callOptions = { ...about, key: callKey, signal: options.abortSignal };
+      const { call, value } = await holdpoint.#run(name, input, run, callOptions, !key);
       return call.edited ? { result: value as Output, holdpoint: editNote(call) } : (value as Output);
     };
   }
+}
+
+const NO_GENERATOR =
+  "a generator that is not async cannot be gated, since it runs after its call has returned";
+
+function checkFunction(name: unknown, run: unknown): void {
+  if (typeof name !== "string" || !name) throw new TypeError("the first argument must be the tool's name");
+  if (typeof run !== "function") throw new TypeError(`there is no function to gate as \`${name}\``);
+  if (types.isGeneratorFunction(run) && !types.isAsyncFunction(run)) throw new TypeError(NO_GENERATOR);
+}
+
+/** A `key` function that forgot to return would make all calls one. */
+function userKey(label: string, name: string, key: unknown): string {
+  if (typeof key !== "string" || !key) throw new TypeError("`key` must return a string that is not empty");
+  return hash([label, name, key]);
+}
+
+function hash(parts: unknown[]): string {
+  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
 }
 
 /** The messages tell apart two steps of one run in which the model used the same id. */
@@ -119,13 +159,13 @@ function keyOf<Options extends ToolCallOptions>(
 ): string {
   const run = typeof runId === "string" ? runId : runId(options);
   if (!run || !options.toolCallId) throw new TypeError("`runId` must not be empty, and needs a `toolCallId`");
-  const parts = [run, name, options.toolCallId, options.messages];
-  return createHash("sha256").update(JSON.stringify(parts)).digest("hex");
+  return hash([run, name, options.toolCallId, options.messages]);
 }
 
-/** A tool that streams does its work as it is read, and the AI SDK takes its last value as the result. */
-async function lastOf<Output>(output: Output | AsyncIterable<Output>): Promise<Output> {
-  if (!(isObject(output) && Symbol.asyncIterator in output)) return output as Output;
+/** An async generator does its work as it is read, and the AI SDK takes its last value as the result. */
+async function lastOf<Output>(output: Output | AsyncGenerator<Output>): Promise<Output> {
+  if (!types.isGeneratorObject(output)) return output as Output;
+  if (!(Symbol.asyncIterator in output)) throw new TypeError(NO_GENERATOR);
   let last: Output | undefined;
   for await (last of output as AsyncIterable<Output>);
   return last as Output;

@@ -9,6 +9,7 @@ export {
   OutcomeUnknown,
   Refused,
   ResultUnavailable,
+  StillWaiting,
   Unavailable,
 } from "./errors.js";
 export {

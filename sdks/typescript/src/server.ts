@@ -21,7 +21,9 @@ export class Server {
   constructor(url?: string, apiKey?: string) {
     this.url = (url || process.env.HOLDPOINT_URL || DEFAULT_URL).replace(/\/+$/, "");
     if (!/^https?:\/\/[^@?#]+$/.test(this.url) || !URL.canParse(this.url)) {
-      throw new TypeError(`Holdpoint's URL must be like ${DEFAULT_URL}, with no user name and no query`);
+      throw new TypeError(
+        `Holdpoint's URL must be like ${DEFAULT_URL}, with a valid port, no user name and no query`,
+      );
     }
     this.#key = (apiKey || keyFromEnvironment()).trim();
     if (!this.#key) {

@@ -18,6 +18,7 @@ pytest_plugins = ["harness.outside_fixtures"]
 SMALL, HELD = {"to": "ann", "amount": 5}, {"to": "ann", "amount": 50}
 LEAVE = {"id": "call_1", "status": "running", "tool": "shop/pay", "arguments": SMALL, "edited": False}
 LEAVE |= {"claimed": True, "hold_id": None, "reason": None, "result": None}
+TOO_FAST = {"message": "slow down", "code": "rate_limit_exceeded"}
 
 
 def lose_receipt(*_):
@@ -65,7 +66,7 @@ def start(language, stage, request):
             wait = {"waitMs": options.pop("wait") * 1000} if "wait" in options else {}
             order = {"args": arguments, "url": url, "apiKey": secret, "ending": ending}
             order |= {"options": {"retryForMs": retry_for * 1000, **wait, **options}}
-            order |= {"runId": key} if key else {}
+            order |= {"key": key} if key else {}
             future = in_background(in_node, request.getfixturevalue("gate_js"), "plain", stage, **order)
         return lambda: future.result(PATIENCE)
 
@@ -131,7 +132,7 @@ def test_only_a_proper_claim_gives_leave(start, stage, impostor):
         assert answer.startswith("raised ApiError"), (replies, answer)
         assert (len(impostor.paths), stage.payments) == (len(replies), [])
 
-    impostor.replies[:] = [(503, ""), (200, LEAVE), (200, LEAVE)]
+    impostor.replies[:] = [(503, ""), (429, {"error": TOO_FAST}), (200, LEAVE), (200, LEAVE)]
     assert start(SMALL, url=impostor.url)() == "paid ann 5"
 
 
@@ -173,7 +174,20 @@ def test_what_the_caller_can_mend_is_a_refusal(start, stage):
     assert (first(), stage.payments) == ("paid ann 50", [("ann", 50)])
 
 
+def test_a_bad_option_does_not_pass_for_a_refusal(start):
+    assert start(SMALL, timeout="soon")().startswith("raised ApiError")
+
+
 # The network
+
+
+def test_a_withdrawal_that_fails_is_told(start, stage, link):
+    link.drop(b"/cancel ")
+
+    answer = start(HELD, url=link.url, wait=0)()
+
+    assert answer.startswith("raised StillWaiting"), answer
+    assert f"{stage.held()['id']} is still open, because it could not be withdrawn" in answer
 
 
 @pytest.mark.parametrize("marker", [b"/calls ", b"/claim ", b"/result "])
@@ -222,6 +236,14 @@ def test_a_lost_report_leaves_the_value_and_asks_a_person(
 
 
 # Keys
+
+
+def test_a_call_with_a_key_outlasts_its_wait(start, stage):
+    answer = start(HELD, key="order-1", wait=0)()
+    hold = stage.decide("approve")
+
+    assert (answer.startswith("raised StillWaiting"), hold["id"] in answer) == (True, True)
+    assert (start(HELD, key="order-1", wait=0)(), stage.payments) == ("paid ann 50", [("ann", 50)])
 
 
 def test_two_attempts_with_one_key_run_once(start, stage):

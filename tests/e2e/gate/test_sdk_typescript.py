@@ -34,6 +34,27 @@ def test_aborting_a_waiting_call_withdraws_it(start, stage, gate_js):
     )
 
 
+def test_aborting_leaves_a_call_with_a_key_waiting(start, stage, gate_js):
+    answer = start(HELD, key="order-1")
+    stage.held()
+    gate_js.call("abort", handle="it")
+    assert answer().startswith("raised AbortError")
+
+    stage.decide("approve")
+
+    assert start(HELD, key="order-1")() == "paid ann 50"
+
+
+def test_unusual_uses_work_or_name_their_fault(stage, gate_js):
+    endings = in_node(gate_js, "unusual", stage, args=SMALL)
+
+    assert [endings.pop(name) for name in ["stream", "body", "method"]] == ["ab", "ab", "ann"]
+    causes = {"generator": "generator", "wrappedGenerator": "generator", "noName": "name", "port": "port"}
+    causes |= {"fixedKey": "be a function", "noKey": "must return", "twoKeys": "not both"}
+    for name, cause in (causes | {"wait": "`waitMs`", "retry": "`retryForMs`"}).items():
+        assert (endings[name].startswith("raised TypeError"), cause in endings[name]) == (True, True), name
+
+
 def test_an_input_that_changes_during_the_wait_runs_as_it_was_approved(start, stage, gate_js):
     answer = start(HELD)
     stage.held()
