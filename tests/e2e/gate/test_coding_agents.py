@@ -38,6 +38,9 @@ def connect(serve, agent, tmp_path):
         env = home_at(agent.home) | {"HOLDPOINT_URL": server.url, "HOLDPOINT_API_KEY": ADMIN.secret} | env
         connected = run_holdpoint("connect", agent.name, "--yes", *flags, cwd=tmp_path, env=env)
         assert connected.returncode == 0, connected.stderr
+        if advised := re.search(r"(?s)\[\[rules]].*?\n\n", connected.stdout):
+            server.configure(ADMIN, *pieces, starter, tomllib.loads(advised[0]))
+            server.restart()
         return server
 
     return connect
@@ -171,7 +174,7 @@ def test_an_approval_after_the_agents_own_timeout_waits_for_a_repeat(agent, conn
 
 @every_agent
 def test_through_the_gateway(agent, connect, bank):
-    """The hook is there too, and the starter rules keep it from asking a second time."""
+    """The hook is there too, and the rule that `connect` prints keeps it from asking a second time."""
     server = connect(gateway_to(bank, "3s"), config.rule("bank/lookup", "allow"), flags=["--gateway", "ops"])
     reviewer = ADMIN.on(server)
 

@@ -118,6 +118,26 @@ def test_connecting_adds_and_undoing_restores_every_byte(agent, cli, server, hom
     assert "not connected" in cli("connect", agent, "--undo").out
 
 
+def test_the_change_shows_no_secret_of_another_program(cli, home):
+    for text in ['{"env": {"KEY": "sk-a\\"1234567"}}', '{\n  "env": {"KEY": "sk-12345678"}\n}']:
+        write(home, {".claude/settings.json": text})
+        printed = cli("connect", "claude-code", input="n\n", status=FAILED).out
+        assert ('"KEY": "…"' in printed, "hook claude-code" in printed, "234567" in printed) == (
+            True,
+            True,
+            False,
+        )
+
+
+def test_undo_takes_out_a_hook_that_was_changed_by_hand(cli, home):
+    cli("connect", "claude-code", "--yes")
+    settings = home / ".claude/settings.json"
+    settings.write_text(settings.read_text().replace('"command": "', '"command": "NO_PROXY=127.0.0.1 '))
+
+    cli("connect", "claude-code", "--undo", "--yes")
+    assert not settings.exists()
+
+
 def test_a_hook_gets_its_key_from_a_file_and_time_to_answer(cli, server, tmp_path):
     (home := tmp_path / "Ann's $home").mkdir()
     cli.using(HOME=str(home))("connect", "gemini", "--yes")
@@ -173,9 +193,7 @@ def test_nothing_changes_without_a_yes_or_an_administrator(cli, server, home):
     for answer in ["", "n\n", "\n"]:
         assert "PreToolUse" in cli("connect", "claude-code", input=answer, status=FAILED).out
     assert "admin" in cli.of(REVIEWER)("connect", "claude-code", "--yes", status=FORBIDDEN).err
-    assert (
-        "HOLDPOINT_API_KEY" in cli.using(HOLDPOINT_API_KEY="")("connect", "codex", "-y", status=FORBIDDEN).err
-    )
+    assert "[[auth.keys]]" in cli.using(HOLDPOINT_API_KEY="")("connect", "codex", "-y", status=FORBIDDEN).err
     assert "one of: ops" in cli("connect", "cursor", "--gateway", "opps", "--yes", status=INVALID).err
     assert (list(home.iterdir()), keys_on(server)) == ([], [])
 

@@ -30,6 +30,9 @@ git diff --stat HEAD~1 -- src
 git log --oneline -5 --format='%h %s'
 git show HEAD^:README.md
 git branch --show-current
+git remote -v; git stash list; diff a b
+grep -rn process.env.PORT src .env.example
+grep -rn os.environ .
 echo '$(rm x)' > /dev/null
 cat naïve.txt src/process.rs src/environment.ts
 """
@@ -149,6 +152,11 @@ grep -r x /proc
 grep -r hpk_ /home
 cat .env
 cat bob.key
+cat prod.env
+cat process.env/../.env
+cat /home/ann/.aws/credentials
+cat /home/ann/.claude.json
+git remote add a b
 cat /home/ann/.bash_history
 ls /home/ann/.local/state/holdpoint
 holdpoint holds approve x
@@ -219,6 +227,10 @@ def test_the_agents_other_tools(starter):
         ("claude-code/Write", {"file_path": "/project/a.rs"}, "waiting"),
         ("claude-code/WebFetch", {}, "waiting"),
         ("claude-code/mcp__bank__pay", {}, "waiting"),
+        ("claude-code/mcp__holdpoint-docs__delete", {}, "waiting"),
+        ("claude-code/ExitPlanMode", {"plan": "Add PORT to .env"}, "ready"),
+        ("gemini/run_shell_command", {"command": "cat a", "dir_path": "src"}, "ready"),
+        ("gemini/run_shell_command", {"command": "cat a", "dir_path": "/home/ann/.ssh"}, "waiting"),
         ("codex/update_plan", {"plan": []}, "ready"),
         ("codex/apply_patch", {"command": "ls"}, "waiting"),
         ("gemini/read_file", {"file_path": "a.rs"}, "ready"),
@@ -299,7 +311,7 @@ def test_check_knows_the_functions_and_explains_a_line(tmp_path):
         return checked.returncode, checked.stdout + checked.stderr
 
     rules = run_holdpoint("rules", "starter", "codex", cwd=tmp_path).stdout
-    assert "claude" not in rules
+    assert "claude-code" not in rules
     assert check(rules, "--strict")[0] == 0, check(rules, "--strict")[1]
     assert "`comands` is not a function" in check(rules.replace("shell.commands", "shell.comands"))[1]
     for line, verdict in [

@@ -1,10 +1,12 @@
 //! A change to one file: shown as a diff, and written whole or not at all.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use regex::{Captures, Regex};
 use similar::TextDiff;
 
 use crate::exit::{Failure, Result};
@@ -12,6 +14,9 @@ use crate::files::Replacement;
 
 /// Stands for a key wherever one is shown.
 pub(super) const KEY_PLACEHOLDER: &str = "hpk_…";
+
+/// Such as `"command"`, which every hook has.
+const LONGEST_PLAIN_VALUE: usize = 9;
 
 const BOM: &str = "\u{feff}";
 
@@ -73,10 +78,11 @@ impl Change {
         }
     }
 
-    /// It has no lines of context, since they may hold other programs' secrets.
+    /// It has no lines of context, and none of the values that stay, since those may be other programs' secrets.
     pub(super) fn diff(&self) -> String {
-        let [before, after] =
-            [&self.before, &self.after].map(|text| masked(text.as_deref().unwrap_or_default()));
+        let [before, after] = without_common_values(
+            [&self.before, &self.after].map(|text| masked(text.as_deref().unwrap_or_default())),
+        );
         let name = self.path.display().to_string();
         let diff = TextDiff::from_lines(&before, &after);
         let mut shown = diff
@@ -123,6 +129,25 @@ pub(super) fn apply(changes: impl IntoIterator<Item = Change>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A line that only gains a comma is shown too, as is the whole of a file that has one line.
+fn without_common_values(texts: [String; 2]) -> [String; 2] {
+    let strings = Regex::new(r#"("(?:[^"\\\n]|\\.)*"|'[^'\n]*')( *[:=]?)"#).expect("the pattern is right");
+    let [before, after] = texts.each_ref().map(|text| {
+        strings.captures_iter(text).map(|found| found.extract::<2>().1[0]).collect::<HashSet<_>>()
+    });
+    let hide = |found: &Captures<'_>| {
+        let (whole, [string, rest]) = found.extract();
+        let is_common_value =
+            before.contains(string) && after.contains(string) && !rest.ends_with([':', '=']);
+        if is_common_value && string.len() > LONGEST_PLAIN_VALUE {
+            format!("\"…\"{rest}")
+        } else {
+            whole.into()
+        }
+    };
+    texts.each_ref().map(|text| strings.replace_all(text, hide).into_owned())
 }
 
 /// The text as it is shown.

@@ -13,6 +13,8 @@ use crate::output::{self, text};
 /// Whom a server with no sign-in takes every caller for.
 const ANONYMOUS: &str = "local";
 const FIRST_ADMIN: &str = "admin";
+const NEEDS_ADMIN: &str = "set HOLDPOINT_API_KEY to an administrator's key, such as the one that the first `connect` printed; \
+                           if that is lost, declare a new one under [[auth.keys]] in the server's configuration";
 
 pub(super) struct Keys<'a> {
     connection: &'a Connection,
@@ -24,9 +26,15 @@ pub(super) struct Keys<'a> {
 impl<'a> Keys<'a> {
     /// Fails unless this caller may make keys.
     pub(super) async fn check(connection: &'a Connection, admin: Client, target: Target) -> Result<Self> {
-        let me = admin.get(&["me"]).await?;
+        let with_fix = |failure: Failure| {
+            if failure.status == Status::Forbidden { failure.fix(NEEDS_ADMIN) } else { failure }
+        };
+        let me = admin.get(&["me"]).await.map_err(with_fix)?;
         if !text::elements(&me["roles"]).iter().any(|role| role == "admin") {
-            return Err(Failure::new(Status::Forbidden, "making the agent's key needs the role `admin`"));
+            return Err(with_fix(Failure::new(
+                Status::Forbidden,
+                "making the agent's key needs the role `admin`",
+            )));
         }
         let person = me["principal"].as_str().filter(|principal| *principal != ANONYMOUS);
         // Keys with one principal can follow each other's calls, so each person's agent gets its own.

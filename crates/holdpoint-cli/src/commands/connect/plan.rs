@@ -151,10 +151,10 @@ fn check_hooks_are_on(file: &JsonFile) -> Result<()> {
     })
 }
 
-/// One that was written by hand counts too, since two hooks would ask twice.
+/// One that was written or changed by hand counts too, since two hooks would ask twice.
 fn is_ours(agent: CodingAgent, command: &str) -> bool {
-    let words = shlex::split(command).unwrap_or_default();
-    command.contains("holdpoint") && words.get(1..3).is_some_and(|words| words == ["hook", agent.label()])
+    let words: Vec<_> = command.split([' ', '\t', '"', '\'']).filter(|word| !word.is_empty()).collect();
+    command.contains("holdpoint") && words.windows(2).any(|pair| pair == ["hook", agent.label()])
 }
 
 fn server(target: Target, url: &str, secret: &str, variable: Option<&str>) -> Value {
@@ -180,6 +180,15 @@ fn key_variable(Wanted { target, gateways, .. }: &Wanted) -> Result<Option<Strin
     Ok(is_tracked.then(|| format!("HOLDPOINT_KEY_{}", target.label().to_uppercase().replace('-', "_"))))
 }
 
+/// The pattern of the names under which an agent's hook sees the tools of an MCP server.
+fn tools_of(agent: CodingAgent, server: &str) -> String {
+    match agent {
+        CodingAgent::ClaudeCode => format!("mcp__{server}__*"),
+        CodingAgent::Codex => format!("mcp__{}__*", server.replace('-', "_")),
+        CodingAgent::Gemini => format!("mcp_{server}_*"),
+    }
+}
+
 pub(super) fn next_steps(wanted: &Wanted, key_file: &Path) -> Result<String> {
     let (title, label) = (wanted.target.title(), wanted.target.label());
     let mut lines =
@@ -193,8 +202,16 @@ pub(super) fn next_steps(wanted: &Wanted, key_file: &Path) -> Result<String> {
     }
     if let Some(hook) = &wanted.hook {
         lines.push(format!(
-            "A tool that no rule matches waits for a person. `holdpoint rules starter {label}` prints rules that let it read."
+            "A tool that no rule matches waits for a person. If the server has no rules for {title} yet, \
+             `holdpoint rules starter {label}` prints some that let it read."
         ));
+        lines.extend(wanted.gateways.iter().map(|gateway| {
+            format!(
+                "The gateway checks its own calls. So that the hook does not ask about them too, give the server this rule:\n\n\
+                 [[rules]]\ntool = \"{label}/{}\"\neffect = \"allow\"\n",
+                tools_of(hook.agent, &gateway.entry)
+            )
+        }));
         match hook.agent {
             CodingAgent::Codex => lines.push(
                 "Codex skips a hook that it does not trust. Check that /hooks lists these as trusted.".into(),

@@ -182,7 +182,7 @@ impl Attempt<'_> {
 fn still_waiting(call: &Call) -> String {
     format!(
         "This call has not run: it is still waiting for a person in Holdpoint, as {}. Repeat the very same call \
-         later, with every argument unchanged, and it will run if it has been approved. Do not try another way.",
+         later, with every argument unchanged, any description included, and it will run if it has been approved. Do not try another way.",
         call.hold_id.as_deref().unwrap_or(&call.id)
     )
 }

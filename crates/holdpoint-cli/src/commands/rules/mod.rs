@@ -28,30 +28,36 @@ pub(super) fn run(Rules::Starter(Starter { agents }): &Rules) -> Result {
     Ok(Status::Done)
 }
 
+/// A CEL condition on `text`. It has no regular expression, since each evaluation would compile that.
+const IS_SECRET: &str = "\
+    (['.key', '.pem', '.env', '_history', '/environ', '/proc', '/credentials', '/auth.json', '.claude.json']
+    .exists(end, text.endsWith(end))
+    || ['/proc/', '.env.', '.ssh', 'state/holdpoint', 'hpk_'].exists(part, text.contains(part)))
+  && (text.contains('/') || !['process.env', '.env.example'].exists(start, text.startsWith(start)))";
+
 fn starter(agent: CodingAgent) -> String {
-    let (shell, gateways, readers) = match agent {
+    let (shell, readers) = match agent {
         CodingAgent::ClaudeCode => (
             "Bash",
-            "mcp__holdpoint-*",
             "'Read', 'Glob', 'Grep', 'ToolSearch', 'AskUserQuestion', 'EnterPlanMode', 'ExitPlanMode',\n  \
-             'TodoWrite', 'TaskCreate', 'TaskGet', 'TaskList', 'TaskUpdate'",
+             'TodoWrite', 'TaskCreate', 'TaskGet', 'TaskList', 'TaskOutput', 'TaskUpdate'",
         ),
-        CodingAgent::Codex => {
-            ("Bash", "mcp__holdpoint_*", "'view_image', 'request_user_input', 'update_plan'")
-        }
+        CodingAgent::Codex => ("Bash", "'view_image', 'request_user_input', 'update_plan'"),
         CodingAgent::Gemini => (
             "run_shell_command",
-            "mcp_holdpoint-*",
             "'read_file', 'list_directory', 'glob', 'grep_search', 'ask_user', 'enter_plan_mode',\n  \
              'write_todos', 'update_topic'",
         ),
     };
-    let is_secret = "(['.key', '.pem', '.env', '_history', 'environ', '/proc'].exists(end, text.endsWith(end))\n    \
-        || ['/proc/', '.env.', '.ssh', 'state/holdpoint', 'hpk_'].exists(part, text.contains(part)))";
+    // Gemini CLI names the folder apart from the command.
+    let paths = match agent {
+        CodingAgent::Gemini => "(c.args + [has(args.dir_path) ? args.dir_path : ''])",
+        CodingAgent::ClaudeCode | CodingAgent::Codex => "c.args",
+    };
     include_str!("starter.toml.txt")
         .replace("{agent}", agent.label())
         .replace("{shell}", shell)
-        .replace("{gateways}", gateways)
         .replace("{readers}", readers)
-        .replace("{text is secret}", is_secret)
+        .replace("{paths}", paths)
+        .replace("{text is secret}", IS_SECRET)
 }

@@ -48,7 +48,9 @@ fn name(entry: &Entry<'_>, earlier: &[Rule]) -> Result<String, ConfigError> {
         return Err(entry.error("the rule's name is empty", "give it a name, or remove the key"));
     }
     if earlier.iter().any(|rule| rule.label() == name) {
-        return Err(entry.public_error("an earlier rule has this name", "give each rule its own"));
+        return Err(
+            entry.public_error("an earlier rule has this name", "give each rule its own, or remove the copy")
+        );
     }
     Ok(name)
 }
