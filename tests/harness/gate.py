@@ -132,9 +132,11 @@ class McpClient:
     def collect(self, pending: Json) -> Json:
         return self.call("holdpoint_wait", {"id": pending["_meta"]["holdpoint/call_id"]})
 
-    def open_call(self, name: str = "pay", arguments: Json = TO_ANN) -> socket.socket:
+    def open_call(
+        self, name: str = "pay", arguments: Json = TO_ANN, request_id: str | None = None
+    ) -> socket.socket:
         """Sends a call and reads nothing. To close the socket is to go away."""
-        headers, body = self._request("tools/call", {"name": name, "arguments": arguments}, None)
+        headers, body = self._request("tools/call", {"name": name, "arguments": arguments}, request_id)
         text = json.dumps(body)
         headers |= {"host": self.server.address, "content-length": len(text)}
         head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())

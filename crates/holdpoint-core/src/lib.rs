@@ -18,8 +18,8 @@ mod state;
 
 pub use self::base::{
     CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, PathUse, Position,
-    ReplyId, RunId, Schema, ThreadId, Timestamp, is_redacted, is_too_deep, is_too_heavy, json_size,
-    path_secrets, public_url, rounds_an_integer, weight, weight_of, weight_of_field,
+    ReplyId, RunId, Schema, ThreadId, Timestamp, comparable, is_redacted, is_too_deep, is_too_heavy,
+    json_size, path_secrets, public_url, rounds_an_integer, weight, weight_of, weight_of_field,
 };
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{

@@ -25,6 +25,8 @@ pub enum Refusal {
     NotReady { call: CallId, why: String },
     #[error("{0} has been claimed already")]
     AlreadyClaimed(CallId),
+    #[error("{0} may have been claimed in records that the store has lost, so it cannot be withdrawn")]
+    MayHaveRun(CallId),
     #[error("this worker has not claimed {0}, so it cannot report on it")]
     NotClaimed(CallId),
     #[error(

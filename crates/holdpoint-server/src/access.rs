@@ -48,9 +48,9 @@ purpose!(
 );
 
 /// Proposes and follows the calls of an agent that runs elsewhere.
-pub(crate) struct Agent(pub(crate) CallScope);
+pub(crate) struct OutsideCaller(pub(crate) CallScope);
 
-impl FromRequestParts<Runtime> for Agent {
+impl FromRequestParts<Runtime> for OutsideCaller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {

@@ -125,6 +125,7 @@ impl From<Fault> for ApiError {
         let (status, code) = match &fault {
             Fault::Refused(refusal) => return refusal.into(),
             Fault::Overloaded(overload) => return (*overload).into(),
+            Fault::InvalidField { field, problem } => return Self::invalid(field, problem),
             Fault::Invalid(_) => return Self::new(StatusCode::BAD_REQUEST, fault),
             Fault::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Fault::UnknownThread(_) => (StatusCode::NOT_FOUND, "not_found"),
@@ -178,7 +179,7 @@ impl From<&Refusal> for ApiError {
             Refusal::KeyReused => conflict("idempotency_key_reused"),
             Refusal::InvalidArguments(_) => Self::invalid("arguments", refusal),
             Refusal::NotReady { .. } => conflict("not_ready"),
-            Refusal::AlreadyClaimed(_) => conflict("already_claimed"),
+            Refusal::AlreadyClaimed(_) | Refusal::MayHaveRun(_) => conflict("already_claimed"),
             Refusal::NotClaimed(_) => conflict("not_claimed"),
             Refusal::OutsideThread => conflict("outside_call"),
             Refusal::Moved { .. } => conflict("thread_moved"),

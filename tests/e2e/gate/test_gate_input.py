@@ -22,17 +22,17 @@ BAD_PROPOSALS = [
     ({"tool": "pay"}, "tool", "LABEL/NAME"),
     ({"tool": "b\u0430nk/pay"}, "tool", "LABEL/NAME"),
     ({"tool": "app/pay\u200b"}, "tool", "visible"),
-    ({"tool": "bank/pay"}, None, "configured here"),
-    ({"tool": "Bank/pay"}, None, "configured here"),
-    ({"tool": "builtin/ask_user"}, None, "configured here"),
-    ({"tool": "client/pay"}, None, "configured here"),
-    ({"agent": "ops"}, None, "configured here"),
+    ({"tool": "bank/pay"}, "tool", "configured here"),
+    ({"tool": "Bank/pay"}, "tool", "configured here"),
+    ({"tool": "builtin/ask_user"}, "tool", "configured here"),
+    ({"tool": "client/pay"}, "tool", "configured here"),
+    ({"agent": "ops"}, "agent", "configured here"),
     ({"agent": "a\nb"}, "agent", "visible"),
     ({"arguments": [1]}, "arguments", "expected a map"),
     ({"arguments": {"n": 2**70}}, "arguments", "64 bits"),
     ({"arguments": {"to": 1}, "schema": ACCOUNT_SCHEMA}, "arguments", "/to"),
-    ({"schema": {"type": "thing"}}, "arguments", "schema is unusable"),
-    ({"timeout": "soon"}, None, "timeout: expected a duration"),
+    ({"schema": {"type": "thing"}}, "schema", "unusable"),
+    ({"timeout": "soon"}, "timeout", "timeout: expected a duration"),
     ({"context": {"note": "x" * 20_000}}, "context", "larger than"),
     ({"wroker": "w"}, "wroker", "unknown field"),
 ]
@@ -51,6 +51,12 @@ def test_a_faulty_proposal_changes_nothing(open_gate):
         error_in(bot.propose(**change), 409, code="idempotency_key_reused")
     error_in(bot.get(call, wait=301), 400, "0 to 300", param="wait")
     assert ok(bot.get(call)) == call
+
+
+def test_a_near_miss_of_a_gateways_address_is_told_its_form(open_gate):
+    gate = open_gate()
+    for path in ["/mcp", "/mcp/", "/mcp/ops/", "/mcp/ops/sse"]:
+        error_in(gate.client(path=path).post("tools/list"), 404, "/mcp/NAME")
 
 
 @pytest.mark.parametrize("revision", [OLD, NEW])

@@ -5,9 +5,12 @@ from contextlib import closing
 import pytest
 from mcp_types import InputRequiredResult
 
+from harness.bank import Bank
 from harness.config import rule, tool_options
-from harness.gate import KEY_SECRETS, KEYS, NEW, OLD, OTHER_BOT, REVISIONS, Gate, gateway, text_of
+from harness.gate import KEY_SECRETS, KEYS, NEW, OLD, OTHER_BOT, REVISIONS, Gate, McpClient, gateway, text_of
+from harness.identity import bearer, make_key
 from harness.restores import store_command
+from harness.threads import ok
 from harness.waiting import at_once, eventually, in_background
 from harness.webhooks import Receiver, new_secret
 
@@ -83,6 +86,71 @@ def test_the_call_of_a_caller_who_went_away_untold_is_sent_only_if_it_asks_again
     assert gate.client(OLD).connect().call()["content"][0]["text"] == "paid ann"
     assert (bank.ledger, len(gate.reviewer.holds())) == (["pay ann"], 1)
     store_command(gate.server, "verify")
+
+
+@pytest.mark.parametrize("how", ["disconnect", "cancel", "kill"])
+def test_an_approved_call_is_not_sent_if_its_caller_goes_while_its_server_is_down(open_gate, bank, how):
+    gate = open_gate(rule("bank/lookup", "allow"), tool_options("lookup", timeout="100ms"))
+    client = gate.client(OLD).connect()
+
+    def statuses():
+        return {thread["status"] for thread in gate.threads()} - {"idle"}
+
+    with closing(client.open_call(request_id="r1")):
+        gate.hold_whose_caller_is("waiting")
+        bank.stop()
+        # So that Holdpoint knows that the bank is down.
+        assert client.call("lookup")["isError"]
+        gate.decide("approve")
+        eventually(lambda: statuses() == {"running"}, "the call to be released")
+        if how == "cancel":
+            client.cancel("r1")
+            gate.hold_whose_caller_is("gone")
+        elif how == "kill":
+            gate.server.restart()
+    eventually(lambda: statuses() == {"waiting"}, "the call to be held back")
+    bank.start()
+
+    assert "pay" in client.tools()
+    assert (statuses(), bank.ledger) == ({"waiting"}, [])
+    assert gate.client(OLD).connect().call()["content"][0]["text"] == "paid ann"
+    assert (bank.ledger, len(gate.reviewer.holds())) == (["pay ann"], 1)
+    store_command(gate.server, "verify")
+
+
+def test_the_waiting_request_of_a_revoked_key_is_cut_off(open_gate, bank):
+    gate = open_gate()
+    made = make_key(gate.reviewer, "temporary", "call")
+    waiting = in_background(McpClient(gate.server, bearer(made["secret"])).messages)
+    gate.hold_whose_caller_is("waiting")
+
+    ok(gate.reviewer.http.delete(f"/api/v1/keys/{made['id']}"))
+
+    assert waiting.result() == []
+    gate.hold_whose_caller_is("gone")
+    gate.decide("approve")
+    assert ([thread["status"] for thread in gate.threads()], bank.ledger) == (["waiting"], [])
+
+
+def test_a_number_is_alike_however_it_is_written(open_gate):
+    gate = open_gate(wait=SOON)
+    gate.client().call()
+
+    assert JOINED in text_of(gate.client().call(arguments={"amount": 5.0, "to": "ann"}))
+    first, again = (ok(gate.caller().propose(arguments={"n": [n]})) for n in (5, 5.0))
+    assert first == again
+
+
+def test_denials_do_not_make_a_hold_forget_that_a_like_call_ran(open_gate):
+    gate = open_gate(wait=SOON)
+    client = gate.client()
+    for action in ["approve"] + ["deny"] * 6:
+        client.call()
+        reason = gate.decide(action)["reason"]
+        gate.wait_until_idle()
+        client.call()
+
+    assert "a like call ran" in reason
 
 
 def test_a_cancellation_that_crosses_the_answer_takes_it_back(open_gate, bank):
@@ -249,6 +317,31 @@ def test_a_servers_question_becomes_a_hold(open_gate, bank):
 
     assert client.call()["content"][0]["text"] == "paid ann"
     assert [call.state for call in bank.calls] == [None, "s"]
+
+
+def test_a_hold_that_would_send_a_call_again_says_that_its_caller_has_gone(open_gate, bank):
+    gate = open_gate(rule("bank/*", "allow"), tool_options("slow_pay", on_unknown="ask"))
+    with closing(gate.client().open_call("slow_pay")):
+        bank.gate.wait_until_reached()
+        gate.server.restart()
+
+    assert "sends the call all the same" in gate.reviewer.wait_for_hold("unknown_outcome")["notice"]
+
+
+def test_a_server_that_has_never_answered_leaves_the_others_usable(open_gate, bank):
+    with closing(Bank()) as other:
+        other.stop()
+        both = {"mcp": {"other": other.over_http()}, "gateways": {"ops": {"tools": ["other/pay"]}}}
+        client = open_gate(both, rule("bank/*", "allow")).client()
+
+        assert {name.split("_")[0] for name in client.tools()} == {"bank", "holdpoint"}
+        assert text_of(client.call("bank_lookup")) == "found ann"
+        problem = client.post("tools/call", name="pay", arguments={}).json()["error"]["message"]
+        assert ('"other"' in problem, other.url in problem) == (True, False)
+
+        other.start()
+        eventually(lambda: {"lookup", "bank_pay", "other_pay"} <= set(client.tools()), "the other's tools")
+        assert text_of(client.call("bank_lookup")) == "found ann"
 
 
 def test_a_result_can_be_collected_while_its_server_is_down(open_gate, bank):

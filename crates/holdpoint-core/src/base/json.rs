@@ -96,6 +96,22 @@ pub fn json_size(value: &Value) -> usize {
     }
 }
 
+/// An object with `5` for each `5.0`, since models and clients write one number in both ways.
+pub fn comparable(fields: &Map<String, Value>) -> Value {
+    fields.iter().map(|(key, value)| (key.clone(), with_integers(value))).collect()
+}
+
+fn with_integers(value: &Value) -> Value {
+    // Below this, a float is exactly the integer that it shows.
+    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match (value, value.as_f64()) {
+        (Value::Array(items), _) => items.iter().map(with_integers).collect(),
+        (Value::Object(fields), _) => comparable(fields),
+        (_, Some(number)) if number.fract() == 0.0 && number.abs() < EXACT => (number as i64).into(),
+        _ => value.clone(),
+    }
+}
+
 /// Whether parsing `text` turned an integer into a float, so that other digits would be sent.
 pub fn rounds_an_integer(text: &str, value: &Value) -> bool {
     let words = text.split(|character: char| !character.is_ascii_digit() && !".-".contains(character));

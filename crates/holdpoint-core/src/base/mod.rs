@@ -15,8 +15,8 @@ pub use self::expression::Expression;
 pub use self::expression_paths::PathUse;
 pub use self::id::{CallId, Entropy, HoldId, MalformedId, Position, ReplyId, RunId, ThreadId, Timestamp};
 pub use self::json::{
-    MAX_DEPTH, MAX_WEIGHT, is_too_deep, is_too_heavy, json_size, rounds_an_integer, weight, weight_of,
-    weight_of_field,
+    MAX_DEPTH, MAX_WEIGHT, comparable, is_too_deep, is_too_heavy, json_size, rounds_an_integer, weight,
+    weight_of, weight_of_field,
 };
 pub(crate) use self::json::{VALUE_WEIGHT, exceeds, weigh, weigh_fields};
 pub(crate) use self::public_url::tags;

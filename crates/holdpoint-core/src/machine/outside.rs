@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::call_events::settle;
 use super::context::Context;
 use super::dispatch::{self, Availability, CallReport};
-use crate::base::{CallId, Digest, Timestamp};
+use crate::base::{CallId, Digest, Timestamp, comparable};
 use crate::definition::Setup;
 use crate::model::{Arguments, ToolCall, ToolOutput};
 use crate::policy::RuleInput;
@@ -37,8 +37,10 @@ pub struct OutsideProposal {
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "a variant's fields are described by their types")]
 pub enum CallerCommand {
-    /// Makes the call, in a new thread. Sent again, it only checks that the call is the same.
+    /// Makes the call, in a new thread.
     Propose(Arc<OutsideProposal>),
+    /// Checks that the call is this one.
+    Repeat { setup: Setup, arguments: Arc<Arguments> },
     /// A request waits for the call's result, and so wants the call sent if it has been approved.
     Wait(Waiter),
     /// A request is about to be answered with the call as it stands.
@@ -69,9 +71,11 @@ pub(super) fn admit(
     };
     let call = outside.call;
     Ok(match command {
-        CallerCommand::Propose(proposal) => {
-            let is_same = call.name == Some(ToolName::of(proposal.setup.external_tool()))
-                && call.made.arguments == proposal.arguments;
+        // The commit that made the call was stored, though its sender did not learn that.
+        CallerCommand::Propose(_) => Vec::new(),
+        CallerCommand::Repeat { setup, arguments } => {
+            let is_same = call.name == Some(ToolName::of(setup.external_tool()))
+                && comparable(&call.made.arguments) == comparable(&arguments);
             is_same.then(Vec::new).ok_or(Refusal::KeyReused)?
         }
         CallerCommand::Wait(waiter) => wait(thread, outside, waiter, context.now),
@@ -79,10 +83,10 @@ pub(super) fn admit(
             outside.must_record_answer(waiter).then_some(Event::CallerTold { waiter }).into_iter().collect()
         }
         CallerCommand::Leave { waiter, has_cancelled } => {
-            // A client that cancels as its answer arrives ignores that answer.
+            // This also takes back an answer that was stored, and then not sent or ignored.
             let is_news = match has_cancelled {
                 true => outside.knows_request(waiter) && !outside.is_cancelled_by(waiter),
-                false => outside.is_awaited_by(waiter),
+                false => outside.counts_on(waiter),
             };
             is_news.then_some(Event::CallerLeft { waiter, has_cancelled }).into_iter().collect()
         }
@@ -96,6 +100,7 @@ pub(super) fn admit(
             claim(thread, outside, worker, context).ok().flatten().into_iter().collect()
         }
         CallerCommand::Report { worker, output } => report(thread, outside, worker, output)?,
+        CallerCommand::Withdraw { .. } if call.is_in_doubt => return Err(Refusal::MayHaveRun(call.id())),
         CallerCommand::Withdraw { .. } if call.attempts > 0 => {
             return Err(Refusal::AlreadyClaimed(call.id()));
         }
@@ -161,8 +166,11 @@ fn wait(thread: &Thread, outside: OutsideCall<'_>, waiter: Waiter, now: Timestam
     }
     let matters = outside.caller_state() != CallerState::Told && outside.request_count() < MAX_REQUESTS;
     let is_recorded = !outside.knows_request(waiter.id) && (matters || call.state == CallState::Parked);
-    let is_wanted =
-        outside.approved_untold().is_some() && !is_overdue(outside, now) && thread.suspension().is_none();
+    // Only a request that is on record is missed when it goes.
+    let is_wanted = (is_recorded || outside.is_awaited_by(waiter.id))
+        && outside.approved_untold().is_some()
+        && !is_overdue(outside, now)
+        && thread.suspension().is_none();
     let released = is_wanted.then(|| Event::CallReleased { call: call.id() });
     is_recorded.then_some(Event::CallerWaits(waiter)).into_iter().chain(released).collect()
 }

@@ -65,6 +65,19 @@ impl Thread {
         if let (CallState::Held(hold), true) = (&call.state, is_about_a_caller) {
             self.holds[hold].marked_at = self.position;
         }
+        if matches!(event, Event::CallerLeft { .. }) {
+            self.recall_outside_call();
+        }
         Ok(())
+    }
+
+    /// A released call may wait long for its server. If a request goes meanwhile, the call must be asked for again.
+    fn recall_outside_call(&mut self) {
+        let approval = self.outside_call().and_then(|outside| Some(outside.unannounced_approval()?.id));
+        if let Some((hold, (_, call))) = approval.zip(self.calls.first_mut())
+            && matches!(call.state, CallState::Released | CallState::Parked)
+        {
+            call.state = CallState::Held(hold);
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::call::{Call, CallState};
+use super::hold::Hold;
 use super::outside_state::{Attendance, OutsideState};
 use super::thread::Thread;
 use crate::base::{Digest, Timestamp};
@@ -59,33 +60,43 @@ impl<'a> OutsideCall<'a> {
 
     /// Whether a like call that is made now is this one.
     pub fn is_joinable(self, now: Timestamp) -> bool {
-        let (call, since) = (self.call, self.state.since);
-        let is_recent = now < since.after(self.origin.claim_window);
+        let call = self.call;
+        if call.runs_in_caller() && call.attempts > 0 {
+            return false;
+        }
         match call.outcome() {
-            _ if call.runs_in_caller() && call.attempts > 0 => false,
-            None if self.is_deferred() || call.runs_in_caller() => true,
+            None => self.is_deferred() || call.runs_in_caller() || self.caller_state() == CallerState::Gone,
             // Its caller let it go, and so means a new one.
             Some(Outcome::Lapsed) => false,
             Some(_) if call.cancelled == Some(CancelReason::Withdrawn) => false,
-            Some(Outcome::Unknown { .. }) if self.is_deferred() => is_recent,
-            Some(_) if self.is_deferred() => is_recent && !self.is_collected(),
-            _ if self.caller_state() != CallerState::Gone => false,
-            None => true,
-            Some(_) => {
-                let left = self.state.requests.values().filter_map(|request| match request {
-                    Attendance::Gone { at, .. } => Some(*at),
-                    _ => None,
-                });
-                call.attempts > 0 && now < left.fold(since, Timestamp::max).after(RETRY_WINDOW)
+            Some(outcome) if self.is_deferred() => {
+                let is_kept = matches!(outcome, Outcome::Unknown { .. }) || !self.is_collected();
+                is_kept && now < self.state.since.after(self.origin.claim_window)
             }
+            Some(_) => self.awaits_retry(now),
         }
     }
 
-    /// The call as the card of a later like call mentions it, if it may have run.
+    /// Whether it ran for a caller that has just gone without its result.
+    fn awaits_retry(self, now: Timestamp) -> bool {
+        let left = self.state.requests.values().filter_map(|request| match request {
+            Attendance::Gone { at, .. } => Some(*at),
+            _ => None,
+        });
+        self.call.attempts > 0
+            && self.caller_state() == CallerState::Gone
+            && now < left.fold(self.state.since, Timestamp::max).after(RETRY_WINDOW)
+    }
+
+    /// What the card of a later like call mentions: this call if it may have run, or else the last that may have.
     pub fn as_earlier(self) -> Option<EarlierCall> {
         let may_have_run = self.call.attempts > 0 && !self.outcome().is_some_and(Outcome::denies_running);
         let has_run = matches!(self.outcome(), Some(Outcome::Returned(_)));
-        may_have_run.then(|| EarlierCall { id: self.call.id(), at: self.thread.created(), has_run })
+        match &self.origin.matching {
+            _ if may_have_run => Some(EarlierCall { id: self.call.id(), at: self.thread.created(), has_run }),
+            CallMatching::Like(likeness) => likeness.earlier,
+            CallMatching::Key(_) => None,
+        }
     }
 
     /// What became of it. A result that came late takes the place of an unknown outcome.
@@ -117,8 +128,13 @@ impl<'a> OutsideCall<'a> {
     }
 
     /// Whether this request is on record as waiting.
-    pub(crate) fn is_awaited_by(self, waiter: Digest) -> bool {
+    pub fn is_awaited_by(self, waiter: Digest) -> bool {
         self.waiters().any(|(id, _)| id == waiter)
+    }
+
+    /// Whether this request is on record as waiting, or as answered.
+    pub(crate) fn counts_on(self, waiter: Digest) -> bool {
+        self.state.requests.get(&waiter).is_some_and(|request| !matches!(request, Attendance::Gone { .. }))
     }
 
     /// Whether its client has cancelled this request.
@@ -130,12 +146,16 @@ impl<'a> OutsideCall<'a> {
     ///
     /// Nothing but a stored word to the caller lifts that, so a crash at any point leaves it unsent.
     pub fn approved_untold(self) -> Option<Timestamp> {
-        let CallState::Held(hold) = self.call.state else { return None };
-        let hold = &self.thread.holds[&hold];
+        let hold = self.unannounced_approval().filter(|hold| self.call.state == CallState::Held(hold.id))?;
+        Some(hold.resolution.as_ref()?.time)
+    }
+
+    /// Its approval, if the call has never been sent and its caller has not been told that it will be.
+    pub(super) fn unannounced_approval(self) -> Option<&'a Hold> {
+        let hold = &self.thread.holds[&self.call.approval?];
         let is_approved = matches!(hold.decision(), Some(Decision::Approve { .. }));
-        let waits = is_approved && !self.call.runs_in_caller() && self.call.attempts == 0;
-        let resolution = hold.resolution.as_ref().filter(|_| waits)?;
-        (self.caller_state() != CallerState::Told).then_some(resolution.time)
+        let is_unsent = !self.call.runs_in_caller() && self.call.attempts == 0;
+        (is_approved && is_unsent && self.caller_state() != CallerState::Told).then_some(hold)
     }
 
     /// Whether an answer to this request tells the caller something that changes what follows.

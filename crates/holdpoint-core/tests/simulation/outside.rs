@@ -186,7 +186,7 @@ impl World {
             let (id, until) = (self.random_id(), self.now().after(Duration::from_secs(3)));
             let waiter = Waiter { id, until, is_cancellable: true };
             self.requests.push((waiter, true));
-            self.checker.caller_asks();
+            self.checker.caller_asks(waiter.id);
             return self.send(CallerCommand::Wait(waiter)).map(drop);
         };
         let (waiter, is_open) = self.requests[index];
@@ -195,7 +195,7 @@ impl World {
                 let is_stored = self.send(CallerCommand::Leave { waiter: waiter.id, has_cancelled: true })?;
                 self.requests[index].1 = false;
                 if is_stored {
-                    self.checker.caller_cancels(waiter.id);
+                    self.checker.caller_leaves(waiter.id);
                 }
                 return Ok(());
             }
@@ -206,9 +206,19 @@ impl World {
             (2..4, true) if self.sabotage == Some(Sabotage::TellsThoseWhoLeft) => {
                 (CallerCommand::Tell { waiter: waiter.id }, false)
             }
-            (2..4, true) => (CallerCommand::Leave { waiter: waiter.id, has_cancelled: false }, false),
+            (way @ 2..4, true) => {
+                // It may go just as its answer is being stored.
+                if way == 3 {
+                    self.checker.caller_is_answered(waiter.id);
+                    self.send(CallerCommand::Tell { waiter: waiter.id })?;
+                }
+                self.requests[index].1 = false;
+                self.send(CallerCommand::Leave { waiter: waiter.id, has_cancelled: false })?;
+                self.checker.caller_leaves(waiter.id);
+                return Ok(());
+            }
             (_, true) => {
-                self.checker.caller_asks();
+                self.checker.caller_asks(waiter.id);
                 (CallerCommand::Wait(waiter), true)
             }
             (_, false) => return Ok(()),
@@ -302,7 +312,11 @@ impl World {
         self.in_flight = None;
         self.requests.iter_mut().for_each(|(_, is_open)| *is_open = false);
         self.thread = Thread::replay(&self.log).expect("every prefix of a log is a log");
-        self.handle(Command::Wake).map(drop)
+        self.checker.callers_are_cut_off();
+        // A new process tells the threads that have work due, and finds the others later.
+        let has_work = self.thread.status() == Status::Running && self.thread.outside_call().is_some();
+        self.handle(if has_work { Command::Caller(vec![CallerCommand::LeaveAll]) } else { Command::Wake })
+            .map(drop)
     }
 
     fn now(&self) -> Timestamp {

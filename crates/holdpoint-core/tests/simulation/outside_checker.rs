@@ -18,8 +18,8 @@ pub(crate) struct OutsideChecker {
     pub(crate) outcome: Option<Outcome>,
     /// The requests whose clients may have been answered that the call goes on.
     told: HashSet<Digest>,
-    /// Whether the caller has wanted the call since it was approved.
-    is_wanted: bool,
+    /// The open requests that have wanted the call since it was approved.
+    asking: HashSet<Digest>,
 }
 
 impl OutsideChecker {
@@ -28,7 +28,7 @@ impl OutsideChecker {
             Event::CallProposed { proposal, .. } => self.arguments = proposal.call.arguments.clone(),
             Event::HoldDecided { decision: Decision::Approve { arguments, .. }, .. } => {
                 self.arguments = arguments.as_deref().unwrap_or(&self.arguments).clone();
-                (self.is_approved, self.is_wanted) = (true, !self.told.is_empty());
+                self.is_approved = true;
             }
             Event::HoldDecided { decision: Decision::Retry, .. } => self.retries += 1,
             Event::TurnCancelled { .. } => self.is_stopped = true,
@@ -44,24 +44,30 @@ impl OutsideChecker {
     }
 
     /// A request is open, and its client listens.
-    pub(crate) fn caller_asks(&mut self) {
-        self.is_wanted = self.is_approved;
+    pub(crate) fn caller_asks(&mut self, request: Digest) {
+        self.asking.extend(self.is_approved.then_some(request));
     }
 
     pub(crate) fn caller_is_answered(&mut self, request: Digest) {
         self.told.insert(request);
-        self.caller_asks();
     }
 
-    pub(crate) fn caller_cancels(&mut self, request: Digest) {
+    /// It has not had an answer, or ignores it.
+    pub(crate) fn caller_leaves(&mut self, request: Digest) {
         self.told.remove(&request);
+        self.asking.remove(&request);
+    }
+
+    pub(crate) fn callers_are_cut_off(&mut self) {
+        self.asking.clear();
     }
 
     pub(crate) fn ran(&mut self, arguments: &Arguments, by_caller: bool) -> Result<(), Violation> {
         self.runs += 1;
         let has_yes = !self.is_stopped && (self.is_approved || !self.is_gated);
         require(1, has_yes, format_args!("the call ran without a yes"))?;
-        let is_expected = by_caller || !self.is_gated || self.is_wanted;
+        let is_wanted = !self.told.is_empty() || !self.asking.is_empty() || self.retries > 0;
+        let is_expected = by_caller || !self.is_gated || is_wanted;
         require(1, is_expected, format_args!("the call ran although its caller believes that it failed"))?;
         require(
             2,

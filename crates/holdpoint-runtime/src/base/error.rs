@@ -68,6 +68,7 @@ impl Error {
                 | Refusal::KeyReused
                 | Refusal::NotReady { .. }
                 | Refusal::AlreadyClaimed(_)
+                | Refusal::MayHaveRun(_)
                 | Refusal::NotClaimed(_)
                 | Refusal::OutsideThread
                 | Refusal::Moved { .. }
@@ -76,7 +77,9 @@ impl Error {
                 | Refusal::NameTaken(_)
                 | Refusal::Unforkable { .. },
             ) => ErrorKind::Conflict,
-            Fault::Invalid(_) | Fault::BadExport(_) | Fault::Refused(_) => ErrorKind::InvalidInput,
+            Fault::Invalid(_) | Fault::InvalidField { .. } | Fault::BadExport(_) | Fault::Refused(_) => {
+                ErrorKind::InvalidInput
+            }
             Fault::Misdefined(_) | Fault::Misconfigured(_) => ErrorKind::Config,
             Fault::Unlisted { .. }
             | Fault::Overloaded(_)
@@ -103,6 +106,8 @@ pub enum Fault {
     Refused(#[from] Refusal),
     #[error("{0}")]
     Invalid(String),
+    #[error("{field}: {problem}")]
+    InvalidField { field: &'static str, problem: String },
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use holdpoint_core::{Host, Policy, Schema, Setup, Tool, ToolPattern};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -16,8 +16,8 @@ use crate::tools::Listing;
 /// The tool by which a caller collects a result. A server's tool of that name gets a prefix.
 pub const WAIT_TOOL: &str = "holdpoint_wait";
 
-/// Each server's place and its list, by label.
-type Listings = BTreeMap<String, (Host, Arc<Listing>)>;
+/// Each server's place, and its list if it has ever given one, by label.
+type Listings = BTreeMap<String, (Host, Option<Arc<Listing>>)>;
 
 /// The last offer of each gateway, by tenant and name.
 ///
@@ -35,7 +35,7 @@ pub(super) struct Offer {
 /// A server's tool as a gateway offers it.
 #[derive(Debug)]
 pub struct GatewayTool {
-    /// Its own name, or `SERVER_NAME` where two collide.
+    /// Its own name, or `SERVER_NAME` where two collide or may.
     pub name: String,
     /// Whether the rules deny every call to it, so that it is not listed.
     pub is_denied: bool,
@@ -61,26 +61,38 @@ impl GatewayTools {
         let last = self.0.lock().get(&key).cloned();
         let only = wanted.and_then(|name| Some(&last.as_ref()?.by_name.get(name)?.tool.label));
         let listed = catalog.hosts(tenant, patterns).into_iter().map(|(label, location, host)| {
-            let known = last.as_ref().and_then(|last| Some(last.listings.get(label)?.1.clone()));
+            let known = last.as_ref().and_then(|last| last.listings.get(label)?.1.clone());
             async move {
-                let listing = match known {
-                    Some(known) if only.is_some_and(|only| only != label) => known,
-                    known => host.list(LISTING_LIFETIME).await.or_else(|cause| {
-                        known.ok_or_else(|| Fault::Unlisted { label: label.into(), cause: cause.to_string() })
-                    })?,
-                };
-                Ok::<_, Fault>((label.to_owned(), (location, listing)))
+                if only.is_some_and(|only| only != label) {
+                    return (label.to_owned(), (location, known));
+                }
+                let fresh = host.list(LISTING_LIFETIME).await;
+                // The cause names the server's address, which is not for callers.
+                let fresh =
+                    fresh.inspect_err(|cause| tracing::warn!(label, %cause, "a gateway cannot list tools"));
+                (label.to_owned(), (location, fresh.ok().or(known)))
             }
         });
-        let listings: Listings = try_join_all(listed.collect::<Vec<_>>()).await?.into_iter().collect();
+        let listings: Listings = join_all(listed.collect::<Vec<_>>()).await.into_iter().collect();
         let is_same = |last: &Arc<Offer>| {
-            listings.values().zip(last.listings.values()).all(|((_, new), (_, old))| Arc::ptr_eq(new, old))
+            let address = |(_, listing): &(Host, Option<Arc<Listing>>)| listing.as_ref().map(Arc::as_ptr);
+            listings.values().map(address).eq(last.listings.values().map(address))
         };
-        Ok(last.filter(is_same).unwrap_or_else(|| {
+        let offer = last.filter(is_same).unwrap_or_else(|| {
             let offer = Arc::new(Offer::new(listings, patterns, &config.policy));
             self.0.lock().insert(key, offer.clone());
             offer
-        }))
+        });
+        let has_enough = wanted.map_or(!offer.tools.is_empty(), |name| offer.by_name.contains_key(name));
+        match unseen(&offer.listings).filter(|_| !has_enough) {
+            Some(label) => Err(Fault::Unlisted {
+                label: label.into(),
+                cause:
+                    "it cannot be reached, and until it can, the tools of other servers are named SERVER_NAME"
+                        .into(),
+            }),
+            None => Ok(offer),
+        }
     }
 }
 
@@ -88,6 +100,7 @@ impl Offer {
     fn new(listings: Listings, patterns: &[ToolPattern], policy: &Policy) -> Self {
         let mut tools = Vec::new();
         for (label, (location, listing)) in &listings {
+            let Some(listing) = listing else { continue };
             let is_offered = |name: &str| patterns.iter().any(|pattern| pattern.matches(label, name));
             for spec in listing.tools.iter().filter(|spec| is_offered(&spec.name)) {
                 let tool = Tool::new(label, location.clone(), spec.clone());
@@ -103,9 +116,10 @@ impl Offer {
                 });
             }
         }
-        let shared = shared_names(&tools);
-        for each in tools.iter_mut().filter(|each| shared.contains(&each.name)) {
-            each.name = format!("{}_{}", each.tool.label, each.name);
+        // A server that has never answered may have a tool of any name.
+        let (shared, may_collide) = (shared_names(&tools), unseen(&listings).is_some());
+        for each in tools.iter_mut().filter(|each| may_collide || shared.contains(&each.name)) {
+            each.name = each.prefixed_name();
         }
         // Nobody could say which tool such a name means.
         let shared = shared_names(&tools);
@@ -114,13 +128,21 @@ impl Offer {
             .for_each(|name| tracing::warn!(name, "a gateway leaves out tools that would share a name"));
         let tools: Vec<_> =
             tools.into_iter().filter(|each| !shared.contains(&each.name)).map(Arc::new).collect();
-        let by_name = tools.iter().map(|each| (each.name.clone(), each.clone())).collect();
+        // A client may have listed the tools while they had prefixes.
+        let prefixed = tools.iter().map(|each| (each.prefixed_name(), each.clone()));
+        let prefixed = prefixed.filter(|(name, _)| !shared.contains(name));
+        let by_name = prefixed.chain(tools.iter().map(|each| (each.name.clone(), each.clone()))).collect();
         Self { listings, tools, by_name }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Arc<GatewayTool>> {
         self.by_name.get(name).cloned()
     }
+}
+
+/// The label of a server whose tools are not known.
+fn unseen(listings: &Listings) -> Option<&str> {
+    listings.iter().find(|(_, (_, listing))| listing.is_none()).map(|(label, _)| label.as_str())
 }
 
 fn shared_names(tools: &[GatewayTool]) -> HashSet<String> {
@@ -142,6 +164,10 @@ impl GatewayTool {
         fields.extend(self.tool.spec.description.clone().map(|text| ("description".into(), text.into())));
         fields.extend(self.tool.spec.annotations.clone().map(|hints| ("annotations".into(), hints)));
         fields.into()
+    }
+
+    fn prefixed_name(&self) -> String {
+        format!("{}_{}", self.tool.label, self.tool.spec.name)
     }
 
     pub(super) fn setup(&self, gateway: &str) -> &Setup {

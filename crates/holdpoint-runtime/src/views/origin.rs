@@ -1,7 +1,7 @@
 //! Where an outside call came from, as a reviewer sees it.
 
 use holdpoint_core as core;
-use holdpoint_core::{CallerWords, OutsideCall};
+use holdpoint_core::{CallState, CallerWords, OutsideCall};
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -53,15 +53,20 @@ impl Origin {
     }
 }
 
-/// What a reviewer must know if an approval alone would not send the call.
+/// What a reviewer must know if a gateway's caller has gone.
 pub(super) fn absence_notice(outside: OutsideCall<'_>) -> Option<String> {
     let call = outside.call;
-    let is_unsent = !call.runs_in_caller() && call.attempts == 0 && call.outcome().is_none();
+    if call.runs_in_caller() || call.outcome().is_some() || outside.caller_state() != core::CallerState::Gone
+    {
+        return None;
+    }
     let window = SignedDuration::try_from(outside.origin.claim_window).unwrap_or(SignedDuration::MAX);
-    (is_unsent && outside.caller_state() == core::CallerState::Gone).then(|| {
-        format!(
-            "The caller has gone, and may believe that this call failed. So an approval is stored, but the call \
-             is sent only if the caller asks again within {window:#} of it."
-        )
-    })
+    let what_follows = match (call.attempts, &call.state) {
+        (0, _) => format!(
+            "So an approval is stored, but the call is sent only if the caller asks again within {window:#} of it."
+        ),
+        (_, CallState::Held(_)) => "A retry, an answer or an approval sends the call all the same.".into(),
+        _ => return None,
+    };
+    Some(format!("The caller has gone, and may believe that this call failed. {what_follows}"))
 }

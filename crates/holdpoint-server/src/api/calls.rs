@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use super::openapi::Api;
 use super::params::{Param, ParamValue};
-use crate::access::Agent;
+use crate::access::OutsideCaller;
 use crate::error::{ApiError, or_not_found};
 use crate::extract::{Body, ExactBody, Filters, Params, read};
 
@@ -63,7 +63,7 @@ pub(super) fn register(api: &mut Api) {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "CallProposal")]
 struct Proposal {
-    /// Names this call for good, so that a repeat gets the same one. It is required, unless `join` is set.
+    /// Names this call, so that a repeat gets the same one. It is required, unless `join` is set.
     key: Option<String>,
     /// In place of a key: be the like call that nobody has claimed, if there is one.
     #[serde(default)]
@@ -130,13 +130,16 @@ impl ParamValue for Seconds {
     }
 }
 
-async fn propose(Agent(scope): Agent, ExactBody(body): ExactBody) -> Result<Json<CallView>, ApiError> {
+async fn propose(
+    OutsideCaller(scope): OutsideCaller,
+    ExactBody(body): ExactBody,
+) -> Result<Json<CallView>, ApiError> {
     let request = read::<Proposal>(&body, "")?.checked()?;
     Ok(Json(scope.propose(request, &body.memory.charge).await?))
 }
 
 async fn show(
-    Agent(scope): Agent,
+    OutsideCaller(scope): OutsideCaller,
     Params(text): Params,
     Filters(filter): Filters<WaitFilter>,
 ) -> Result<Json<CallView>, ApiError> {
@@ -145,7 +148,7 @@ async fn show(
 }
 
 async fn claim(
-    Agent(scope): Agent,
+    OutsideCaller(scope): OutsideCaller,
     Params(text): Params,
     Body(body): Body,
 ) -> Result<Json<CallView>, ApiError> {
@@ -155,7 +158,7 @@ async fn claim(
 }
 
 async fn report(
-    Agent(scope): Agent,
+    OutsideCaller(scope): OutsideCaller,
     Params(text): Params,
     Body(body): Body,
 ) -> Result<Json<CallView>, ApiError> {
@@ -170,7 +173,10 @@ async fn report(
     scope.report(call_id(&text)?, &worker, output).await.map(Json).map_err(or_not_found("call", &text))
 }
 
-async fn withdraw(Agent(scope): Agent, Params(text): Params) -> Result<Json<CallView>, ApiError> {
+async fn withdraw(
+    OutsideCaller(scope): OutsideCaller,
+    Params(text): Params,
+) -> Result<Json<CallView>, ApiError> {
     scope.withdraw(call_id(&text)?).await.map(Json).map_err(or_not_found("call", &text))
 }
 

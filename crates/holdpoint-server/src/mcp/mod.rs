@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use self::call::{SESSION_HEADER, cancellation_id};
 use self::protocol::Protocol;
-use crate::access::Agent;
+use crate::access::OutsideCaller;
 use crate::auth::{GATEWAY_PREFIX, METADATA_PREFIX};
 use crate::error::ApiError;
 use crate::extract::{ExactBody, Params};
@@ -31,7 +31,7 @@ const POLICY: RoutePolicy = RoutePolicy {
     cookie: CookieUse::Ignored,
     channel: |_, _| Channel::Mcp,
     allows_cors: false,
-    rechecks_feeds: false,
+    rechecks_feeds: true,
 };
 
 pub(crate) fn mount(routes: &mut Routes) {
@@ -40,11 +40,23 @@ pub(crate) fn mount(routes: &mut Routes) {
         &RoutePolicy::PAGES,
         [(RequestClass::Work, format!("{METADATA_PREFIX}{path}"), get(metadata::show))],
     );
-    routes.add(&POLICY, [(RequestClass::Work, path, post(serve))]);
+    routes.add(&POLICY, [(RequestClass::Work, path.clone(), post(serve))]);
+    let near_misses = ["/mcp".into(), GATEWAY_PREFIX.into(), format!("{path}/"), format!("{path}/{{*rest}}")];
+    routes.add(
+        &POLICY,
+        near_misses.map(|path| (RequestClass::Work, path, get(misaddressed).post(misaddressed))),
+    );
+}
+
+async fn misaddressed(_: OutsideCaller) -> ApiError {
+    ApiError::new(
+        StatusCode::NOT_FOUND,
+        "a gateway's address is exactly /mcp/NAME, and it speaks streamable HTTP",
+    )
 }
 
 async fn serve(
-    Agent(scope): Agent,
+    OutsideCaller(scope): OutsideCaller,
     Params(gateway): Params,
     State(runtime): State<Runtime>,
     request: Request,

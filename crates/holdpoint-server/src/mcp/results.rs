@@ -101,6 +101,9 @@ fn pending(thread: &Thread, call: &Call) -> ToolOutput {
         (Some(_), _) => {
             "This call has not run: it waits for a person's approval, and will run if it gets that.".into()
         }
+        (None, _) if thread.suspension().is_some() => {
+            "This call has not run yet: it waits for Holdpoint's operator to confirm a restored store.".into()
+        }
         (None, _) => "This call has not run yet, but it is cleared to run and will be sent.".into(),
     };
     let how = format!(

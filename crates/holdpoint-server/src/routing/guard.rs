@@ -47,12 +47,15 @@ pub(super) async fn admit(
     let has_cookie = matches!(credential, Credential::Session(_));
     let mut response = match identify(&auth, policy, &credential, &parts).await {
         Ok((caller, sign_in)) => {
+            // A token cannot be revoked, and may well expire while a call runs.
+            let has_key = caller.as_ref().is_some_and(|caller| caller.key.is_some());
+            let is_revocable_call = has_key && matches!(policy.audience, Audience::Gateway);
             if let Some(caller) = caller {
                 let channel = (policy.channel)(&parts.headers, &sign_in);
                 parts.extensions.insert(RequestContext { caller, channel, received_at });
             }
             parts.extensions.insert(sign_in);
-            let may_be_feed = policy.rechecks_feeds && is_reading(&parts);
+            let may_be_feed = policy.rechecks_feeds && (is_reading(&parts) || is_revocable_call);
             let response = next.run(Request::from_parts(parts, body)).await;
             if may_be_feed && is_event_stream(&response) {
                 response.map(|body| cut_off_on_lapse(body, auth, credential))
@@ -164,7 +167,8 @@ fn refusal(error: ApiError, cors_origin: Option<&HeaderValue>) -> Response {
 /// Otherwise a revoked key would go on seeing new holds for as long as it kept the connection.
 fn cut_off_on_lapse(body: Body, auth: Arc<Authenticator>, credential: Credential) -> Body {
     Body::from_stream(body.into_data_stream().take_until(async move {
-        while auth.caller(&credential).await.is_ok() {
+        // Boxed, since thousands of streams may be asleep here.
+        while Box::pin(auth.caller(&credential)).await.is_ok() {
             tokio::time::sleep(RECHECK).await;
         }
     }))

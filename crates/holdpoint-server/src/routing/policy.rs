@@ -15,7 +15,7 @@ pub(crate) struct RoutePolicy {
     pub(crate) channel: fn(&HeaderMap, &SignIn) -> Channel,
     /// Whether pages from `server.cors_origins` may call it.
     pub(crate) allows_cors: bool,
-    /// Whether an event stream that answers a GET is cut off once its credential has lapsed.
+    /// Whether an event stream that answers a GET, or a key's call to a gateway, is cut off once its credential has lapsed.
     pub(crate) rechecks_feeds: bool,
 }
 

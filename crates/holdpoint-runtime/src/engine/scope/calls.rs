@@ -6,7 +6,7 @@ use std::time::Duration;
 use holdpoint_core::{
     Arguments, Author, CLIENT_LABEL, CallId, CallMatching, CallOrigin, CallerCommand, CallerWords, Channel,
     Command, DEFAULT_TOOL_TIMEOUT, Digest, Host, Likeness, OWN_LABELS, OutsideProposal, Refusal, Schema,
-    Setup, Thread, ThreadId, ThreadKind, Tool, ToolOutput, ToolSpec,
+    Setup, Thread, ThreadId, ThreadKind, Tool, ToolOutput, ToolSpec, comparable,
 };
 use serde_json::{Value, json};
 
@@ -78,12 +78,16 @@ impl CallScope {
         self.check_names(&label, words.agent.as_deref())?;
         let timeout = timeout.as_deref().map_or(Ok(DEFAULT_TOOL_TIMEOUT), duration);
         let timeout =
-            timeout.map_err(|error| Fault::Invalid(format!("timeout: {}; {}", error.problem, error.fix)))?;
+            timeout.map_err(|error| invalid("timeout", format!("{}; {}", error.problem, error.fix)))?;
         let schema = Schema::new(schema.unwrap_or_else(|| json!({ "type": "object" })));
         let spec = Arc::new(ToolSpec { name, description, schema, annotations: None, strict: None });
         let agent = words.agent.as_ref().unwrap_or(&self.0.author().principal);
         let setup =
             self.0.engine.definitions.share(Setup::external(agent, Tool::new(&label, Host::Caller, spec)));
+        // A shared setup has its schema compiled already.
+        if let Some(defect) = setup.external_tool().spec.schema.defect() {
+            return Err(invalid("schema", format!("it is unusable: {defect}")));
+        }
         let (worker, scope) = (worker.as_deref().map(worker_id), self.admit(charge)?);
         let watch = retrying(|| async {
             let placement = match &key {
@@ -91,14 +95,14 @@ impl CallScope {
                 // Claimed at once, an allowed call is one that no other may join.
                 None => scope.place_by_content(&setup, &arguments, &words, worker.is_none()).await?,
             };
-            let proposal = |matching| scope.proposal(&setup, &arguments, matching, &words, Some(timeout));
             let (to, first, precondition) = match placement {
                 Placement::New(matching, precondition) => {
-                    (scope.new_thread(), proposal(matching), precondition)
+                    let proposal = scope.proposal(&setup, &arguments, matching, &words, Some(timeout));
+                    (scope.new_thread(), proposal, precondition)
                 }
-                // The core only compares the tool and the arguments.
                 Placement::Existing(id) => {
-                    (id.into(), proposal(CallMatching::Key(Digest::of_bytes(&[]))), None)
+                    let (setup, arguments) = (setup.clone(), Arc::new(arguments.clone()));
+                    (id.into(), CallerCommand::Repeat { setup, arguments }, None)
                 }
             };
             let claim = worker.map(|worker| CallerCommand::ClaimIfReady { worker });
@@ -161,15 +165,21 @@ impl CallScope {
         let mut labels =
             config.policy.servers.keys().map(String::as_str).chain(OWN_LABELS).chain([CLIENT_LABEL]);
         if let Some(taken) = labels.find(|taken| taken.eq_ignore_ascii_case(label)) {
-            return Err(Fault::Invalid(format!(
-                "tool: the label `{taken}` stands for tools that are configured here; choose a label of your own"
-            )));
+            return Err(invalid(
+                "tool",
+                format!(
+                    "the label `{taken}` stands for tools that are configured here; choose a label of your own"
+                ),
+            ));
         }
         let mut agents = config.agents.keys().chain(config.gateways.keys());
         match agents.find(|taken| agent.is_some_and(|agent| taken.eq_ignore_ascii_case(agent))) {
-            Some(taken) => Err(Fault::Invalid(format!(
-                "agent: `{taken}` is an agent, a workflow or a gateway that is configured here; choose another name"
-            ))),
+            Some(taken) => Err(invalid(
+                "agent",
+                format!(
+                    "`{taken}` is an agent, a workflow or a gateway that is configured here; choose another name"
+                ),
+            )),
             None => Ok(()),
         }
     }
@@ -203,7 +213,7 @@ impl CallScope {
         let (Author { principal, key, .. }, tool) = (self.0.author(), setup.external_tool());
         let caller =
             json!([principal, key.as_ref().map(|key| &key.id), setup.manifest().lead, words.session]);
-        let call = json!([tool.label, tool.spec.name, arguments, words.context.get("cwd")]);
+        let call = json!([tool.label, tool.spec.name, comparable(arguments), words.context.get("cwd")]);
         let content = Digest::of_json(json!(["like", caller, call]));
         let listed = self.0.engine.store.named_calls(self.0.tenant(), content).await?;
         let mut earlier = None;
@@ -268,6 +278,10 @@ impl CallScope {
             Err(fault) => Err(fault),
         }
     }
+}
+
+fn invalid(field: &'static str, problem: String) -> Fault {
+    Fault::InvalidField { field, problem }
 }
 
 /// Only a digest is stored, since whoever knows a worker's name can report in its place.

@@ -42,7 +42,7 @@ pub struct GatewayRequest<'a> {
 /// A request that waits for a call.
 #[derive(Debug)]
 pub struct GatewayWait {
-    attendance: Attendance,
+    open: OpenRequest,
     watch: CallWatch,
     /// Whether an earlier request made the call.
     pub has_joined: bool,
@@ -67,7 +67,7 @@ pub enum GatewayUpdate {
 
 /// Puts it on record if a request ends without its answer.
 #[derive(Debug)]
-struct Attendance {
+struct OpenRequest {
     scope: CallScope,
     waiter: Waiter,
     /// The thread that the request has been sent to, until it is answered.
@@ -98,24 +98,24 @@ impl CallScope {
         (arguments, words): (Arguments, CallerWords),
         charge: &Charge,
     ) -> Result<(GatewayWait, Slot), Fault> {
-        let (slots, scope, attendance) = (self.admit_wait()?, self.admit(charge)?, self.attend(&request));
-        let (setup, wait) = (tool.setup(request.gateway), CallerCommand::Wait(attendance.waiter));
+        let (slots, scope, open) = (self.admit_wait()?, self.admit(charge)?, self.open_request(&request));
+        let (setup, wait) = (tool.setup(request.gateway), CallerCommand::Wait(open.waiter));
         self.0.engine.definitions.remember(setup);
         let (watch, has_joined) = retrying(|| async {
-            let (to, steps, precondition) =
-                match scope.place_by_content(setup, &arguments, &words, false).await? {
-                    Placement::Existing(id) => (id.into(), vec![wait.clone()], None),
-                    Placement::New(matching, precondition) => {
-                        let proposal = scope.proposal(setup, &arguments, matching, &words, None);
-                        (scope.new_thread(), vec![proposal, wait.clone()], precondition)
-                    }
-                };
-            *attendance.thread.lock() = Some(to.id());
-            let has_joined = precondition.is_none();
+            let placement = scope.place_by_content(setup, &arguments, &words, false).await?;
+            let has_joined = matches!(placement, Placement::Existing(_));
+            let (to, steps, precondition) = match placement {
+                Placement::Existing(id) => (id.into(), vec![wait.clone()], None),
+                Placement::New(matching, precondition) => {
+                    let proposal = scope.proposal(setup, &arguments, matching, &words, None);
+                    (scope.new_thread(), vec![proposal, wait.clone()], precondition)
+                }
+            };
+            *open.thread.lock() = Some(to.id());
             Ok((scope.send(to, steps, precondition).await?, has_joined))
         })
         .await?;
-        Ok((GatewayWait { has_joined, ..GatewayWait::new(attendance, watch, &request, slots.0) }, slots.1))
+        Ok((GatewayWait { has_joined, ..GatewayWait::new(open, watch, &request, slots.0) }, slots.1))
     }
 
     /// Waits for a call that this caller has made through this gateway.
@@ -128,13 +128,10 @@ impl CallScope {
         let is_ours =
             |it: OutsideCall<'_>| !it.call.runs_in_caller() && *it.call.member.name == *request.gateway;
         thread.outside_call().filter(|it| is_ours(*it)).ok_or(Refusal::NoOutsideCall)?;
-        let attendance = self.attend(&request);
-        *attendance.thread.lock() = Some(id.thread());
-        let watch = self.command(id, vec![CallerCommand::Wait(attendance.waiter)]).await?;
-        Ok((
-            GatewayWait { is_collecting: true, ..GatewayWait::new(attendance, watch, &request, slots.0) },
-            slots.1,
-        ))
+        let open = self.open_request(&request);
+        *open.thread.lock() = Some(id.thread());
+        let watch = self.command(id, vec![CallerCommand::Wait(open.waiter)]).await?;
+        Ok((GatewayWait { is_collecting: true, ..GatewayWait::new(open, watch, &request, slots.0) }, slots.1))
     }
 
     /// Records that a client no longer listens to a request, which may be waiting on any node.
@@ -157,23 +154,22 @@ impl CallScope {
         Digest::of_json(json!(["request", self.0.author().principal, gateway, cancellation_id]))
     }
 
-    fn attend(&self, request: &GatewayRequest<'_>) -> Attendance {
+    fn open_request(&self, request: &GatewayRequest<'_>) -> OpenRequest {
         let id = request.cancellation_id.map(|id| self.waiter_id(request.gateway, id));
         let until = now().after(self.config().gateways[request.gateway].wait);
         let waiter = Waiter { id: id.unwrap_or_else(random_id), until, is_cancellable: id.is_some() };
-        Attendance { scope: self.clone(), waiter, thread: Mutex::new(None) }
+        OpenRequest { scope: self.clone(), waiter, thread: Mutex::new(None) }
     }
 }
 
 impl GatewayWait {
-    fn new(attendance: Attendance, watch: CallWatch, request: &GatewayRequest<'_>, slot: CallerSlot) -> Self {
+    fn new(open: OpenRequest, watch: CallWatch, request: &GatewayRequest<'_>, slot: CallerSlot) -> Self {
         if request.wants_progress {
             watch.go_live();
         }
-        let time_is_up =
-            Box::pin(tokio::time::sleep(attendance.scope.config().gateways[request.gateway].wait));
+        let time_is_up = Box::pin(tokio::time::sleep(open.scope.config().gateways[request.gateway].wait));
         Self {
-            attendance,
+            open,
             watch,
             has_joined: false,
             is_collecting: false,
@@ -201,7 +197,7 @@ impl GatewayWait {
                 Err(Fault::Closed) => true,
                 Err(fault) => return Err(fault),
             },
-            () = self.attendance.scope.0.stopping() => true,
+            () = self.open.scope.0.stopping() => true,
             () = &mut self.time_is_up, if has_limit => true,
             () = tokio::time::sleep(HEARTBEAT) => return Ok(Some(GatewayUpdate::Pending)),
         };
@@ -210,18 +206,23 @@ impl GatewayWait {
     }
 
     async fn act(&mut self, is_due: bool) -> Result<Option<GatewayUpdate>, Fault> {
-        let (thread, waiter) = (self.watch.latest()?, self.attendance.waiter);
+        let (thread, waiter) = (self.watch.latest()?, self.open.waiter);
         let outside = thread.outside_call().ok_or(Refusal::NoOutsideCall)?;
         let hold = thread.open_hold(outside.call);
         (self.has_asked, self.is_held) = (outside.call.has_asked, hold.is_some());
         if outside.is_cancelled_by(waiter.id) {
-            self.attendance.thread.lock().take();
+            self.open.thread.lock().take();
             return Ok(None);
         }
         // No cancellation could reach a request that is not on record, so it must not wait and be taken for told.
-        let is_untracked = hold.is_some()
-            && outside.caller_state() != CallerState::Told
-            && !outside.knows_request(waiter.id);
+        let is_untracked = match outside.approved_untold() {
+            Some(_) => !outside.is_awaited_by(waiter.id),
+            None => {
+                hold.is_some()
+                    && outside.caller_state() != CallerState::Told
+                    && !outside.knows_request(waiter.id)
+            }
+        };
         let is_news = hold.is_some_and(|hold| hold.is_unknown_outcome()) && !self.is_collecting;
         if !(is_due || is_untracked || is_news || outside.call.outcome().is_some()) {
             if outside.approved_untold().is_some() {
@@ -233,16 +234,16 @@ impl GatewayWait {
             true => self.send(CallerCommand::Tell { waiter: waiter.id }).await?.after_command()?,
             false => thread,
         };
-        self.attendance.thread.lock().take();
+        self.open.thread.lock().take();
         Ok(Some(GatewayUpdate::Answer(thread.into())))
     }
 
     async fn send(&self, step: CallerCommand) -> Result<CallWatch, Fault> {
-        retrying(|| self.attendance.scope.send(self.watch.id().into(), vec![step.clone()], None)).await
+        retrying(|| self.open.scope.send(self.watch.id().into(), vec![step.clone()], None)).await
     }
 }
 
-impl Drop for Attendance {
+impl Drop for OpenRequest {
     fn drop(&mut self) {
         let (Some(thread), Ok(tasks)) = (self.thread.lock().take(), tokio::runtime::Handle::try_current())
         else {
