@@ -1,6 +1,7 @@
 //! The tools that each gateway offers, and the names under which it does.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
@@ -42,6 +43,8 @@ pub struct GatewayTool {
     /// What its `structuredContent` must fit.
     pub output_schema: Option<Schema>,
     pub(super) tool: Tool,
+    /// Whether a call to it has been turned down here, as one is that repeats a like call.
+    pub(super) has_repeats: AtomicBool,
     /// Its schema less the bound arguments, if it has any.
     unbound_schema: Option<Value>,
     extras: Map<String, Value>,
@@ -111,6 +114,7 @@ impl Offer {
                     output_schema: extras.get("outputSchema").cloned().map(Schema::new),
                     unbound_schema: policy.unbound_schema(&tool),
                     tool,
+                    has_repeats: AtomicBool::new(false),
                     extras,
                     setup: OnceLock::new(),
                 });

@@ -51,6 +51,13 @@ pub(super) enum Placement {
     New(CallMatching, Option<Precondition>),
 }
 
+impl Placement {
+    pub(super) fn new_like(likeness: Likeness) -> Self {
+        let precondition = Precondition::no_like_call_from(likeness.content, likeness.number);
+        Self::New(CallMatching::Like(likeness), Some(precondition))
+    }
+}
+
 impl CallScope {
     /// A gate whose caller could approve its own calls would be none.
     pub(crate) fn new(engine: &Arc<Engine>, caller: &Caller, via: Channel) -> Result<Self, Fault> {
@@ -93,7 +100,11 @@ impl CallScope {
             let placement = match &key {
                 Some(key) => scope.place_by_key(key).await?,
                 // Claimed at once, an allowed call is one that no other may join.
-                None => scope.place_by_content(&setup, &arguments, &words, worker.is_none()).await?,
+                None => {
+                    scope
+                        .place_by_content(scope.content(&setup, &arguments, &words), worker.is_none())
+                        .await?
+                }
             };
             let (to, first, precondition) = match placement {
                 Placement::New(matching, precondition) => {
@@ -203,18 +214,20 @@ impl CallScope {
         Ok(found.map_or(Placement::New(CallMatching::Key(name), None), Placement::Existing))
     }
 
-    pub(super) async fn place_by_content(
-        &self,
-        setup: &Setup,
-        arguments: &Arguments,
-        words: &CallerWords,
-        is_listed: bool,
-    ) -> Result<Placement, Fault> {
+    /// A digest of all that like calls share.
+    pub(super) fn content(&self, setup: &Setup, arguments: &Arguments, words: &CallerWords) -> Digest {
         let (Author { principal, key, .. }, tool) = (self.0.author(), setup.external_tool());
         let caller =
             json!([principal, key.as_ref().map(|key| &key.id), setup.manifest().lead, words.session]);
         let call = json!([tool.label, tool.spec.name, comparable(arguments), words.context.get("cwd")]);
-        let content = Digest::of_json(json!(["like", caller, call]));
+        Digest::of_json(json!(["like", caller, call]))
+    }
+
+    pub(super) async fn place_by_content(
+        &self,
+        content: Digest,
+        is_listed: bool,
+    ) -> Result<Placement, Fault> {
         let listed = self.0.engine.store.named_calls(self.0.tenant(), content).await?;
         let mut earlier = None;
         for (call, _) in &listed {
@@ -229,11 +242,7 @@ impl CallScope {
             earlier = earlier.or(outside.as_earlier());
         }
         let number = listed.first().map_or(0, |(_, last)| last.saturating_add(1));
-        let likeness = Likeness { content, number, is_listed, earlier };
-        Ok(Placement::New(
-            CallMatching::Like(likeness),
-            Some(Precondition::no_like_call_from(content, number)),
-        ))
+        Ok(Placement::new_like(Likeness { content, number, is_listed, earlier }))
     }
 
     pub(super) fn proposal(

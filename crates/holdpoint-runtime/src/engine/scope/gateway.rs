@@ -4,11 +4,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Arguments, CallId, CallerCommand, CallerState, CallerWords, Digest, OutsideCall, Refusal, Thread,
-    ThreadId, Waiter,
+    Arguments, CallId, CallerCommand, CallerState, CallerWords, Digest, Likeness, OutsideCall, Refusal,
+    Thread, ThreadId, Waiter,
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -101,8 +102,8 @@ impl CallScope {
         let (slots, scope, open) = (self.admit_wait()?, self.admit(charge)?, self.open_request(&request));
         let (setup, wait) = (tool.setup(request.gateway), CallerCommand::Wait(open.waiter));
         self.0.engine.definitions.remember(setup);
-        let (watch, has_joined) = retrying(|| async {
-            let placement = scope.place_by_content(setup, &arguments, &words, false).await?;
+        let content = self.content(setup, &arguments, &words);
+        let send = async |placement| {
             let has_joined = matches!(placement, Placement::Existing(_));
             let (to, steps, precondition) = match placement {
                 Placement::Existing(id) => (id.into(), vec![wait.clone()], None),
@@ -113,6 +114,20 @@ impl CallScope {
             };
             *open.thread.lock() = Some(to.id());
             Ok((scope.send(to, steps, precondition).await?, has_joined))
+        };
+        // The commit checks that there is no like call, so nothing need look for one until that has failed once.
+        let (watch, has_joined) = retrying(|| async {
+            if tool.has_repeats.load(Relaxed) {
+                return send(scope.place_by_content(content, false).await?).await;
+            }
+            let first = Likeness { content, number: 0, is_listed: false, earlier: None };
+            send(Placement::new_like(first)).await.map_err(|fault| match fault {
+                Fault::Contended | Fault::Refused(_) => {
+                    tool.has_repeats.store(true, Relaxed);
+                    Fault::Contended
+                }
+                fault => fault,
+            })
         })
         .await?;
         Ok((GatewayWait { has_joined, ..GatewayWait::new(open, watch, &request, slots.0) }, slots.1))

@@ -61,8 +61,9 @@ fn new_id() -> String {
 
 /// Counts the transaction that is open. Gives the count, and the revision that its commits must name.
 pub(super) fn count_commit(db: &Connection) -> rusqlite::Result<(i64, i64)> {
-    let sql = "UPDATE continuity SET commits = commits + 1 RETURNING commits, revision";
-    db.prepare_cached(sql)?.query_row([], |row| row.try_into())
+    // RETURNING would build a temporary table for every commit.
+    db.prepare_cached("UPDATE continuity SET commits = commits + 1")?.execute([])?;
+    db.prepare_cached("SELECT commits, revision FROM continuity")?.query_row([], |row| row.try_into())
 }
 
 pub(super) fn read(db: &Connection) -> rusqlite::Result<ContinuityRow> {

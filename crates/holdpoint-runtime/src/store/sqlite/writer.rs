@@ -179,22 +179,24 @@ fn advance(db: &Connection, thread: &str, commit: &Commit) -> rusqlite::Result<b
     let changed = match &commit.new_thread {
         Some(new_thread) => {
             let (base, start) = (new_thread.base.map(|base| base.to_string()), commit.expected as i64);
-            db.prepare_cached(
-                "INSERT OR IGNORE INTO threads SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10
-                 WHERE ?4 IS NULL OR EXISTS (SELECT 1 FROM threads WHERE id = ?4 AND position >= ?5)",
-            )?
-            .execute(params![
-                thread,
-                commit.tenant,
-                new_thread.owner,
-                base,
-                start,
-                position,
-                status,
-                commit.unstored,
-                commit.time.0,
-                wake_at
-            ])?
+            // Apart, since an insert that reads its own table builds a temporary one.
+            let has_prefix = "SELECT 1 FROM threads WHERE id = ? AND position >= ?";
+            if base.is_some() && !db.prepare_cached(has_prefix)?.exists(params![base, start])? {
+                return Ok(false);
+            }
+            db.prepare_cached("INSERT OR IGNORE INTO threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+                .execute(params![
+                    thread,
+                    commit.tenant,
+                    new_thread.owner,
+                    base,
+                    start,
+                    position,
+                    status,
+                    commit.unstored,
+                    commit.time.0,
+                    wake_at
+                ])?
         }
         None => {
             let (time, expected) = (commit.time.0, commit.expected as i64);
