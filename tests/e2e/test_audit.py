@@ -12,7 +12,7 @@ from harness.team import magentic
 from harness.threads import ok, sealed
 from harness.waiting import eventually
 
-CONTENT = {"decision", "call_id", "requested_by", "requested_arguments", "arguments", "outcome"}
+CONTENT = {"decision", "call_id", "requested_by", "origin", "requested_arguments", "arguments", "outcome"}
 ANN, BOB = {"to": "ann"}, {"to": "bob"}
 
 
@@ -75,6 +75,7 @@ def test_an_entry_says_who_decided_what_and_what_ran(office, model, bank):
             "decision": {"action": "approve", "arguments": edit},
             "call_id": hold["call_id"],
             "requested_by": "ann",
+            "origin": None,
             "requested_arguments": {"to": "ann", "amount": 5},
             "arguments": bank.calls[0].arguments,
             "outcome": "succeeded",
