@@ -1,6 +1,7 @@
 """The official conformance suite, with a gateway as the server under test and the suite's tools behind it."""
 
 import json
+import re
 from fnmatch import fnmatch
 
 import pytest
@@ -89,7 +90,7 @@ def test_every_scenario_for_what_a_gateway_offers_passes(open_gate, bank, tmp_pa
             suite.communicate(timeout=3 * PATIENCE)
 
     scenarios = {
-        file.parent.name.removeprefix("server-").rsplit("-20", 1)[0]: json.loads(file.read_text())
+        re.match(r"server-(.*)-\d{4}-\d\d-\d\dT", file.parent.name)[1]: json.loads(file.read_text())
         for file in tmp_path.glob("results/*/checks.json")
     }
     offered = [name for name in scenarios if not any(fnmatch(name, other) for other in NOT_OFFERED)]

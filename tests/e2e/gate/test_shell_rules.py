@@ -314,6 +314,7 @@ def test_check_knows_the_functions_and_explains_a_line(tmp_path):
     assert "claude-code" not in rules
     assert check(rules, "--strict")[0] == 0, check(rules, "--strict")[1]
     assert "`comands` is not a function" in check(rules.replace("shell.commands", "shell.comands"))[1]
+    assert "no rule names that label" in check(rules, "--call", "gemini/glob")[1]
     for line, verdict in [
         ("git status", "allow, by rule `codex: commands that read`"),
         ("ls > x", "ask, by rule"),

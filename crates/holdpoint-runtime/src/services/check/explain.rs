@@ -90,6 +90,9 @@ fn callers_tool(config: &Config, label: &str, name: &str) -> Option<Tool> {
 async fn find_tool(config: &Config, tenant: &str, server: &str, name: &str) -> Result<Arc<ToolSpec>, String> {
     let target = config.servers.get(server).ok_or_else(|| {
         let servers: Vec<_> = config.servers.keys().map(String::as_str).collect();
+        if servers.is_empty() {
+            return format!("there is no MCP server `{server}`, and no rule names that label");
+        }
         format!("there is no MCP server `{server}`; {}", suggest(server, &servers))
     })?;
     let pool = Pool::new().map_err(|error| error.to_string())?;
