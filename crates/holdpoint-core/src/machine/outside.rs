@@ -71,8 +71,7 @@ pub(super) fn admit(
     };
     let call = outside.call;
     Ok(match command {
-        // The commit that made the call was stored, though its sender did not learn that.
-        CallerCommand::Propose(_) => Vec::new(),
+        CallerCommand::Propose(_) => return Err(Refusal::KeyReused),
         CallerCommand::Repeat { setup, arguments } => {
             let is_same = call.name == Some(ToolName::of(setup.external_tool()))
                 && comparable(&call.made.arguments) == comparable(&arguments);

@@ -2,7 +2,7 @@
 
 use holdpoint_core::{CallId, CallState, Digest, Outcome, Refusal, Subject, Thread};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::id::HoldId;
@@ -34,7 +34,7 @@ pub struct CallView {
 }
 
 /// Where an outside call stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CallStatus {
     /// It waits for a person.

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use holdpoint_runtime::views::CallStatus;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -32,17 +33,6 @@ struct Call {
     hold_id: Option<String>,
     reason: Option<String>,
     result: Option<Value>,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
-enum CallStatus {
-    Waiting,
-    Ready,
-    Running,
-    Done,
-    Refused,
-    Unknown,
 }
 
 enum Step {

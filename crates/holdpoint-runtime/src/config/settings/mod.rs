@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use holdpoint_core::{Policy, Rule, ToolPattern};
+use holdpoint_core::{CLIENT_LABEL, OWN_LABELS, Policy, Rule, ToolPattern};
 
 use self::agents::AgentEntry;
 use self::auth::AuthSettings;
@@ -60,6 +60,13 @@ impl fmt::Debug for Config {
 }
 
 impl Config {
+    /// The label of tools here that a caller's own label would pose as, whatever its letter case.
+    pub(crate) fn taken_label(&self, label: &str) -> Option<&str> {
+        let mut labels =
+            self.policy.servers.keys().map(String::as_str).chain(OWN_LABELS).chain([CLIENT_LABEL]);
+        labels.find(|taken| taken.eq_ignore_ascii_case(label))
+    }
+
     /// Whether it has nothing to run or to gate, and leaves this label free for tools.
     pub fn can_add_demo(&self, label: &str) -> bool {
         let is_for_hooks = |rule: &Rule| HOOK_LABELS.iter().any(|label| rule.tool.names_server(label));

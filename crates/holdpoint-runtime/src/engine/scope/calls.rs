@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Arguments, Author, CLIENT_LABEL, CallId, CallMatching, CallOrigin, CallerCommand, CallerWords, Channel,
-    Command, DEFAULT_TOOL_TIMEOUT, Digest, Host, Likeness, OWN_LABELS, OutsideProposal, Refusal, Schema,
-    Setup, Thread, ThreadId, ThreadKind, Tool, ToolOutput, ToolSpec, comparable,
+    Arguments, Author, CallId, CallMatching, CallOrigin, CallerCommand, CallerWords, Channel, Command,
+    DEFAULT_TOOL_TIMEOUT, Digest, Host, Likeness, OutsideProposal, Refusal, Schema, Setup, Thread, ThreadId,
+    ThreadKind, Tool, ToolOutput, ToolSpec, comparable,
 };
 use serde_json::{Value, json};
 
@@ -173,9 +173,7 @@ impl CallScope {
     /// Rules and reviewers go by these names, so a caller may not take one of the operator's.
     fn check_names(&self, label: &str, agent: Option<&str>) -> Result<(), Fault> {
         let config = self.config();
-        let mut labels =
-            config.policy.servers.keys().map(String::as_str).chain(OWN_LABELS).chain([CLIENT_LABEL]);
-        if let Some(taken) = labels.find(|taken| taken.eq_ignore_ascii_case(label)) {
+        if let Some(taken) = config.taken_label(label) {
             return Err(invalid(
                 "tool",
                 format!(

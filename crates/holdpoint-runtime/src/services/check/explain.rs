@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Arguments, CLIENT_LABEL, CallId, Channel, Digest, Host, OWN_LABELS, RuleEffect, RuleInput, Schema, Tool,
-    ToolSpec, Verdict,
+    Arguments, CallId, Channel, Digest, Host, RuleEffect, RuleInput, Schema, Tool, ToolSpec, Verdict,
 };
 use serde_json::json;
 
@@ -77,10 +76,8 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
 
 /// A label that only rules name is taken for that of an agent that runs elsewhere, such as `claude-code`.
 fn callers_tool(config: &Config, label: &str, name: &str) -> Option<Tool> {
-    let is_taken =
-        config.policy.servers.contains_key(label) || OWN_LABELS.contains(&label) || label == CLIENT_LABEL;
     let is_named = config.policy.rules.iter().any(|rule| rule.tool.names_server(label));
-    (is_named && !is_taken).then(|| {
+    (is_named && config.taken_label(label).is_none()).then(|| {
         let schema = Schema::new(json!({ "type": "object" }));
         let spec = ToolSpec { name: name.into(), description: None, schema, annotations: None, strict: None };
         Tool::new(label, Host::Caller, Arc::new(spec))
