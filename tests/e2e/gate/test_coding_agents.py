@@ -136,6 +136,22 @@ def test_a_hook_whose_program_is_missing_denies(agent, connect, tmp_path, monkey
     assert effects(agent) == []
 
 
+@pytest.mark.parametrize("kind", [ClaudeCode])
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_hook_that_times_out_denies_only_with_the_setting_that_connect_writes(agent, connect, is_kept):
+    connect()
+    settings = json.loads((file := agent.home / ".claude/settings.json").read_text())
+    (hook,) = settings["hooks"]["PreToolUse"][0]["hooks"]
+    hook["timeout"] = 1
+    if not is_kept:
+        del hook["onFailure"]
+    file.write_text(json.dumps(settings))
+
+    with agent.running(*agent.unasked):
+        agent.shell("echo unchecked >> effects").result()
+    assert effects(agent) == ([] if is_kept else ["unchecked"])
+
+
 def gateway_to(bank, wait):
     return {"mcp": {"bank": bank.over_http()}, "gateways": {"ops": {"tools": ["bank/*"], "wait": wait}}}
 
