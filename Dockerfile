@@ -13,8 +13,9 @@ RUN apt-get update \
 COPY --from=build /usr/local/bin/holdpoint /usr/local/bin/
 USER holdpoint
 WORKDIR /holdpoint
-# The SQLite store. A new volume takes the owner of the folder that it covers.
+# The SQLite store and the audit key. A new volume takes the owner of the folder that it covers.
 VOLUME /holdpoint/holdpoint-data
+ENV XDG_STATE_HOME=/holdpoint/holdpoint-data
 # Beyond loopback it starts only with keys or OIDC, so mount a holdpoint.toml here that sets them up.
 ENV HOLDPOINT_LISTEN=0.0.0.0:8321
 EXPOSE 8321

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,14 +43,27 @@ def decisions(response: Response) -> Iterator[ResponseInputItemParam]:
             yield {"type": "function_call_output", "call_id": item.call_id, "output": json.dumps(decision)}
 
 
+def send(client: OpenAI, name: str, given: str | list[ResponseInputItemParam]) -> Response:
+    # In the background, a response also waits for the holds that only other people can decide.
+    response = client.responses.create(model=name, input=given, background=True)
+    while response.status in ("queued", "in_progress"):
+        time.sleep(0.1)
+        response = client.responses.retrieve(response.id)
+    return response
+
+
 def main(name: str, message: str) -> None:
     url = os.environ.get("HOLDPOINT_URL", "http://127.0.0.1:8321")
-    client = OpenAI(base_url=f"{url}/v1", api_key="unused")
-    response = client.responses.create(model=name, input=message)
+    client = OpenAI(
+        base_url=f"{url}/v1", api_key=os.environ.get("HOLDPOINT_API_KEY", "unused"), max_retries=12
+    )
+    response = send(client, name, message)
     while given := list(decisions(response)):
         # The ids in the decisions are all that Holdpoint needs, even if it has restarted meanwhile.
-        response = client.responses.create(model=name, input=given)
+        response = send(client, name, given)
     print(response.output_text)
+    if response.error:
+        sys.exit(f"Failed: {response.error.message}")
     if response.incomplete_details:
         sys.exit(f"Unfinished: {response.incomplete_details.reason}")
 

@@ -13,17 +13,27 @@ from harness.agui import Tab
 from harness.app import App
 from harness.bank import Bank
 from harness.cluster import Cluster
+from harness.gate import KEY_SECRETS, KEYS, Gate, gateway
 from harness.lossy import LossyProxy
 from harness.model import Model
 from harness.node import Driver
 from harness.postgres import QUICK_NODE, STEADY_NODE, Database, Postgres, find_binaries
 from harness.server import BINARY, Holdpoint, run_holdpoint
-from harness.stores import ABOUT_THE_FILE, NOT_REPEATED, ON_BOTH_STORES, is_among
+from harness.stores import (
+    ABOUT_THE_FILE,
+    NOT_REPEATED,
+    ON_BOTH_STORES,
+    REPEATED_IN_CI,
+    RUN_IF_THOROUGH,
+    is_among,
+)
 from harness.team import Team
 from harness.threads import Threads
+from harness.waiting import at_once
 
 STORE = os.environ.get("HOLDPOINT_TEST_STORE") or "sqlite"
 assert STORE in ("sqlite", "postgres", "both"), "HOLDPOINT_TEST_STORE must be sqlite, postgres or both"
+IS_BRIEF = os.environ.get("HOLDPOINT_TEST_BRIEF") == "1"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -38,12 +48,19 @@ def pytest_collection_finish() -> None:
     gc.set_threshold(20_000)
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if IS_BRIEF:
+        items[:] = [test for test in items if not is_among(test.nodeid, RUN_IF_THOROUGH)]
+
+
 def pytest_generate_tests(metafunc) -> None:
     """With HOLDPOINT_TEST_STORE=both, a test that has a store gets a twin on PostgreSQL."""
     test = metafunc.definition
     if STORE != "both" or "open_store" not in metafunc.fixturenames:
         return
     if ON_BOTH_STORES.mark in test.iter_markers() or is_among(test.nodeid, ABOUT_THE_FILE + NOT_REPEATED):
+        return
+    if IS_BRIEF and not is_among(test.nodeid, REPEATED_IN_CI):
         return
     stores = [pytest.param("sqlite", id=pytest.HIDDEN_PARAM), "postgres"]
     metafunc.parametrize("open_store", stores, indirect=True)
@@ -58,6 +75,14 @@ def _one_trusted_root(tmp_path_factory) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSL_CERT_FILE", str(file))
         patch.delenv("SSL_CERT_DIR", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _scratch_state_folder(tmp_path_factory) -> Iterator[None]:
+    """A node on PostgreSQL keeps its audit key there, and not in the real home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 
@@ -195,6 +220,29 @@ def open_cluster(postgres, tmp_path, model, bank) -> Iterator[Callable[..., Clus
             return stack.enter_context(closing(Cluster(tmp_path, whole, on.create_database(), model)))
 
         yield open_cluster
+
+
+@pytest.fixture
+def open_gate(serve, bank):
+    """Serves the bank's tools at `/mcp/ops`, with a gateway's options, for the keys of `harness.gate`."""
+    return lambda *pieces, **options: Gate(
+        serve(gateway(bank.over_http(), **options), *KEYS, *pieces, env=KEY_SECRETS)
+    )
+
+
+@pytest.fixture
+def open_nodes(open_cluster, bank) -> Callable[..., list[Gate]]:
+    """Like `open_gate`, but three nodes on one database."""
+
+    def open_nodes(*pieces: Json, **options) -> list[Gate]:
+        cluster = open_cluster(gateway(bank.over_http(), **options), *KEYS, *pieces)
+        nodes = [cluster.add() for _ in range(3)]
+        for node in nodes:
+            node.env = KEY_SECRETS
+        at_once(*(node.start for node in nodes))
+        return [Gate(node) for node in nodes]
+
+    return open_nodes
 
 
 @pytest.fixture

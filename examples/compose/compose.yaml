@@ -25,7 +25,7 @@ services:
       HOLDPOINT_STORE: postgres://holdpoint:${POSTGRES_PASSWORD:?}@postgres/holdpoint
       ADMIN_KEY: ${ADMIN_KEY:?}
       OPENAI_API_KEY: ${OPENAI_API_KEY:-}
-    volumes: [./holdpoint.toml:/holdpoint/holdpoint.toml:ro]
+    volumes: [./holdpoint.toml:/holdpoint/holdpoint.toml:ro, audit-key:/holdpoint/holdpoint-data]
     ports: ["127.0.0.1:8321:8321"]
     # Reaps what stdio MCP servers leave behind.
     init: true
@@ -37,3 +37,4 @@ services:
 
 volumes:
   data:
+  audit-key:

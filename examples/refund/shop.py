@@ -1,5 +1,6 @@
 """A shop's orders, over MCP. Refunds are appended to refunds.log."""
 
+import json
 from pathlib import Path
 
 from mcp.server import MCPServer
@@ -13,7 +14,12 @@ class Order(BaseModel):
     euros: int
 
 
-ORDERS = [Order(id="A1", item="mug", euros=12), Order(id="B2", item="desk", euros=480)]
+ORDERS = [
+    Order(id="A1", item="mug", euros=12),
+    Order(id="A2", item="lamp", euros=45),
+    Order(id="B2", item="desk", euros=480),
+]
+LOG = Path("refunds.log")
 
 server = MCPServer("shop")
 
@@ -28,12 +34,24 @@ def find_order(order: str) -> Order:
 
 
 @server.tool(structured_output=False)
-def refund(order: str, euros: int) -> str:
+def quote_refund(order: str, euros: int) -> str:
+    """Says what a refund would change. It changes nothing."""
+    found = find_order(order)
+    lines = LOG.read_text().splitlines() if LOG.exists() else []
+    before = sum(int(line.split()[1]) for line in lines if line.split()[0] == order)
+    if not 0 < euros <= found.euros - before:
+        raise ToolError(f"only {found.euros - before} euros of order {order} are left to refund")
+    return json.dumps(
+        [{"item": found.item, "paid": found.euros, "refunded": before, "after": before + euros}]
+    )
+
+
+@server.tool(structured_output=False)
+def refund(order: str, euros: int, complaint: str = "") -> str:
     """Pays back some or all of an order's price."""
-    if not 0 < euros <= find_order(order).euros:
-        raise ToolError("a refund must be above zero, and no more than the price")
-    with Path("refunds.log").open("a") as log:
-        print(order, euros, file=log)
+    quote_refund(order, euros)
+    with LOG.open("a") as log:
+        print(order, euros, json.dumps(complaint), file=log)
     return f"Refunded {euros} euros for order {order}."
 
 

@@ -55,6 +55,8 @@ impl<'a> Driver<'a> {
                 policy,
                 definitions,
                 continuity: &Default::default(),
+                freezes: &[],
+                controls: &mut Default::default(),
                 max_thread_weight: usize::MAX,
             };
             self.written
@@ -69,7 +71,12 @@ impl<'a> Driver<'a> {
         let (thread, definitions) = (&self.thread, &self.export.definitions);
         let Some(effect) = thread.effects().next() else {
             let hold = thread.open_holds().next()?;
-            return Some(Command::Decide { hold: hold.id, decision: answer(hold), by: someone() });
+            return Some(Command::Decide {
+                hold: hold.id,
+                decision: answer(hold),
+                reason: None,
+                by: someone(),
+            });
         };
         Some(match effect {
             Effect::AskModel { frame, revision } => {
@@ -77,6 +84,12 @@ impl<'a> Driver<'a> {
                 let (id, result) = (ReplyId::mint(thread.id(), &mut self.ids), Ok(ModelOutput::default()));
                 Command::ModelEnded { frame, revision, id, result }
             }
+            Effect::PreparePreview(call) => Command::SendPreview {
+                call,
+                tool: String::new(),
+                availability: Availability::Missing("down".into()),
+            },
+            Effect::AwaitPreview { call, sent_at } => Command::PreviewEnded { call, sent_at, report: None },
             Effect::Prepare(call) => {
                 let tool = thread.call(call).and_then(|call| call.tool(definitions)).expect("it has a tool");
                 let availability = Availability::Ready { host: tool.host.clone(), spec: tool.spec.clone() };

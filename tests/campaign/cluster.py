@@ -63,7 +63,7 @@ class Node:
             process = self._process = await asyncio.create_subprocess_exec(
                 *(BINARY, "serve", "--listen", f"{LOOPBACK}:0", "--store", self._store),
                 cwd=self._folder,
-                env=environment(CAMPAIGN_NODE=self.name),
+                env=environment(CAMPAIGN_NODE=self.name, XDG_STATE_HOME=str(self._folder.resolve())),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=log,

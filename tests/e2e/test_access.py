@@ -35,6 +35,7 @@ REVIEW_LIST = "401 403 ~200 ~200 200 200 200"
 REVIEW_OWN = "401 403 404 404 200 200 200"
 AUDIT = "401 403 403 ~200 200 403 200"
 ADMIN_OWN = "401 403 403 404 403 403 200"
+OPERATOR = "401 403 403 403 403 403 ~200"
 PAGE_LIST = "303 403 ~200 ~200 200 200 200"
 PAGE_OWN = "303 403 404 404 200 200 200"
 
@@ -54,6 +55,7 @@ ROUTES = {
     "GET /readyz": OPEN,
     "GET /metrics": "401 403 403 403 403 403 403",
     "GET /openapi.json": OPEN,
+    "POST /slack/interactions": "403 403 403 403 403 403 403",
     "GET /nowhere": "401 404 404 404 404 404 404",
     "GET /v1/nowhere": "401 404 404 404 404 404 404",
     "GET /agui/nowhere": "401 404 404 404 404 404 404",
@@ -79,6 +81,7 @@ ROUTES = {
     "GET /agui/holds/{remembered}/closed": RUN_OWN,
     "GET /api/v1/me": "401 ~200 ~200 ~200 200 200 200",
     "GET /api/v1/holds": REVIEW_LIST,
+    "GET /api/v1/holds/count": REVIEW_LIST,
     "GET /api/v1/holds/events": REVIEW_LIST,
     "GET /api/v1/holds/{hold}": REVIEW_OWN,
     "POST /api/v1/holds/{hold}/decision": REVIEW_OWN,
@@ -92,22 +95,46 @@ ROUTES = {
     "GET /api/v1/threads/{thread}/export": RUN_OWN,
     "POST /api/v1/threads/{thread}/fork": "401 403 404 404 403 201 201",
     "POST /api/v1/threads/{thread}/move": ADMIN_OWN,
+    "POST /api/v1/threads/{thread}/erase": ADMIN_OWN,
     "POST /api/v1/threads/import": "401 403 403 400 403 403 200",
     "GET /api/v1/audit": AUDIT,
     "GET /api/v1/audit/export": AUDIT,
+    "GET /api/v1/audit/checkpoints": AUDIT.replace(" 200", " ~200"),
+    "GET /api/v1/audit/keys": AUDIT.replace(" 200", " ~200"),
     "GET /api/v1/keys": "401 403 403 ~200 403 403 200",
     "POST /api/v1/keys": "401 403 403 ~201 403 403 201",
     "DELETE /api/v1/keys/{key}": ADMIN_OWN,
+    "GET /api/v1/grants": REVIEW_LIST,
+    "DELETE /api/v1/grants/{remembered}": REVIEW_OWN,
+    "POST /api/v1/holds/{hold}/describe-grant": REVIEW_OWN,
+    "GET /api/v1/budgets": AUDIT,
+    "GET /api/v1/freezes": REVIEW_LIST,
+    "POST /api/v1/freezes": "401 403 403 ~201 201 403 201",
+    "POST /api/v1/freezes/{freeze}/cancel": ADMIN_OWN,
+    "DELETE /api/v1/freezes/{freeze}": ADMIN_OWN,
+    "GET /api/v1/usage": AUDIT,
+    "POST /api/v1/rules/test": "401 403 403 ~200 403 403 200",
+    "POST /api/v1/rules/replay": "401 403 403 ~200 403 403 200",
+    "GET /api/v1/nodes": OPERATOR,
+    "POST /api/v1/reload": OPERATOR,
     "GET /api/v1/gateways": REVIEW_LIST,
     **dict.fromkeys(AGENTS_ROUTES, "401 403 403 403 403 403 403"),
     "GET /": PAGE_LIST,
     "GET /holds/batch?action=approve&holds={hold}": PAGE_LIST,
     "GET /holds/{hold}": PAGE_OWN,
     "GET /holds/{hold}/card": PAGE_OWN,
-    "POST /holds/{hold}/preview": PAGE_OWN,
+    "GET /holds/{hold}/next": PAGE_OWN.replace("200", "303"),
+    "POST /holds/{hold}/changes": PAGE_OWN,
+    "GET /nodes": "303 403 403 403 403 403 ~200",
+    "GET /grants": PAGE_LIST,
+    "GET /freezes": PAGE_LIST,
+    "GET /budgets": "303 403 403 ~200 200 403 200",
+    "GET /usage": "303 403 403 ~200 200 403 200",
+    "GET /rules": "303 403 403 ~200 403 403 200",
     "GET /threads": PAGE_LIST,
     "GET /threads/{thread}": PAGE_OWN,
     "GET /chat": "303 403 ~200 ~200 403 200 200",
+    "POST /chat/markdown": "303 403 ~400 ~400 403 400 400",
     "GET /audit": "303 403 403 ~200 200 403 200",
     "GET /sign-in": "~200 303 303 303 303 303 303",
     "GET /assets/icon.svg": OPEN,
@@ -143,6 +170,9 @@ class Scene:
             "call": owner.hold(waiting.id)["call_id"],
             "key": make_key(admin, PRIVATE, "run")["id"],
         }
+        # Apart from the owner's things, since everyone in the tenant may see a freeze.
+        drill = {"tool": f"bank/{new_id()}", "reason": "A drill."}
+        self.freeze = admin.http.post("/api/v1/freezes", json=drill).json()["id"]
         self.position = self._threads.checkpoints(thread)[-1]["position"]
         self.logs = self.read_logs()
 
@@ -160,13 +190,19 @@ class Scene:
             "/agui/agent/default/run": chat | {"threadId": new_id()},
             "/agui/agent/default/connect": chat,
             "/api/v1/holds/{hold}/decision": {"action": "deny"},
+            "/api/v1/holds/{hold}/describe-grant": {"action": "approve", "grant": {}},
             "/api/v1/threads/import": self.logs[0],
             "/api/v1/calls/{call}/claim": {"worker": "w"},
             "/api/v1/calls/{call}/result": {"worker": "w", "value": 1},
+            "/api/v1/freezes": {"tool": f"bank/{new_id()}", "reason": "A drill."},
+            "/api/v1/rules/test": {"cases": '[[cases]]\nname = "a"\ntool = "bank/pay"\neffect = "ask"\n'},
+            "/api/v1/rules/replay": {"since": "2026-01-01T00:00:00Z"},
             "/api/v1/keys": {"principal": "dee", "roles": ["run"]},
         }
         body = bodies.get(path, {}) if method == "POST" else None
-        with caller.http.stream(method, path.format(**self.ids, position=self.position), json=body) as reply:
+        with caller.http.stream(
+            method, path.format(**self.ids, position=self.position, freeze=self.freeze), json=body
+        ) as reply:
             is_endless = path.endswith("/events") and reply.is_success
             return reply, "" if is_endless else reply.read().decode()
 

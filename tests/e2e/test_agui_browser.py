@@ -11,7 +11,7 @@ from harness import config
 from harness.browser import PENDING, ChatPage, Site, chromium
 from harness.console import consoles
 from harness.identity import key, secrets
-from harness.replies import call, calls, fails, pay, says, slow_pay
+from harness.replies import after, call, calls, fails, pay, says, slow_pay, thinks
 from harness.team import ledger, magentic
 from harness.threads import Threads
 from harness.waiting import Gate, eventually
@@ -170,7 +170,7 @@ def test_typing_gets_the_card_again_and_a_card_denied_elsewhere_gives_way(start,
     chat.press("Approve")
 
     chat.expect_answer("I did not pay.")
-    expect(chat.problem).to_contain_text("deny")
+    expect(chat.problem).to_contain_text("this request was already decided: deny")
     assert bank.ledger == []
     chat.forgive("already decided")
 
@@ -347,6 +347,7 @@ def test_a_failure_outlasts_a_reload_and_a_refused_message_can_be_edited(start, 
     expect(chat.problem).to_contain_text("filtered")
     chat.page.reload()
     expect(chat.problem).to_contain_text("filtered")
+    expect(chat.button("Try again")).to_be_visible()
 
     chat.page.once("dialog", lambda question: question.accept("Something nice."))
     chat.questions.hover()
@@ -355,6 +356,76 @@ def test_a_failure_outlasts_a_reload_and_a_refused_message_can_be_edited(start, 
     chat.expect_answer("Gladly.")
     assert model.requests[-1].texts("user") == ["Something nice."]
     chat.forgive("filtered")
+
+
+def test_a_retried_model_says_so_and_its_reply_loads_nothing(start, visit, model):
+    start(config.provider(max_retries=1))
+    gate = Gate()
+    images = '![logo](/a.png) <img src="/b.png"> ![far](https://evil.example/c.png) [go](javascript:alert(1))'
+    diagram = '```mermaid\nflowchart TD\n  A@{ img: "/d.png" }\n```'
+    model.script(
+        fails(503), after(gate, thinks(images, says(f"**Hello.** {images} a&#x202e;b ❤️\n\n{diagram}")))
+    )
+    chat = visit()
+    chat.say("Hi.")
+    expect(chat.page.locator(".delay")).to_contain_text("attempt 2")
+
+    gate.open()
+
+    chat.expect_answer('<img src="/b.png"> Image: far (evil.example) go a⟦U+202E⟧b ❤️')
+    expect(chat.answers.locator("[data-streamdown=strong]")).to_have_text("Hello.")
+    expect(chat.answers.locator("pre")).to_contain_text("flowchart TD")
+    expect(chat.answers.locator("a")).to_have_count(1)
+    expect(chat.page.locator("img, image, .delay")).to_have_count(0)
+
+
+def test_costly_markdown_stays_text_and_a_queued_message_outlasts_a_reload(start, visit, model):
+    start(config.rule("bank/pay", "allow"))
+    gate = Gate()
+    table = "|a" * 512 + "\n" + "|-" * 512 + "\n" + "a\n" * 512
+    replies = [">" * 3000 + " x", "- " * 2000 + "x", table, "*" * 3000 + "x" + "*" * 3000]
+    model.script(*(calls(pay("ann"), text=reply) for reply in replies), after(gate, says("Late.")))
+    chat = visit()
+    chat.say("Hi.")
+    gate.wait_until_reached()
+    chat.box.fill("Queued.")
+    chat.box.press("Enter")
+    expect(chat.box).to_have_value("")
+
+    chat.page.reload()
+
+    expect(chat.box).to_have_value("Queued.")
+    expect(chat.answers.locator(".plain")).to_have_text(replies)
+    gate.open()
+    chat.expect_answer("Late.")
+    expect(chat.box).to_have_value("Queued.")
+    chat.forgive("net::ERR_", "network error", "Failed to fetch")
+
+
+def test_a_card_shows_its_preview_and_typed_text_outlasts_a_reload(start, visit, model, bank):
+    bank.offer("quote", lambda _: f"ann has **{len(bank.calls) > 1}**")
+    holdpoint = start(
+        config.tool_options("pay", preview={"tool": "quote"}), config.rule("bank/quote", "allow")
+    )
+    model.script(calls(pay("ann")))
+    chat = visit()
+    chat.say("Pay.")
+    chat.expect_card("from bank/quote", "ann has **False**")
+    chat.press("Approve")
+    chat.expect_card("has changed", "ann has **True**", "ann has **False**")
+    chat.press("Deny")
+    chat.fill("Reason", "Too much.")
+    holdpoint.kill()
+    chat.say("Unsent.")
+    expect(chat.problem).to_be_visible()
+    chat.box.fill("Unfinished")
+    holdpoint.start()
+
+    chat.page.reload()
+
+    expect(chat.box).to_have_value("Unsent.\nUnfinished")
+    expect(chat.cards.get_by_label("Reason")).to_have_value("Too much.")
+    chat.forgive("net::ERR_", "Failed to fetch")
 
 
 def test_a_teams_failed_turn_is_given_up_only_on_purpose(start, visit, team):

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.agui import message, resolved
-from harness.replies import calls, lookup, pay, says, slow_pay
+from harness.replies import calls, fails, lookup, pay, says, slow_pay
 from harness.waiting import Gate
 
 ASKED = ["user: Pay both.", "assistant: pay(to=ann) pay(to=bob)"]
@@ -49,7 +49,7 @@ def test_a_call_is_announced_and_closed_before_the_pause_and_only_its_result_com
 def test_connecting_starts_no_work_and_stores_nothing(tab, model, bank):
     model.script(calls(pay("ann")))
     tab.say("Pay.")
-    stored = tab.holdpoint.stored_bytes()
+    stored = tab.holdpoint.stored_rows()
 
     other = tab.blank()
     other.messages = [message("user", "This is not a request.")]
@@ -57,7 +57,7 @@ def test_connecting_starts_no_work_and_stores_nothing(tab, model, bank):
 
     assert (other.messages, other.cards) == (tab.messages, tab.cards)
     assert (len(model.requests), bank.ledger) == (1, [])
-    assert tab.holdpoint.stored_bytes() == stored
+    assert tab.holdpoint.stored_rows() == stored
 
 
 def test_connecting_to_an_unknown_thread_shows_an_empty_chat(tab, model):
@@ -151,3 +151,16 @@ def test_threads_do_not_mix_whatever_their_ids_look_like(tab, model):
         chat.say(thread_id)
         assert chat.stop().status_code == 200
         assert chat.reloaded().transcript == [f"user: {thread_id}", "assistant: Done."]
+
+
+def test_connecting_reports_a_stored_failure_until_it_is_over(tab, model):
+    model.script(fails(401, "bad key"))
+    tab.say("Hello.", fails=True)
+
+    run = tab.blank().connect()
+    assert run.types[:3] == ["RUN_STARTED", "MESSAGES_SNAPSHOT", "RUN_ERROR"]
+    assert [each["content"] for each in run.events[1]["messages"]] == ["Hello."]
+    (error,) = run.all("RUN_ERROR")
+    assert (error["code"], "401" in error["message"], len(model.requests)) == ("model_failed", True, 1)
+    tab.run()
+    assert tab.blank().connect().all("RUN_ERROR") == []

@@ -4,7 +4,7 @@ import pytest
 
 from harness.agui import Tab, cancelled, resolved
 from harness.config import rule
-from harness.replies import after, call, calls, pay, says
+from harness.replies import after, call, calls, fails, pay, says
 from harness.team import MANAGER, graph, ledger, magentic, orchestration, paying, workflows
 from harness.waiting import Gate
 
@@ -110,6 +110,22 @@ def test_a_limit_and_a_failure_have_their_own_endings(open_flow, team):
     (error,) = tab.say("Again.", fails=True).all("RUN_ERROR")
     assert (error["code"], "JSON could not be used" in error["message"]) == ("workflow_failed", True)
     assert tab.say("Once more.").ending == "success"
+
+
+@pytest.mark.parametrize("lead", ["flow", "boss"])
+def test_a_message_after_a_failure_throws_no_work_away(open_flow, team, bank, lead):
+    team.agent("clerk", calls(pay("ann")), fails(401), says("Paid."), **CLERK)
+    team.agent("boss", calls(call("clerk", task="Pay.")), says("Paid."), tools=["agents/clerk"])
+    tab = open_flow(orchestration("sequential", "clerk", on_message="supersede"))
+    tab.agent = lead
+    tab.say("Pay Ann.")
+    tab.answer(fails=True)
+
+    (refusal,) = tab.say("Please go on.").all("CUSTOM")
+
+    assert refusal["name"] == "holdpoint.message_refused"
+    assert [line for line in tab.transcript if line.startswith("user")] == ["user: Pay Ann."]
+    assert (spoken(tab)[-1][1], bank.ledger) == ("Paid.", ["pay ann"])
 
 
 def test_a_graph_shows_its_nodes_and_keeps_its_card_after_a_bad_answer(open_flow, team, bank):

@@ -6,6 +6,7 @@ import pytest
 
 from harness import config
 from harness.app import App, error_in
+from harness.audit import erase, story, trail, without_starts
 from harness.identity import key, secrets
 from harness.replies import call, calls, pay, says, slow_pay
 from harness.team import magentic
@@ -13,18 +14,9 @@ from harness.threads import ok, sealed
 from harness.waiting import eventually
 
 CONTENT = {"decision", "call_id", "requested_by", "origin", "requested_arguments", "arguments", "outcome"}
+CONTENT |= {"made_at", "call_number", "was_allowed", "agent", "requester_groups", "tool_definition", "reason"}
+CONTENT |= {"preview"}
 ANN, BOB = {"to": "ann"}, {"to": "bob"}
-
-
-def trail(holdpoint, **query):
-    """Oldest first."""
-    return ok(holdpoint.http.get("/api/v1/audit", params={"limit": 100, **query}))["data"][::-1]
-
-
-def story(holdpoint, **query):
-    return [
-        (entry["action"], entry.get("arguments"), entry.get("outcome")) for entry in trail(holdpoint, **query)
-    ]
 
 
 def hold_on(app, wanted):
@@ -57,7 +49,7 @@ def test_an_entry_says_who_decided_what_and_what_ran(office, model, bank):
 
     assert trail(people["cy"]) == [
         {
-            "id": 1,
+            "id": 2,
             "at": decided["closed_at"],
             "thread_id": hold["thread_id"],
             "hold_id": hold["id"],
@@ -71,11 +63,20 @@ def test_an_entry_says_who_decided_what_and_what_ran(office, model, bank):
             "tool": "bank/pay",
             "rule": "small",
             "detail": None,
+            "is_migrated": False,
             "erased": False,
             "decision": {"action": "approve", "arguments": edit},
             "call_id": hold["call_id"],
             "requested_by": "ann",
+            "requester_groups": [],
+            "agent": "default",
             "origin": None,
+            "made_at": hold["created_at"],
+            "call_number": 1,
+            "was_allowed": False,
+            "tool_definition": {"label": "bank", "name": "pay", "host": "configured"},
+            "reason": None,
+            "preview": None,
             "requested_arguments": {"to": "ann", "amount": 5},
             "arguments": bank.calls[0].arguments,
             "outcome": "succeeded",
@@ -133,6 +134,7 @@ def test_every_other_ending_is_told_as_it_was(serve_agent, model, bank):
         ("substitute", None, "substituted"),
         ("approve", ANN, "failed"),
         ("cancel", None, None),
+        ("refuse", None, "not_run"),
         ("expire", None, "expired"),
         ("approve", None, "not_run"),
     ]
@@ -207,10 +209,10 @@ def test_erasure_keeps_who_and_when_and_an_import_brings_no_content_back(app, mo
     (whole,), export = trail(holdpoint), threads.export(hold["thread_id"])
     bare = {name: value for name, value in whole.items() if name not in CONTENT} | {"erased": True}
 
-    threads.delete(hold["thread_id"])
+    ok(erase(holdpoint, hold["thread_id"]))
     holdpoint.restart()
 
-    kept, erasure = trail(holdpoint)
+    kept, refusal, deletion, erasure = trail(holdpoint)
     assert (kept, erasure["action"], erasure["principal"], erasure["erased"]) == (
         bare,
         "erase",
@@ -222,7 +224,8 @@ def test_erasure_keeps_who_and_when_and_an_import_brings_no_content_back(app, mo
     holdpoint.decide(holdpoint.wait_for_hold("unknown_outcome")["id"], "abandon")
 
     *old, imported, denial = trail(holdpoint)
-    assert old == [kept, erasure]
+    assert old == [kept, refusal, deletion, erasure]
+    assert (refusal["action"], refusal["erased"]) == ("refuse", True)
     assert (imported["action"], imported["erased"]) == ("import", False)
     assert (denial["requested_arguments"], denial["outcome"]) == (BOB, "unknown")
 
@@ -253,22 +256,28 @@ def test_each_filter_narrows_the_list_and_the_export_alike(office, model):
     holdpoint.decide(large["id"], "approve")
     people["cy"].decide(small["id"], "deny")
     people["ann"].cancel(large["thread_id"])
-    vote, denial, cancel = entries = trail(holdpoint)
+    vote, denial, cancel, refusal = entries = trail(holdpoint)
     cases = [
-        ({"thread_id": large["thread_id"]}, [vote, cancel]),
+        ({"thread_id": large["thread_id"]}, [vote, cancel, refusal]),
         ({"hold_id": small["id"]}, [denial]),
         ({"principal": "bob"}, [vote]),
         ({"action": "cancel"}, [cancel]),
-        ({"tool": "bank/pay"}, [vote, denial]),
+        ({"tool": "bank/pay"}, [vote, denial, refusal]),
+        ({"call_id": small["call_id"]}, [denial]),
+        ({"q": "CY"}, [denial]),
         ({"rule": "small"}, [denial]),
-        ({"after": denial["id"]}, [vote]),
+        ({"after": denial["id"]}, [cancel, refusal]),
         ({"since": denial["at"]}, [entry for entry in entries if entry["at"] >= denial["at"]]),
         ({"until": denial["at"]}, [entry for entry in entries if entry["at"] < denial["at"]]),
     ]
 
     for query, expected in cases:
-        lines = holdpoint.http.get("/api/v1/audit/export", params=query).text.splitlines()
-        assert trail(holdpoint, **query) == [json.loads(line) for line in lines[::-1]] == expected, query
+        lines = holdpoint.http.get(
+            "/api/v1/audit/export", params=query | {"order": "oldest"}
+        ).text.splitlines()
+        assert (
+            trail(holdpoint, **query) == without_starts([json.loads(line) for line in lines]) == expected
+        ), query
     for name, value in [("action", "approved"), ("since", "2026-03-01"), ("after", "x"), ("hold_id", "x")]:
         error_in(
             holdpoint.http.get("/api/v1/audit/export", params={name: value}), 400, "expected", param=name
@@ -284,7 +293,7 @@ def test_the_export_goes_on_past_any_page(serve_agent, model):
 
     reply = app.holdpoint.http.get("/api/v1/audit/export")
 
-    entries = [json.loads(line) for line in reply.text.splitlines()]
+    entries = without_starts([json.loads(line) for line in reply.text.splitlines()])
     assert [entry["arguments"]["to"] for entry in entries[::-1]] == ["first", *payees]
     assert "content-length" not in reply.headers
     page = ok(app.holdpoint.http.get("/api/v1/audit"))

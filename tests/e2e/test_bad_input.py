@@ -16,9 +16,9 @@ JSON = {"content-type": "application/json"}
 def paused(app, model, bank):
     """A pause that must come through the test untouched, with nothing else stored or asked."""
     paused = app.provoke(pay("ann"))
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
     yield paused
-    assert app.holdpoint.stored_bytes() == stored
+    assert app.holdpoint.stored_rows() == stored
     assert (len(model.requests), bank.ledger) == (1, [])
     assert outline(app.send(approve_all(paused), after=paused)) == ["completed pay ann", "say Done."]
 

@@ -40,8 +40,14 @@ def test_copied_threads_resume_and_every_stream_arrives(tmp_path):
     assert results["raw"]["streams"]["faults"] == results["raw"]["streams"]["faults_in_stall"] == {}
 
 
+def test_a_replay_finds_every_copied_call(tmp_path):
+    finished, results = bench(tmp_path, "replay")
+
+    assert (finished.returncode, list(results["raw"])) == (0, ["replay"])
+
+
 def test_the_gate_is_measured_on_checked_calls(tmp_path):
-    finished, results = bench(tmp_path, "gate")
+    finished, results = bench(tmp_path, "gate", "budgets")
 
     assert (finished.returncode, results["failures"]) == (0, {})
     assert list(results["raw"]["gate"]) == ["allowed_calls", "session", "waiting", "hook"]

@@ -94,7 +94,7 @@ def test_a_floor_in_the_schema_is_enough_unless_it_is_negative(check, bank):
 def test_a_misspelt_argument_is_an_error(check, when):
     checked = check(rule("bank/*", "deny", when=when))
 
-    assert findings(checked) == ["error: the condition names `args.amout`, which `bank/pay` does not take"]
+    assert findings(checked) == ["error: the rule names `args.amout`, which `bank/pay` does not take"]
     assert (checked.returncode, "did you mean `amount`?" in checked.stdout) == (1, True)
 
 
@@ -111,7 +111,7 @@ def test_a_guard_against_an_argument_that_could_be_sent_is_no_error(check, bank,
     bank.offer("pay", str, {"type": "object", "properties": {"to": {}}, **more})
 
     assert findings(check(rule("bank/pay", effect, when="has(args.override)"))) == [
-        f"{severity}: the condition names `args.override`, which `bank/pay` does not take"
+        f"{severity}: the rule names `args.override`, which `bank/pay` does not take"
     ]
 
 
@@ -120,6 +120,6 @@ def test_an_argument_that_only_some_tools_take_must_be_tested_for(check, bank):
     bank.offer("anything", str, {"type": "object", "properties": {}, "additionalProperties": True})
 
     assert findings(check(rule("bank/*", "deny", when="args.amount > 9"))) == [
-        "warning: the condition names `args.amount`, which `bank/balance` does not take"
+        "warning: the rule names `args.amount`, which `bank/balance` does not take"
     ]
     assert findings(check(rule("bank/*", "deny", when="has(args.amount) && args.amount > 9"))) == []

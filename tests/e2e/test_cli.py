@@ -291,13 +291,13 @@ def test_a_store_from_a_newer_version_is_refused_and_left_as_it_was(holdpoint):
     with closing(sqlite3.connect(holdpoint.store_path)) as store:
         [version] = store.execute("PRAGMA user_version").fetchone()
         store.execute(f"PRAGMA user_version = {version + 1}")
-    before = holdpoint.stored_bytes()
+    before = holdpoint.stored_rows()
 
     message = refusal(*holdpoint.serve_arguments(), cwd=holdpoint.folder)
 
     assert str(holdpoint.store_path) in message
     assert "newer version" in message
-    assert holdpoint.stored_bytes() == before
+    assert holdpoint.stored_rows() == before
 
 
 @pytest.mark.parametrize("store", ["letter.txt", "letter.txt/holds.db", "folder"])

@@ -225,7 +225,7 @@ def test_a_vote_waits_for_its_quorum_and_is_asked_again_after_an_edit(serve_peop
         chat.expect("Waiting for 2 of group:sales")
         (hold,) = BOB.on(holdpoint).holds()
         cli.of(BOB)("holds", "approve", hold["id"], "--set", "amount=3", status=PENDING)
-        chat.expect("Edited arguments")
+        chat.expect("Arguments, with the edit")
         chat.reply("\n? ", "approve")
         chat.expect("│ Done.")
 

@@ -92,8 +92,9 @@ def test_the_audit_trail_is_filtered_and_exported(app, cli):
         return [entry["hold_id"] for entry in cli.json("audit", *flags)["data"]]
 
     assert [row[2:6] + row[8:] for row in cli("audit").rows] == [
-        ["deny", "api", refused, "bank/lookup", "-"],
-        ["approve", "cli", paid, "bank/pay", '{"to":"cy"}'],
+        ["deny", "api", refused, "bank/lookup", "denied", "-"],
+        ["approve", "cli", paid, "bank/pay", "succeeded", '{"to":"cy"}'],
+        ["load_config", "-", "-", "-", "-", "-"],
     ]
     assert holds("--action", "deny") == holds("--limit", "1") == [refused]
     assert holds("--tool", "bank/pay") == holds("--hold", paid) == [paid]
@@ -102,6 +103,11 @@ def test_the_audit_trail_is_filtered_and_exported(app, cli):
         assert holds(*nothing.split()) == []
     exported = cli("audit", "--export", "--action", "approve").out.splitlines()
     assert [json.loads(line) for line in exported] == cli.json("audit", "--hold", paid)["data"]
+    assert holds("--search", "CY") == [paid]
+    table = run_holdpoint("audit", "--export", "csv", "--url", app.holdpoint.url, cwd=app.holdpoint.folder)
+    assert table.stdout == app.holdpoint.http.get("/api/v1/audit/export?format=csv").text
+    cli("threads", "erase", app.holdpoint.hold(paid)["thread_id"])
+    assert holds("--search", "CY") == []
     assert "an age such as 2h" in cli("audit", "--since", "lately", status=INVALID).err
 
 

@@ -186,7 +186,7 @@ def test_a_quorum_has_a_status_for_each_step(serve, model, bank, cli):
     assert "needs 1 more vote" in cli.of(bob)(*vote, status=PENDING).out
     assert cli.of(bob).unread(*vote) == (PENDING, "")
     assert "--arguments" in cli.of(cy)("holds", "approve", hold, status=CONFLICT).err
-    assert '"amount": 3\n' in cli.of(cy)("holds", "show", hold).out.split("Edited arguments")[1]
+    assert '"amount": 3\n' in cli.of(cy)("holds", "show", hold).out.split("before the edit")[0]
     assert bank.ledger == []
 
     assert "edited and approved by cy" in cli.of(cy)(*vote).out
@@ -234,8 +234,8 @@ def test_hostile_text_stays_text_and_nothing_is_cut_off_silently(app, bank, cli)
 
     assert cli("threads", "show", hold["thread_id"]).out.count("│ FORGED") == 3
     assert cli.json("threads", "show", hold["thread_id"])["transcript"][0]["text"] == HOSTILE
-    assert [len(row) for row in cli("audit").rows] == [9]
-    assert json.loads(cli("audit", "--export").out)["arguments"] == arguments
+    assert [len(row) for row in cli("audit").rows] == [10, 10]
+    assert json.loads(cli("audit", "--export").out.splitlines()[0])["arguments"] == arguments
     cli("threads", "checkpoints", hold["thread_id"])
     cli("threads", "export", hold["thread_id"])
 

@@ -244,7 +244,7 @@ def test_an_unstored_thread_is_written_only_once_another_node_could_need_it(clus
     first, second = cluster.start(2)
 
     assert ending(first.app.send("Hello.", store=False)) == "completed"
-    assert cluster.database.dump() == b""
+    assert cluster.database.sql("SELECT id FROM threads").strip() == ""
 
     paused = first.app.provoke(pay("ann"), store=False)
     assert outline(second.app.send(approve_all(paused), store=False))[-1] == "say Done."

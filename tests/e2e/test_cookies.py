@@ -6,6 +6,7 @@ import pytest
 
 from harness import config
 from harness.app import App, error_in
+from harness.audit import trail
 from harness.identity import bearer, csrf_header, key, make_key, secrets, whoami, with_cookies
 from harness.items import approval_requests
 from harness.replies import pay
@@ -93,7 +94,7 @@ def test_a_change_needs_the_token_of_its_own_session(holdpoint, model, bank):
     assert (browser.hold(asked.id)["status"], bank.ledger) == ("open", [])
 
     assert browser.http.post(decision, json={"action": "approve"}, headers=csrf_header(browser)).is_success
-    (entry,) = browser.http.get("/api/v1/audit").json()["data"]
+    (entry,) = trail(browser)
     assert (entry["principal"], entry["via"]) == ("root", "console")
 
 

@@ -27,11 +27,11 @@ def test_a_pause_keeps_its_ids_across_kills_between_answers(app, model, bank):
 def test_reading_a_pause_changes_nothing(app):
     paused = app.provoke(pay("ann"))
     app.holdpoint.restart()
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
 
     assert app.retrieve(paused.id) == paused
     assert app.holdpoint.hold(approval_requests(paused)[0].id) in app.holdpoint.holds(status="open")
-    assert app.holdpoint.stored_bytes() == stored
+    assert app.holdpoint.stored_rows() == stored
 
 
 @pytest.mark.parametrize("is_killed", [False, True], ids=["at once", "after a kill"])

@@ -1,7 +1,4 @@
-"""The manual's commands and programs, run as they are written but on the tests' own servers.
-
-A block that no test here `runs` must be TOML, a doctest, or listed in `NOT_RUN` or `RUN_ELSEWHERE`.
-"""
+"""The manual's commands and programs, run as they are written but on the tests' own servers."""
 
 import json
 import re
@@ -14,9 +11,10 @@ import pytest
 import tomli_w
 
 from harness import config
+from harness.audit import without_starts
 from harness.identity import key, secrets, whoami
 from harness.items import approval_requests, ending, hold_id
-from harness.manual import BLOCKS, block
+from harness.manual import block
 from harness.node import need
 from harness.official import any_node, package
 from harness.postgres import USER, find_binaries
@@ -27,24 +25,8 @@ from harness.team import magentic, workflows
 from harness.telemetry import Collector
 from harness.webhooks import Receiver, new_secret
 
-NOT_RUN = {
-    block("README.md", "cargo run --release"): "builds for minutes, and then runs these tests",
-    block("deployment.md", "scripts/with-postgres"): "runs these tests",
-    block("gateway.md", "scripts/test --e2e"): "runs these tests",
-    block("guarantees.md", "--store sqlite"): "scripts/test runs these campaigns",
-    block("guarantees.md", "cargo build --profile dist"): "builds and runs for minutes",
-    block("guarantees.md", "campaign-mutants"): "builds for minutes",
-    block("models.md", "--real-model"): "downloads a model",
-    block("performance.md", "--against"): "builds and runs for minutes",
-    block("performance.md", "bench/run --docs"): "installs a peer, and needs the machine to itself",
-    block("operations.md", "scrape_configs"): "is Prometheus's own configuration",
-    block("operations.md", "invoke_agent"): "is a drawing",
-    block("mcp.md", "its redacted URL"): "is a drawing",
-    block("library.md", "`locl`"): "is an error of the Rust builder",
-}
-# The tests in gate/ run these pages.
-RUN_ELSEWHERE = {"calls-api.md", "coding-agents.md", "gateway.md", "sdks.md"}
-RUN = {each for each in BLOCKS if each.page in RUN_ELSEWHERE} - set(NOT_RUN)
+# test_docs_blocks.py checks that no block is forgotten.
+RUN = set()
 
 HOLDPOINT, OLLAMA, BANK = (f"http://127.0.0.1:{port}" for port in (8321, 11434, 9000))
 
@@ -54,19 +36,6 @@ def runs(page, **words):
     blocks = [block(page, each) for each in words.values()]
     RUN.update(blocks)
     return pytest.mark.parametrize(tuple(words), [pytest.param(*blocks, id=str(blocks[0]))])
-
-
-def test_every_block_is_accounted_for():
-    library = ROOT / "crates/holdpoint"
-    assert tomllib.loads((library / "Cargo.toml").read_text())["package"]["readme"].endswith(
-        "docs/library.md"
-    )
-    assert "CARGO_PKG_README" in (library / "src/lib.rs").read_text()
-    doctests = {
-        each for each in BLOCKS if each.page == "library.md" and each.language in ("rust", "rust,no_run")
-    }
-    others = {each for each in BLOCKS if each.language != "toml"} - doctests
-    assert others - RUN == set(NOT_RUN)
 
 
 @pytest.fixture
@@ -101,6 +70,11 @@ def hold(clerk):
     """An open approval of a payment of 40 to Ann."""
     (request,) = approval_requests(clerk.provoke(pay("ann", amount=40)))
     return clerk.holdpoint.hold(hold_id(request))
+
+
+def exported_holds(shell):
+    lines = (shell.folder / "audit.jsonl").read_text().splitlines()
+    return [entry["hold_id"] for entry in without_starts([json.loads(line) for line in lines])]
 
 
 @pytest.fixture
@@ -231,6 +205,17 @@ def test_a_failure_is_recorded_with_curl(script, shell, clerk, hold, model, bank
         True,
         [],
     )
+
+
+@runs("sessions.md", script="--search")
+def test_a_thread_is_found_by_its_words(script, shell, clerk, threads):
+    clerk.send("Hello.")
+    clerk.send("Please pay Ann.")
+    other, wanted = reversed(threads.ids())
+
+    printed = shell.run(script.aimed_at({"127.0.0.1:8321": clerk.holdpoint.address}))
+
+    assert (printed.count(wanted), other in printed) == (4, False)
 
 
 @runs("sessions.md", script="/cancel")
@@ -401,7 +386,7 @@ def test_a_stored_key_signs_its_principal_in(script, shell, approved_by_bob):
 def test_the_trail_is_read_from_the_command_line(script, shell, approved_by_bob):
     _, approved = approved_by_bob
     assert approved in shell.run(script.aimed_at({}))
-    assert json.loads((shell.folder / "audit.jsonl").read_text())["hold_id"] == approved
+    assert exported_holds(shell) == [approved]
 
 
 @runs("audit.md", script="curl")
@@ -410,7 +395,43 @@ def test_the_trail_is_read_with_curl(script, shell, approved_by_bob):
     printed = shell.run(script.aimed_at({"127.0.0.1:8321": holdpoint.address}))
 
     assert [entry["hold_id"] for entry in json.loads(printed)["data"]] == [approved]
-    assert json.loads((shell.folder / "audit.jsonl").read_text())["hold_id"] == approved
+    assert exported_holds(shell) == [approved]
+
+
+@runs("audit.md", script="threads erase")
+def test_a_thread_s_entries_are_erased(script, shell, approved_by_bob):
+    thread = json.loads(shell.run("holdpoint audit --action approve --json"))["data"][0]["thread_id"]
+    shell.run(script.aimed_at({}), THREAD=thread)
+    assert "(erased)" in shell.run("holdpoint audit --action approve")
+
+
+@runs(
+    "verifying-the-audit-trail.md",
+    export="--export signed",
+    store="holdpoint store verify\n",
+    checkpoint="audit checkpoint",
+    key="genpkey",
+)
+def test_the_trail_is_verified(export, store, checkpoint, key, shell, approved_by_bob):
+    shell.env["HOLDPOINT_STORE"] = str(approved_by_bob[0].store)
+    for script in export, store, checkpoint:
+        assert "problems 0" in shell.run(script.aimed_at({}))
+
+    shell.run(key.aimed_at({}))
+    shell.env |= {"HOLDPOINT_AUDIT_KEY_FILE": "audit-key", "HOLDPOINT_STORE": "other.db"}
+    shell.serve("holdpoint serve --listen 127.0.0.1:0")
+    assert "problems 0" in shell.run(
+        "holdpoint audit --export signed | holdpoint audit verify - --key audit-key.pub"
+    )
+
+
+@runs("usage.md", script="holdpoint usage", curl="curl")
+def test_tokens_are_summed(script, curl, shell, approved_by_bob):
+    printed = shell.run(script.aimed_at({}))
+    reply = shell.run(curl.aimed_at({"127.0.0.1:8321": approved_by_bob[0].address}))
+
+    assert "default | local/scripted | bob" in printed
+    assert [group["caller"] for group in json.loads(reply)["data"]] == ["bob"]
 
 
 # Other programs

@@ -13,6 +13,7 @@ from harness.issuer import Issuer
 from harness.manual import BLOCKS, block
 from harness.ports import reserve_port
 from harness.server import ROOT, run_holdpoint
+from harness.slack import SECRETS as SLACK_SECRETS
 from harness.team import magentic, workflows
 from harness.webhooks import new_secret
 
@@ -24,11 +25,20 @@ FINANCE = [key(name, ["review"], ["finance"]) for name in ["ann", "bob", "cy"]]
 # What a block needs beyond the providers, the bank and the agents.
 CONTEXT = {
     block("rules.md", 'name = "small"'): config.merge(*FINANCE),
+    block("rules.md", "remind_after ="): config.merge(*FINANCE),
+    block("trying-rules.md", "[[rules]]"): config.merge(*FINANCE),
+    block("grants.md", "quorum = 2"): config.merge(*FINANCE),
     block("notifications.md", "[webhooks."): config.rule("bank/pay", "ask", name="large"),
+    block("slack.md", "[slack]"): config.merge(*FINANCE),
+    block("slack.md", "[[slack.people]]"): {
+        "slack": tomllib.loads(block("slack.md", "[slack]").text)["slack"]
+    },
     block("workflows.md", ".prompts]"): workflows(support=magentic("clerk")),
 }
 # Its server is a program, so test_docs_snippets.py checks it on the way to running it.
 QUICK_START = block("README.md", "[mcp.files]")
+# It is no configuration.
+CASES = block("trying-rules.md", "[[cases]]")
 
 
 @pytest.fixture
@@ -45,11 +55,14 @@ def issuer():
 
 
 @pytest.mark.parametrize(
-    "toml", [each for each in BLOCKS if each.language == "toml" and each != QUICK_START], ids=str
+    "toml", [each for each in BLOCKS if each.language == "toml" and each not in (QUICK_START, CASES)], ids=str
 )
 def test_a_block_passes_the_check(toml, bank, issuer, nowhere, tmp_path):
     bank.offer("refund", str, {"type": "object", "properties": {"customer": {}, "idempotency_key": {}}})
     bank.offer("merge_pull_request", str)
+    bank.offer("quote", str)
+    (tmp_path / "secrets").mkdir()
+    (tmp_path / "secrets/ops-key").write_text(new_secret())
     (tmp_path / ".vscode").mkdir()
     github = {"url": bank.url, "headers": {"Authorization": "Bearer ${input:github-key}"}}
     (tmp_path / ".vscode/mcp.json").write_text(json.dumps({"servers": {"github": github}}))
@@ -65,12 +78,14 @@ def test_a_block_passes_the_check(toml, bank, issuer, nowhere, tmp_path):
         "agents": {name: {"model": config.MODEL} for name in AGENTS},
     }
     own = tomllib.loads(toml.aimed_at(addresses))
+    if "slack" in own:
+        own["slack"]["api_url"] = f"http://{nowhere}"
     # A block that has providers is a whole file.
     base = {} if "providers" in own else base
     (tmp_path / "holdpoint.toml").write_text(tomli_w.dumps(config.merge(base, CONTEXT.get(toml, {}), own)))
 
     env = {name: new_secret() for name in SECRETS} | {"FINANCE_SLACK_URL": f"http://{nowhere}"}
-    checked = run_holdpoint("check", cwd=tmp_path, env=env | secrets(*FINANCE))
+    checked = run_holdpoint("check", cwd=tmp_path, env=env | SLACK_SECRETS | secrets(*FINANCE))
     assert checked.stdout.endswith(" 0 errors, 0 warnings\n"), checked.stdout + checked.stderr
 
 

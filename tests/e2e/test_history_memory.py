@@ -184,7 +184,7 @@ def test_the_pages_of_a_huge_edit_say_so_and_take_less_than_400_mib(app, threads
     holdpoint, hold = app.holdpoint, app.holdpoint.holds()[0]["id"]
     arguments = {"to": "ann", "memo": EDITS[shape]()}
 
-    error = post(holdpoint, f"/holds/{hold}/preview", arguments)
+    error = post(holdpoint, f"/holds/{hold}/changes", arguments)
     ok(post(holdpoint, f"/api/v1/holds/{hold}/decision", {"action": "approve", "arguments": arguments}))
     threads.wait_until(threads.newest(), "idle")
 

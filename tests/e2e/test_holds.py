@@ -111,12 +111,12 @@ BAD_DECISIONS = [
 
 
 def test_a_bad_decision_names_its_fault_and_the_hold_stays_answerable(app, bank, paused, hold):
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
 
     for body, words in BAD_DECISIONS:
         error_in(app.holdpoint.http.post(f"/api/v1/holds/{hold}/decision", json=body), 400, words)
 
-    assert app.holdpoint.stored_bytes() == stored
+    assert app.holdpoint.stored_rows() == stored
     app.send(approve_all(paused), after=paused)
     assert [call.arguments for call in bank.calls] == [{"to": "ann", "amount": 5}]
 

@@ -230,7 +230,7 @@ def test_a_faulty_export_is_refused_with_its_cause_and_changes_nothing(serve_age
     app = serve_agent()
     app.provoke(pay("ann"))
     export, there = threads.export(threads.newest()), elsewhere()
-    stored = [store.holdpoint.stored_bytes() for store in (threads, there)]
+    stored = [store.holdpoint.stored_rows() for store in (threads, there)]
 
     for cause, spoil in FAULTS.items():
         spoiled = spoil(export)
@@ -240,5 +240,5 @@ def test_a_faulty_export_is_refused_with_its_cause_and_changes_nothing(serve_age
             )
             error_in(reply, 400, cause, code="invalid_export")
 
-    assert [store.holdpoint.stored_bytes() for store in (threads, there)] == stored
+    assert [store.holdpoint.stored_rows() for store in (threads, there)] == stored
     assert there.take(with_tools(export, lambda tool: None))["import"] == "created"

@@ -4,6 +4,7 @@ import pytest
 
 from harness import config
 from harness.app import App, error_in
+from harness.audit import without_starts
 from harness.config import rule
 from harness.identity import csrf_header, key, make_key, secrets, signed_in, whoami, with_cookies
 from harness.items import approval_requests
@@ -174,7 +175,7 @@ def test_the_making_and_revoking_of_a_key_are_audited(office):
     assert [deputy.http.delete(f"/api/v1/keys/{second['id']}").status_code for _ in range(2)] == [200, 404]
     server.restart()
 
-    entries = trail(BOB.on(server))
+    entries = without_starts(trail(BOB.on(server)))
 
     fields = "action", "principal", "key_id", "key_made_by", "detail", "thread_id", "erased"
     assert [tuple(entry[field] for field in fields) for entry in entries] == [
@@ -208,5 +209,5 @@ def test_a_vote_names_its_key_and_the_trail_keeps_that_after_an_erasure(office, 
     assert "both count as root" in root.http.get(f"/holds/{hold}").text
     ok(fay.http.delete(f"/api/v1/threads/{voted['thread_id']}"))
     entries = trail(root, principal="fay")
-    assert [entry["action"] for entry in entries] == ["approve", "erase"]
+    assert [entry["action"] for entry in entries] == ["approve", "delete"]
     assert all(entry.items() >= named.items() for entry in entries)

@@ -49,7 +49,7 @@ def test_a_run_beyond_the_limit_is_refused_and_leaves_nothing(serve_agent, model
     earlier = app.send("One.")
     finished = threads.newest()
     gate = occupy(app)
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
 
     from_page = chat(app.holdpoint)
     fork = threads.request("POST", f"/{finished}/fork")
@@ -57,7 +57,7 @@ def test_a_run_beyond_the_limit_is_refused_and_leaves_nothing(serve_agent, model
         overloaded(reply, "too_many_runs")
 
     assert from_page.headers["access-control-allow-origin"] == ORIGIN
-    assert (app.holdpoint.stored_bytes(), len(model.requests)) == (stored, 2)
+    assert (app.holdpoint.stored_rows(), len(model.requests)) == (stored, 2)
     assert Metrics(app.holdpoint).sum("refusals_total", limit="runs") == 4
     gate.open()
     wait_for_metric(app.holdpoint, "runs", 0)

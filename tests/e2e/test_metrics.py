@@ -33,7 +33,7 @@ def test_an_approval_cycle_is_counted(serve_agent):
         assert seen.values("decisions_total", action=action, rule=AWKWARD_RULE) == [1]
     assert seen.values("hold_wait_seconds_count", status="decided") == [2]
     assert seen.values("model_request_seconds_count", provider="local", model="scripted", outcome="ok") == [2]
-    assert [seen.sum("tokens_total", type=each) for each in ("input", "output")] == [20, 10]
+    assert [seen.sum("tokens_total", agent="default", type=each) for each in ("input", "output")] == [20, 10]
     assert seen.values("tool_call_seconds_count", tool="bank/pay", outcome="ok") == [1]
     assert seen.sum("commit_seconds_count", outcome="ok") >= 4
     manual = (ROOT / "docs/operations.md").read_text()

@@ -80,6 +80,7 @@ def api(serve, bank, team):
         team.config(),
         {"mcp": {"bank": bank.over_http()}, "workflows": {"flow": magentic("idler", plan_review=True)}},
         config.rule("bank/pay", "ask", name="payments", quorum=2, self_approval=True, expires_after="1h"),
+        config.rule("bank/lookup", "allow", name="few", budget={"max": 5, "per": "1h", "by": "args.to"}),
         {"gateways": {"ops": {"tools": ["bank/*"]}}},
         config.tool_options("slow_pay", timeout="1s"),
         *people,
@@ -109,6 +110,7 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
     api("decideHold", 200, {"action": "approve", "remember": True}, id=slow["id"])
     holdpoint.wait_for_hold("unknown_outcome")
     assert len({hold["kind"] for hold in api("listHolds")["data"]}) == 4
+    api("countHolds")
     api("getHold", id=plan["id"])
     api("getHold", 404, id="hold_nope")
 
@@ -124,12 +126,21 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
     export = api("moveThread", 200, {"to": "elsewhere"}, id=plan["thread_id"])
     api("eraseThread", id=plan["thread_id"])
     api("importThread", 201, export)
+    api("eraseThreadAndAudit", id=thread)
 
     assert {entry["erased"] for entry in api("listAudit", since="2020-01-01T00:00:00Z")["data"]} == {
         True,
         False,
     }
     assert api("exportAudit", action="deny")
+    rules = '[[rules]]\ntool = "bank/*"\neffect = "allow"'
+    assert api("testRules", 200, {"rules": rules, "cases": '[[cases]]\ntool = "a/b"\neffect = "deny"'})[
+        "failed"
+    ]
+    api("replayRules", 200, {"rules": rules, "since": "2020-01-01T00:00:00Z"})
+    assert api("listAuditCheckpoints")["data"]
+    assert api("listAuditKeys")["keys"]
+    assert api("getUsage", since="2020-01-01T00:00:00Z")["data"]
     made = api("createKey", 201, {"principal": "cy", "roles": ["run"], "expires_in_seconds": 60})
     assert api("listKeys")["data"] == [{name: value for name, value in made.items() if name != "secret"}]
     assert api("listKeys", after=made["id"])["data"] == []
@@ -148,11 +159,22 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
     first, second = (api("proposeCall", 200, proposal | {"key": each}, by=api.bot) for each in "ab")
     api("cancelCall", by=api.bot, id=second["id"])
     api("claimCall", 409, {"worker": "w"}, by=api.bot, id=first["id"])
-    api("decideHold", 200, {"action": "approve"}, id=first["hold_id"])
+    granting = {"action": "approve", "grant": {"vary": {"to": "any"}, "for": "5m", "uses": 2}}
+    api("describeGrant", 200, granting, id=first["hold_id"])
+    api("decideHold", 200, granting, id=first["hold_id"])
+    assert [each["id"] for each in api("listGrants")["data"]] == [first["hold_id"]]
     api("getCall", by=api.bot, id=first["id"], wait=1)
     api("claimCall", 200, {"worker": "w"}, by=api.bot, id=first["id"])
     api("reportCall", 200, {"worker": "w", "value": {"paid": True}}, by=api.bot, id=first["id"])
     assert api("listAudit", limit=1)["data"][0]["origin"]["caller_says"]["context"] == {"ticket": 7}
+    api("revokeGrant", id=first["hold_id"])
+    assert api("listBudgets", key="ann")["data"][0]["accounts"]
+    frozen = api("createFreeze", 201, {"reason": "An incident.", "agent": "nobody"})
+    assert api("listFreezes")["data"] == [frozen]
+    api("cancelFrozenTurns", id=frozen["id"])
+    api("liftFreeze", id=frozen["id"])
+
+    assert api("reload")["digest"] == api("listNodes")["data"][0]["digest"]
 
     assert api.unseen == set()
 

@@ -16,11 +16,13 @@ import pytest
 
 from harness import config
 from harness.agui import message
+from harness.audit import story, trail, without_starts
+from harness.controls import accounts, budget, freeze, grants
 from harness.gate import BOT, Caller, McpClient, gateway
 from harness.identity import key, secrets, signed_in
 from harness.items import outline
 from harness.postgres import QUICK_NODE, find_binaries
-from harness.replies import calls, lookup, says, thinks
+from harness.replies import call, calls, lookup, says, thinks
 from harness.restores import store_command
 from harness.server import Holdpoint
 from harness.team import graph, magentic, paying, workflows
@@ -30,6 +32,7 @@ from harness.waiting import eventually
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = sorted(FIXTURES.glob("format-*"))
 ANN, BOB = (key(name, ["admin"], ["finance"]) for name in ("ann", "bob"))
+TO_FINANCE = [{"after": "2ms", "approvers": ["group:finance"]}]
 ANSWERS = {
     "approval": {"action": "approve"},
     "plan_review": {"action": "approve"},
@@ -42,6 +45,8 @@ ANSWERS = {
 def server_on(tmp_path, model, bank, team, request):
     """Gives a server that is not started, whose workflow `flow` raises a hold of every kind at once."""
     team.agent("clerk", tools=["bank/*"])
+    bank.offer("quote", lambda arguments: "ann has 10")
+    bank.offer("refund", lambda arguments: "refunded")
     nodes = {
         "start": {"next": ["pay", "slow", "ask", "team"]},
         "pay": paying("ann"),
@@ -58,8 +63,13 @@ def server_on(tmp_path, model, bank, team, request):
             "bank/pay", "ask", name="payments", approvers=["group:finance"], quorum=2, self_approval=True
         ),
         config.rule("bank/slow_pay", "allow"),
+        config.rule("bank/quote", "allow"),
+        config.tool_options("refund", preview={"tool": "quote"}),
+        config.rule(
+            "bank/refund", "ask", approvers=["group:absent"], remind_after="1ms", escalate=TO_FINANCE
+        ),
         gateway(bank.over_http(), wait="1ms"),
-        config.rule("app/pay", "allow"),
+        budget("app/pay", per="3650d"),
         ANN,
         BOB,
         BOT,
@@ -96,6 +106,8 @@ def finish(server, thread):
 def assert_resumes(server, thread, bank, team, kinds=tuple(ANSWERS)):
     holds = ANN.on(server).holds(status="open", thread_id=thread)
     assert sorted(hold["kind"] for hold in holds) == sorted(kinds)
+    unvoted = [hold["id"] for hold in holds if "ann" not in [vote["by"] for vote in hold["votes"]]]
+    assert [hold["id"] for hold in ANN.on(server).holds(thread_id=thread, **{"for": "me"})] == unvoted
 
     finished = finish(server, thread)
 
@@ -126,17 +138,27 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     assert outline(holder.client.responses.retrieve(known["response"])) == known["outline"]
     assert [hold["tool"] for hold in Threads(holder).show(known["chat"])["remembered"]] == ["lookup"]
     assert Threads(holder).show(known["fork"])["forked_from"]["thread_id"] == known["chat"]
+    assert Threads(holder).ids(q="find ann.") == [known["fork"], known["chat"]]
+    assert [each["tool"] for each in grants(holder)] == ["bank/lookup"]
     if rewound := known.get("rewound"):
         assert Threads(holder).show(rewound["id"])["transcript"] == rewound["transcript"]
-    # The newest entries are about the doubt.
-    trail = ok(holder.http.get("/api/v1/audit"))["data"][0 if folder.name == "format-1" else 2 :]
-    for entry, recorded in zip(trail, known["audit"], strict=True):
-        assert entry.items() >= recorded.items()
+    entries = {entry["id"]: entry for entry in trail(holder)}
+    for recorded in without_starts(known["audit"]):
+        assert entries[recorded["id"]].items() >= recorded.items()
+    assert story(holder, action="allow", tool="bank/slow_pay") == [("allow", {"to": "bob"}, "unknown")]
+    if folder.name == "format-1":
+        used = ok(holder.http.get("/api/v1/usage?since=2020-01-01T00:00:00Z"))["data"]
+        assert [(each["agent"], each["input_tokens"]) for each in used] == [("default", 20), ("team", 20)]
     assert_resumes(server, known["flow"], bank, team)
     if outside := known.get("outside"):
         bot = Caller(server, BOT.headers)
         assert ok(bot.report(ok(bot.propose()), value="paid"))["id"] == outside["claimed"]
         assert McpClient(server, BOT.headers).call("lookup")["_meta"] == outside["held"]
+        # Nothing is left while the rewind is in its window.
+        assert accounts(holder) == {None: ("5", "0")}
+        assert ok(holder.http.get("/api/v1/freezes"))["data"] == [known["freeze"]]
+        (escalated,) = BOB.on(server).holds(thread_id=known["escalated"], **{"for": "me"})
+        assert escalated["preview"]["text"] == "ann has 10"
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -164,10 +186,21 @@ def record_rewind(server, model):
     return Threads(ann).wait_until(hold["thread_id"], "idle")
 
 
+def record_escalation(server, model):
+    """A thread whose hold has a preview, and has had a reminder and an escalation."""
+    ann = ANN.on(server)
+    model.script(calls(call("refund", to="ann")))
+    ann.client.responses.create(model="default", input="Refund her.")
+    escalated = eventually(lambda: [hold for hold in ann.holds() if hold["is_escalated"]], "the escalation")
+    return escalated[0]["thread_id"]
+
+
 def record(server, model, bank):
     """Fills a store, and gives what a later version should find in it."""
     server.start()
-    ann = ANN.on(server)
+    ann, bot = ANN.on(server), Caller(server, BOT.headers)
+    # After the rewind, the budget counts as spent.
+    ok(bot.report(ok(bot.propose(key="charged", worker="w1")), value="paid"))
     rewound = record_rewind(server, model)
     model.script(thinks("Hm.", calls(lookup("ann"))), says("Found."))
     response = ann.client.responses.create(model="default", input="Find Ann.")
@@ -183,6 +216,8 @@ def record(server, model, bank):
     ann = ANN.on(server)
     flow = ann.wait_for_hold("unknown_outcome")["thread_id"]
     assert ann.decide(ann.wait_for_hold("approval")["id"], "approve").status_code == 202
+    outside = ok(bot.propose(timeout="36500d"))
+    ok(ann.decide(outside["hold_id"], "approve"))
     return {
         "key": ok(ann.http.post("/api/v1/keys", json={"principal": "cy", "roles": ["admin"]}))["secret"],
         "response": response.id,
@@ -190,9 +225,11 @@ def record(server, model, bank):
         "chat": chat,
         "rewound": rewound,
         "fork": fork,
+        "escalated": record_escalation(server, model),
+        "freeze": freeze(ann, caller="bob"),
         "flow": flow,
         "outside": {
-            "claimed": ok(Caller(server, BOT.headers).propose(worker="w1", timeout="36500d"))["id"],
+            "claimed": ok(bot.claim(outside))["id"],
             "held": McpClient(server, BOT.headers).call("lookup")["_meta"],
         },
         "audit": ok(ann.http.get("/api/v1/audit"))["data"],

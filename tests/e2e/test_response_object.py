@@ -46,13 +46,13 @@ def test_a_servers_tools_are_listed_once_and_without_nulls(app, bank):
 
 def test_a_server_that_cannot_be_listed_is_424_and_nothing_is_stored(app, model, bank):
     bank.stop()
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
 
     with refused(424, "bank", type="external_connector_error", code="http_error"):
         app.send("Pay.")
 
     assert model.requests == []
-    assert app.holdpoint.stored_bytes() == stored
+    assert app.holdpoint.stored_rows() == stored
 
 
 def test_options_reach_the_model_and_are_echoed(app, model):

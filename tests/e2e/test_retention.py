@@ -2,6 +2,7 @@
 
 from harness import config
 from harness.app import refused
+from harness.audit import trail
 from harness.items import approval_requests, approve_all, function, outline
 from harness.replies import after, call, fails, pay, says
 from harness.telemetry import Metrics, wait_for_metric
@@ -57,7 +58,9 @@ def test_the_audit_trail_outlives_the_thread(serve_agent, threads):
 
     eventually(lambda: not threads.ids(), "the thread to be erased")
 
-    (entry,) = app.holdpoint.http.get("/api/v1/audit").json()["data"]
+    eventually(lambda: trail(app.holdpoint, action="erase"), "its entries to be erased")
+    entry, deletion, _ = trail(app.holdpoint)
+    assert (deletion["action"], deletion["detail"]) == ("delete", {"cause": "retention"})
     assert (entry["hold_id"], entry["action"], entry["erased"]) == (hold["id"], "approve", True)
 
 

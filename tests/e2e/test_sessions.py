@@ -4,9 +4,10 @@ import sqlite3
 from contextlib import closing
 
 from harness.app import error_in, refused
+from harness.audit import erase
 from harness.items import approval_requests, approve_all, hold_id, outline
 from harness.replies import after, calls, fails, pay, says, slow_pay
-from harness.threads import conversation, said
+from harness.threads import conversation, ok, said
 from harness.waiting import Gate, at_once, in_background
 
 
@@ -58,15 +59,16 @@ def test_every_route_says_when_there_is_no_such_thread(app, threads):
             error_in(threads.request("POST", f"/{thread}/{path}"), 404, thread)
 
 
-def test_a_deleted_thread_leaves_nothing_on_the_disk_and_its_ids_lead_nowhere(app, bank, threads):
+def test_a_deleted_thread_leaves_only_its_calls_on_the_disk_and_its_ids_lead_nowhere(app, bank, threads):
     keyed = app.using(instructions="rare-instructions", extra_headers={"Idempotency-Key": "k"})
     paused = keyed.provoke(pay("a-rare-name"))
     assert b"a-rare-name" in app.holdpoint.stored_bytes()
 
-    threads.delete(threads.newest())
+    deleted = threads.delete(threads.newest())["id"]
 
-    for trace in (b"a-rare-name", b"rare-instructions"):
-        assert trace not in app.holdpoint.stored_bytes()
+    assert b"rare-instructions" not in app.holdpoint.stored_bytes()
+    ok(erase(app.holdpoint, deleted))
+    assert b"a-rare-name" not in app.holdpoint.stored_bytes()
     assert threads.ids() == app.holdpoint.holds() == []
     error_in(app.holdpoint.decide(approval_requests(paused)[0].id, "approve"), 404)
     with refused(404):

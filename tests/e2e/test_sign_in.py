@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from contextlib import closing
 from urllib.parse import parse_qsl, urlsplit
 
@@ -116,8 +117,11 @@ def test_one_process_can_finish_the_sign_in_that_another_began(serve_console, co
     assert "holdpoint_sign_in" not in browser.http.cookies
     holdpoint.stop()
     written = holdpoint.stored_bytes() + holdpoint.stderr.encode()
-    for secret in (CLIENT_SECRET, query(callback)["code"], browser.http.cookies["holdpoint_session"], "eyJ"):
+    for secret in (CLIENT_SECRET, query(callback)["code"], browser.http.cookies["holdpoint_session"]):
         assert secret.encode() not in written
+    # The audit trail's signatures look like tokens, but none of them names an issuer.
+    for part in re.findall(rb"eyJ(?:[\w-]{4})*[\w-]", written):
+        assert b'"iss"' not in base64.urlsafe_b64decode(part)
 
 
 def test_those_whom_the_provider_does_not_vouch_for_are_sent_back(serve_console):

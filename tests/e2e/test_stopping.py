@@ -172,7 +172,7 @@ def test_a_hangup_ends_nothing(in_a_terminal, bank):
     server, request = in_a_terminal.holdpoint, start_slow_call(in_a_terminal, bank)
 
     os.killpg(server.process.pid, signal.SIGHUP)
-    eventually(lambda: "SIGHUP is ignored" in server.stderr, "the log to say so")
+    eventually(lambda: "the configuration was reloaded" in server.stderr, "the log to say so")
     bank.gate.open()
 
     assert outline(request.result(PATIENCE)) == PAID

@@ -20,7 +20,7 @@ def unstarted(unstarted):
     yield unstarted
     # A database is verified after each test.
     unstarted.kill()
-    for table in ["threads", "records", "holds", "names", "pins"]:
+    for table in ["threads", "records", "holds", "names", "pins", "audit", "audit_seals"]:
         change_rows(unstarted, f"DELETE FROM {table}")
 
 

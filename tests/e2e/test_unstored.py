@@ -15,14 +15,14 @@ def app(app):
 
 
 def test_a_plain_answer_or_a_function_call_writes_nothing(app):
-    stored = app.holdpoint.stored_bytes()
+    stored = app.holdpoint.stored_rows()
 
     answered = app.send("Hello.")
     asked = app.provoke(call("notify", to="ann"), tools=[function("notify")])
 
     assert (answered.to_dict()["store"], outline(answered)) == (False, ["say Done."])
     assert outline(asked) == ["function notify ann"]
-    assert app.holdpoint.stored_bytes() == stored
+    assert app.holdpoint.stored_rows() == stored
 
 
 def test_a_response_can_be_neither_retrieved_nor_chained_even_if_it_paused(app):

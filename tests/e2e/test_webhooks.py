@@ -299,7 +299,7 @@ def test_in_slack_other_peoples_text_stays_text(notifying, receiver):
     opened, closed = (delivery.json for delivery in receiver.wait_for(2, SLACK_PATH))
 
     link = f"<{BASE}/holds/{hold}|Open the hold>"
-    assert opened["text"] == f"A call waits for approval. {link}"
+    assert opened["text"] == f"A call waits for approval: `pay`. {link}"
     assert texts(opened, "mrkdwn") == ["*A call waits for approval*", "*Arguments*", link]
     assert texts(closed, "mrkdwn") == ["*A hold was decided*", "*Arguments*", "*Reason*", link]
     *facts, arguments, reason = map(html.unescape, texts(closed, "plain_text"))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import httpx2
 
 from harness import Json
+from harness.audit import without_starts
 from harness.identity import Key, key, secrets
 from harness.server import Holdpoint
 from harness.threads import ok
@@ -67,7 +68,7 @@ class Gate:
         eventually(lambda: all(each["status"] == "idle" for each in self.threads()), "every call to end")
 
     def audit(self) -> list[Json]:
-        return ok(self.reviewer.http.get("/api/v1/audit"))["data"]
+        return without_starts(ok(self.reviewer.http.get("/api/v1/audit"))["data"])
 
 
 @dataclass

@@ -31,15 +31,17 @@ def chains(mib: float) -> list[Json]:
 
 
 @contextmanager
-def stalled_uploads(holdpoint: Holdpoint, sizes: list[int]) -> Iterator[list[socket.socket]]:
+def stalled_uploads(
+    holdpoint: Holdpoint, sizes: list[int], path: str = "/v1/responses", **headers: str
+) -> Iterator[list[socket.socket]]:
     """Sends all but the last byte of a body of each size, or as much of it as the server takes."""
     host, port = holdpoint.address.split(":")
     with ExitStack() as stack:
         connections = [stack.enter_context(socket.create_connection((host, int(port)))) for _ in sizes]
         for connection, size in zip(connections, sizes, strict=True):
-            head = (
-                f"POST /v1/responses HTTP/1.1\r\nhost: {holdpoint.address}\r\ncontent-length: {size}\r\n\r\n"
-            )
+            fields = {"host": holdpoint.address, "content-length": size, **headers}
+            lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+            head = f"POST {path} HTTP/1.1\r\n{lines}\r\n"
             with suppress(ConnectionError):
                 connection.sendall(head.encode() + b" " * (size - 1))
         yield connections

@@ -25,20 +25,26 @@ http {{
     {temporary_paths}
     server {{
         listen 127.0.0.1:{port};
-        location / {{ proxy_pass {upstream}; {directives} }}
+        location {location} {{ proxy_pass {upstream}; {directives} }}
     }}
 }}
 """
 
 
 @contextmanager
-def behind_nginx(upstream: str, folder: Path, directives: str = "") -> Iterator[httpx2.Client]:
+def behind_nginx(
+    upstream: str, folder: Path, directives: str = "", location: str = "/"
+) -> Iterator[httpx2.Client]:
     """Gives a client of a proxy whose only directive, besides these, is `proxy_pass`."""
     with closing(ChildPort()) as port:
         modules = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         paths = " ".join(f"{module}_temp_path {module};" for module in modules)
         text = CONFIG.format(
-            temporary_paths=paths, port=port.number, upstream=upstream, directives=directives
+            temporary_paths=paths,
+            port=port.number,
+            upstream=upstream,
+            directives=directives,
+            location=location,
         )
         (folder / "nginx.conf").write_text(text)
         command = [_program(), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]

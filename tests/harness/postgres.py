@@ -192,7 +192,17 @@ class Database:
 
     def dump(self) -> bytes:
         """Every row of the store, less the leases."""
-        tables = ["records", "definitions", "holds", "audit", "names", "pins", "keys", "outbox"]
+        tables = [
+            "records",
+            "definitions",
+            "holds",
+            "audit",
+            "names",
+            "pins",
+            "keys",
+            "outbox",
+            "thread_texts",
+        ]
         threads = "SELECT id, tenant, owner, base, position, status FROM threads ORDER BY 1;"
         return self.sql(threads + "".join(f"TABLE {table} ORDER BY 1, 2;" for table in tables)).encode()
 

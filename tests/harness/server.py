@@ -2,9 +2,11 @@
 
 import os
 import re
+import sqlite3
 import ssl
 import subprocess
 import threading
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
@@ -167,6 +169,16 @@ class Holdpoint:
             return self.database.dump()
         files = [self.store_path, Path(f"{self.store_path}-wal")]
         return b"".join(file.read_bytes() for file in files if file.exists())
+
+    def stored_rows(self) -> list[str]:
+        """What requests have stored, less the audit trail and the tokens, which timers write too."""
+        tables = ["records", "definitions", "holds", "names", "pins", "keys", "outbox"]
+        queries = ["SELECT id, tenant, owner, base, position, status FROM threads ORDER BY 1"]
+        queries += [f"SELECT * FROM {table} ORDER BY 1, 2" for table in tables]
+        if self.database:
+            return self.database.sql(";".join(queries)).splitlines()
+        with closing(sqlite3.connect(f"file:{self.store_path}?mode=ro", uri=True, timeout=30)) as store:
+            return [repr(row) for query in queries for row in store.execute(query)]
 
     def _get(self, path: str, **query) -> Json:
         reply = self.http.get(path, params=query)

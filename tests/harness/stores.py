@@ -13,6 +13,9 @@ ON_BOTH_STORES = pytest.mark.parametrize("open_store", ["sqlite", "postgres"], i
 
 # These tests reach into the SQLite file, or choose their own stores.
 ABOUT_THE_FILE = [
+    "test_audit_tampering.py::test_a",
+    "test_audit_tampering.py::test_keys",
+    "test_audit_tampering.py::test_retention_does_not_excuse",
     "test_full_disk.py",
     "test_postgres_connection.py",
     "test_restores.py",
@@ -79,6 +82,7 @@ NOT_REPEATED = [
     "test_graphs.py",
     "test_magentic.py",
     "test_orchestrations.py",
+    "/test_rule_",
     "test_rules.py",
     "test_self_approval.py",
     "gate/test_shell_rules.py",
@@ -91,8 +95,46 @@ NOT_REPEATED = [
     "gate/test_gate_docs.py",
     "gate/test_hook.py",
     "test_examples.py",
+    # Those of these that depend on the store say so themselves.
+    "control/",
+    "test_slack.py",
     # Peak memory. It does depend on the store, but these tests take minutes.
     "_memory.py",
+]
+
+# To keep CI short, it repeats only these on PostgreSQL. `scripts/test --thorough` repeats the rest too.
+REPEATED_IN_CI = [
+    "test_audit_calls.py",
+    "gate/test_calls_api.py",
+    "test_crashes.py",
+    "test_deadlines.py",
+    "test_filters.py",
+    "test_hold_feed.py",
+    "/test_holds",
+    "test_idempotency.py",
+    "test_isolation.py",
+    "test_retention.py",
+    "test_sessions.py",
+    "test_thread_search.py",
+]
+
+# And only `--thorough` runs these.
+RUN_IF_THOROUGH = [
+    # They take long.
+    "test_console_firefox.py",
+    "test_no_page_breaks_a_rule_of_axe[light desk",
+    "test_a_renamed_field_fails_the_check",
+    "a_429_is_no_attempt[of_forty",
+    "test_copied_threads_resume_and_every_stream_arrives",
+    "test_each_of_two_builds_is_measured",
+    # They fill the server's memory.
+    "_400_mib",
+    "test_the_pages_of_a_huge_edit_say_so",
+    "test_five_thousand_ordinary_turns_would_fit",
+    "test_many_large_re",
+    "test_the_lists_of_many_servers_are_bounded",
+    "test_a_batch_keeps_as_many_images",
+    "test_the_tools_that_requests_bring_do_not_pile_up",
 ]
 
 
@@ -105,4 +147,20 @@ def change_rows(holdpoint: Holdpoint, statement: str) -> None:
         holdpoint.database.sql(statement)
         return
     with closing(sqlite3.connect(holdpoint.store_path, timeout=30)) as store, store:
-        store.execute(statement)
+        store.executescript(statement)
+
+
+def select(holdpoint: Holdpoint, query: str) -> int:
+    """The one number that a query gives."""
+    if holdpoint.database:
+        return int(holdpoint.database.sql(query))
+    with closing(sqlite3.connect(holdpoint.store_path, timeout=30)) as store:
+        return store.execute(query).fetchone()[0]
+
+
+def count_rows(holdpoint: Holdpoint, table: str) -> int:
+    query = f"SELECT count(*) FROM {table}"
+    if holdpoint.database:
+        return int(holdpoint.database.sql(query))
+    with closing(sqlite3.connect(holdpoint.store_path, timeout=30)) as store:
+        return store.execute(query).fetchone()[0]

@@ -18,8 +18,8 @@ LAYERS = {
         "exit | files | listener | settings | signals",
     ],
     "holdpoint-server": [
-        "responses | agui | mcp | api | console | sign_in | probes | standalone",
-        "routing",
+        "responses | agui | mcp | api | console | sign_in | slack | probes | standalone",
+        "routing | rule_trials",
         "access | decision",
         "auth | extract",
         "upload | filters | sse",

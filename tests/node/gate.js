@@ -80,7 +80,9 @@ async function plain(order) {
   const given = input ? INPUTS[input](args) : args;
   const aborter = new AbortController();
   running.set(handle, { given, aborter });
-  const gated = holdpoint.gate("pay", execute, { schema: SCHEMAS[schema], runId, key: key && (() => key) });
+  const preview = order.previewed && (async ({ to }) => ({ ann: { has: 70 } })[to].has);
+  const options = { schema: SCHEMAS[schema], runId, preview, key: key && (() => key) };
+  const gated = holdpoint.gate("pay", execute, options);
   const output = await gated(given, { toolCallId: "call_0", messages, abortSignal: aborter.signal });
   return typeof output === "string" ? output : JSON.stringify(output);
 }

@@ -1,8 +1,7 @@
 //! The flags that say where the configuration comes from.
 
 use std::error::Error;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use holdpoint_runtime::config::{Config, ConfigError, ConfigInputs};
@@ -49,17 +48,18 @@ impl StoreSettings {
 }
 
 impl Settings {
-    /// The file to read, if any.
-    pub(crate) fn file(&self) -> Option<&Path> {
-        let default = Path::new(DEFAULT_FILE);
-        // A broken link must fail to load, rather than start a server without its rules.
-        let is_absent = || default.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        self.location.config.as_deref().or_else(|| (!is_absent()).then_some(default))
+    pub(crate) fn inputs(&self) -> ConfigInputs {
+        ConfigInputs {
+            file: self.location.config.clone(),
+            default_file: Some(DEFAULT_FILE.into()),
+            store: self.location.store.clone(),
+            listen: self.listen.clone(),
+            provider_url: self.provider_url.clone(),
+            listening_on: None,
+        }
     }
 
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
-        let (file, store) = (self.file().map(Path::to_owned), self.location.store.clone());
-        ConfigInputs { file, store, listen: self.listen.clone(), provider_url: self.provider_url.clone() }
-            .load()
+        self.inputs().load()
     }
 }

@@ -1,4 +1,4 @@
-//! Requests to stop: SIGINT and SIGTERM, or their like on Windows. SIGHUP is not one.
+//! Requests to stop, which are SIGINT and SIGTERM or their like on Windows, and to reload, which is SIGHUP.
 
 use std::io;
 
@@ -30,20 +30,37 @@ impl StopSignals {
     }
 }
 
-/// A terminal that closes sends SIGHUP, and tools that rotate logs send any of these. Each would end the process at once.
-pub(crate) fn survive_hangups() -> io::Result<()> {
+/// SIGHUP, which Windows lacks.
+pub(crate) struct ReloadSignal {
     #[cfg(unix)]
-    for (name, kind) in [
-        ("SIGHUP", SignalKind::hangup()),
-        ("SIGUSR1", SignalKind::user_defined1()),
-        ("SIGUSR2", SignalKind::user_defined2()),
-    ] {
-        let mut hangups = signal(kind)?;
-        tokio::spawn(async move {
-            while hangups.recv().await.is_some() {
-                tracing::info!("{name} is ignored: to change the configuration, restart the server");
-            }
-        });
+    hangups: tokio::signal::unix::Signal,
+}
+
+impl ReloadSignal {
+    /// One that comes while the server starts is kept for [`Self::next`].
+    pub(crate) fn catch() -> io::Result<Self> {
+        // Tools that rotate logs send these, and each would end the process at once.
+        #[cfg(unix)]
+        for (name, kind) in
+            [("SIGUSR1", SignalKind::user_defined1()), ("SIGUSR2", SignalKind::user_defined2())]
+        {
+            let mut signals = signal(kind)?;
+            tokio::spawn(async move {
+                while signals.recv().await.is_some() {
+                    tracing::info!("{name} is ignored: to reload the configuration, send SIGHUP");
+                }
+            });
+        }
+        Ok(Self {
+            #[cfg(unix)]
+            hangups: signal(SignalKind::hangup())?,
+        })
     }
-    Ok(())
+
+    pub(crate) async fn next(&mut self) -> Option<()> {
+        #[cfg(unix)]
+        return self.hangups.recv().await;
+        #[cfg(not(unix))]
+        None
+    }
 }

@@ -45,8 +45,7 @@ impl Checkpoint {
                 time: record.at,
                 kind,
                 description,
-                can_fork: thread.check_can_go_on().is_ok()
-                    && !thread.unsettled_calls().any(Call::blocks_fork),
+                can_fork: thread.check_can_go_on().is_ok() && !thread.blocks_fork(),
             }));
         }
         Ok(checkpoints)
@@ -65,7 +64,7 @@ impl Thread {
         self.check_can_go_on()?;
         let (position, can_fork) = match at {
             Some(position) => (position, Checkpoint::find(checkpoints, position)?.can_fork),
-            None => (self.position(), !self.unsettled_calls().any(Call::blocks_fork)),
+            None => (self.position(), !self.blocks_fork()),
         };
         if can_fork {
             return Ok(ForkPoint { thread: self.id(), position, history_end: None });
@@ -144,9 +143,7 @@ fn describe(thread: &Thread, event: &Event, next: Option<&Event>) -> Option<(&'s
             ("vote_cast", format!("{} voted: {}", by.principal, decision.action()))
         }
         Event::HoldExpired { .. } => ("hold_expired", "A hold's deadline passed".into()),
-        Event::GrantRevoked { by, .. } => {
-            ("approval_revoked", format!("{} revoked a remembered approval", by.principal))
-        }
+        Event::GrantRevoked { by, .. } => ("approval_revoked", format!("{} revoked a grant", by.principal)),
         // The core's own calls show as holds and as steps.
         Event::CallSettled { call, outcome } if thread.call(*call)?.runner() != Some(Runner::Core) => {
             let result = match outcome {

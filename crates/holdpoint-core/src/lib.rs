@@ -17,20 +17,22 @@ mod refusal;
 mod state;
 
 pub use self::base::{
-    CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, PathUse, Position,
-    ReplyId, RunId, Schema, ThreadId, Timestamp, comparable, is_redacted, is_too_deep, is_too_heavy,
-    json_size, path_secrets, public_url, rounds_an_integer, weight, weight_of, weight_of_field,
+    Amount, CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, Meter, PathUse,
+    Position, ReplyId, RunId, Schema, ThreadId, Timestamp, amount, comparable, is_redacted, is_too_deep,
+    is_too_heavy, json_size, path_secrets, public_url, rounds_an_integer, spell_duration, weight, weight_of,
+    weight_of_field,
 };
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{
-    AGENTS_LABEL, Action, Agent, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge, FUNCTIONS_LABEL,
-    Finding, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest, Member, MemberBuilder,
-    ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts, Role, Setup,
-    SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox, Workflow, WorkflowError,
+    AGENTS_LABEL, Action, Agent, Approver, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge,
+    Escalation, FUNCTIONS_LABEL, Finding, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest,
+    Member, MemberBuilder, ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts,
+    Requirement, ReviewTerms, Role, Setup, SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox,
+    Workflow, WorkflowError,
 };
 pub use self::export::{BadExport, Export, weight_in_strings};
 pub use self::machine::{
-    Anchor, Answer, Availability, CallReport, CallerCommand, Command, Context, Edit, Handled,
+    Anchor, Answer, Availability, CallReport, CallerCommand, Command, Context, Controls, Edit, Handled,
     OutsideProposal, Receipt, Submission, Supersede, TeamProgress, parse_arguments,
 };
 pub use self::model::{
@@ -38,19 +40,22 @@ pub use self::model::{
     Part, Prompt, RawCall, Reply, ToolCall, ToolOutput, Usage,
 };
 pub use self::policy::{
-    Address, DEFAULT_TOOL_TIMEOUT, MalformedPattern, OnUnknown, Policy, Rule, RuleEffect, RuleInput,
-    ServerPolicy, ToolOptions, ToolPattern, Verdict,
+    Address, Budget, DEFAULT_TOOL_TIMEOUT, Freeze, MalformedPattern, OnUnknown, Policy, PreviewOptions, Rule,
+    RuleEffect, RuleInput, ServerPolicy, Summary, SummaryPart, SummaryTemplate, ToolOptions, ToolPattern,
+    Verdict,
 };
 pub use self::record::{
-    Approver, Author, Briefing, CallMatching, CallOrigin, CallerWords, CancelReason, Channel, Continuity,
-    Decision, DecodeError, DraftPiece, EarlierCall, Ending, EntryKey, Event, FORMAT, ForkPoint, FrameKind,
-    FramePath, FrameRole, FrameStart, Generation, Header, Input, InputMode, InputRequest, InputRound,
-    Likeness, Limit, Outcome, Output, Proposal, Record, RequestAttempt, RequestKey, Requirement,
-    RewindNotice, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject, Task, Terms, ThreadKind,
+    Audience, Author, Briefing, CallMatching, CallOrigin, CallerWords, CancelReason, Channel, Charge,
+    Continuity, Coverage, Decision, DecodeError, DraftPiece, EarlierCall, Ending, EntryKey, Event, FORMAT,
+    ForkPoint, FrameKind, FramePath, FrameRole, FrameStart, Generation, GrantBounds, GrantOffer,
+    GrantRequest, GrantScope, Header, Input, InputMode, InputRequest, InputRound, Leeway, Likeness, Limit,
+    Outcome, Output, Preview, PreviewRequest, Proposal, Record, RequestAttempt, RequestKey, RewindNotice,
+    RuleTerms, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject, Task, Terms, ThreadKind,
     ToolName, Waiter, decode, encode, redact_tools,
 };
 pub use self::refusal::Refusal;
 pub use self::state::{
-    Batch, Call, CallState, CallerState, Content, Effect, Entry, Frame, FrameState, Grant, Hold, HoldStatus,
-    Inconsistent, MemberRef, OutsideCall, Provenance, Resolution, RetryMatch, Run, Status, Thread, Vote,
+    Awaited, Batch, Call, CallState, CallerState, Content, Effect, Entry, Frame, FrameState, Grant, Hold,
+    HoldStatus, Inconsistent, MemberRef, OutsideCall, PreviewStage, Provenance, Reservation, Resolution,
+    RetryMatch, Run, Status, Thread, Vote,
 };

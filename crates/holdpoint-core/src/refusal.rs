@@ -44,9 +44,15 @@ pub enum Refusal {
     #[error("the argument `{0}` is bound by the operator, so it cannot be edited")]
     BoundEdited(String),
     #[error(
-        "this cannot be remembered: it is not a call of an agent that runs here, its rule restricts who approves or failed to evaluate, or the edit meets another rule"
+        "this cannot be remembered: it is not a call of an agent that runs here, its rule restricts who approves or allows no grant, a rule failed to evaluate, a budget is spent, or the edit meets another rule"
     )]
     CannotRemember,
+    #[error("{0}")]
+    InvalidGrant(String),
+    #[error(
+        "a call of this thread waits, because an operator has frozen calls like it; it goes on once the freeze is lifted"
+    )]
+    Frozen,
     #[error("you may not decide {hold}: it needs {needs}")]
     NotEntitled { hold: HoldId, needs: String },
     #[error(
@@ -113,9 +119,14 @@ pub enum Refusal {
     #[error("this thread has no checkpoint {0}")]
     UnknownCheckpoint(Position),
     #[error(
-        "a fork cannot start at {position}, where a call has no result or the thread is away; the nearest checkpoint that works is {nearest}"
+        "a fork cannot start at {position}, where a call has no result, a turn rests on its approvers' answer, or the thread is away; the nearest checkpoint that works is {nearest}"
     )]
     Unforkable { position: Position, nearest: Position },
+    /// A fork would carry on a workflow that lacks the approvers which it now has.
+    #[error(
+        "a fork cannot start inside this turn, since the approvers of {0:?} have changed; fork where a turn has ended"
+    )]
+    ReviewChanged(String),
 }
 
 fn whereabouts(to: Option<&str>) -> String {
@@ -125,6 +136,7 @@ fn whereabouts(to: Option<&str>) -> String {
 fn describe(decision: &Decision) -> &'static str {
     match decision {
         Decision::Approve { arguments: Some(_), .. } => "approve, with edited arguments",
+        Decision::Approve { grant: Some(_), .. } => "approve, with a grant",
         other => other.action(),
     }
 }

@@ -37,12 +37,12 @@ purpose!(
     Purpose::Review
 );
 purpose!(
-    /// Reads the audit trail.
+    /// Reads the audit trail and the budgets, and freezes calls.
     Auditor,
     Purpose::Audit
 );
 purpose!(
-    /// Moves threads between stores, and manages keys.
+    /// Moves threads between stores, manages keys, and lifts freezes.
     Admin,
     Purpose::Administer
 );

@@ -17,8 +17,19 @@ pub(crate) fn parse_hold_id(text: &str) -> Option<HoldId> {
     HoldId::parse_with_prefix(text, APPROVAL_REQUEST).or_else(|| text.parse().ok())
 }
 
+/// A decision, and its reason unless it is a denial.
+pub(crate) type Reasoned = (Decision, Option<String>);
+
+/// A decision of a protocol that has only yes and no.
+pub(crate) fn yes_or_no(yes: Option<Decision>, reason: Option<String>) -> Reasoned {
+    match yes {
+        Some(yes) => (yes, reason.filter(|text| !text.trim().is_empty())),
+        None => (Decision::Deny { reason }, None),
+    }
+}
+
 /// Reads the decision that is found at `at`, which is empty for a whole body.
-pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError> {
+pub(crate) fn read(body: &Value, at: impl Display) -> Result<Reasoned, ApiError> {
     let path = |key: &str| format!("{at}.{key}").trim_start_matches('.').to_owned();
     read_decision(body).map_err(|invalid| match invalid {
         InvalidDecision::NotAnObject => ApiError::invalid(&at, invalid),
@@ -28,7 +39,7 @@ pub(crate) fn read(body: &Value, at: impl Display) -> Result<Decision, ApiError>
 }
 
 /// Insists on JSON, so that a client's automatic "unknown tool" is never taken for a person's answer.
-pub(crate) fn read_text(text: &str, at: impl Display) -> Result<Decision, ApiError> {
+pub(crate) fn read_text(text: &str, at: impl Display) -> Result<Reasoned, ApiError> {
     read(&parse_text(text, &at)?, at)
 }
 
@@ -46,11 +57,12 @@ pub(crate) fn schema(subject: &Subject) -> Value {
     let text = json!({ "type": "string" });
     let mut properties = match subject {
         Subject::Approval { .. } => {
-            json!({ "arguments": { "type": "object" }, "remember": { "type": "boolean" }, "reason": text, "value": {}, "error": text })
+            let (object, flag) = (json!({ "type": "object" }), json!({ "type": "boolean" }));
+            json!({ "arguments": object, "remember": flag, "grant": object, "reason": text, "value": {}, "error": text })
         }
         Subject::PlanReview => json!({ "feedback": text, "reason": text }),
         Subject::Question { schema, .. } => json!({ "value": embed(schema.json(), "value"), "reason": text }),
-        Subject::UnknownOutcome { .. } => json!({ "value": {}, "error": text }),
+        Subject::UnknownOutcome { .. } => json!({ "value": {}, "error": text, "reason": text }),
     };
     properties["action"] = json!({ "type": "string", "enum": subject.actions() });
     json!({ "type": "object", "properties": properties, "required": ["action"] })

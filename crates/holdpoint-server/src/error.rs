@@ -135,7 +135,7 @@ impl From<Fault> for ApiError {
             Fault::AmbiguousRetry(_) => (StatusCode::CONFLICT, "ambiguous_retry"),
             Fault::Newer { .. } => (StatusCode::SERVICE_UNAVAILABLE, "newer_format"),
             Fault::Busy => (StatusCode::BAD_REQUEST, "conversation_locked"),
-            Fault::Contended | Fault::Store(_) | Fault::Closed => {
+            Fault::Contended | Fault::TryingRules | Fault::Store(_) | Fault::Closed => {
                 (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
             }
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "server_error"),
@@ -171,6 +171,8 @@ impl From<&Refusal> for ApiError {
             Refusal::UnknownTurn(_) => Self::invalid("turn", refusal),
             Refusal::EditPending { .. } => conflict("edit_pending"),
             Refusal::NotEntitled { .. } => Self::new(StatusCode::FORBIDDEN, refusal).code("not_an_approver"),
+            Refusal::InvalidGrant(_) => Self::invalid("grant", refusal),
+            Refusal::Frozen => conflict("frozen"),
             Refusal::CannotRemember => Self::invalid("remember", refusal),
             Refusal::AlreadySettled(_) => conflict("already_settled"),
             Refusal::ThreadTooLarge { .. } => {
@@ -186,7 +188,7 @@ impl From<&Refusal> for ApiError {
             Refusal::InFlight(_) => conflict("call_in_flight"),
             Refusal::Diverged(_) => conflict("thread_diverged"),
             Refusal::NameTaken(_) => conflict("name_taken"),
-            Refusal::Unforkable { .. } => conflict("cannot_fork"),
+            Refusal::Unforkable { .. } | Refusal::ReviewChanged(_) => conflict("cannot_fork"),
             Refusal::UnknownCheckpoint(_) => Self::new(StatusCode::NOT_FOUND, refusal).code("not_found"),
             Refusal::WrongAction { .. } => Self::invalid("action", refusal),
             Refusal::InvalidEdit(_)

@@ -26,7 +26,9 @@ mod mcp;
 mod probes;
 mod responses;
 mod routing;
+mod rule_trials;
 mod sign_in;
+mod slack;
 mod sse;
 #[cfg(feature = "standalone")]
 pub mod standalone;
@@ -58,6 +60,7 @@ pub fn router(holdpoint: impl Into<Runtime>) -> Router {
     api::mount(&mut routes);
     console::mount(&mut routes);
     sign_in::mount(&mut routes);
+    slack::mount(&mut routes);
     probes::mount(&mut routes);
     routes.into_router()
 }

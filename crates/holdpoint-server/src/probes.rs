@@ -42,7 +42,7 @@ async fn metrics(State(runtime): State<Runtime>, parts: Parts) -> Result<Respons
                 "the metrics cover every tenant, so they need the token of `server.metrics_token_env`";
             return Err(ApiError::new(StatusCode::FORBIDDEN, problem).code("forbidden"));
         }
-        if runtime.config().boot.metrics_token.is_some() {
+        if runtime.config().metrics_token.is_some() {
             return Err(no_credential());
         }
     }
@@ -52,5 +52,5 @@ async fn metrics(State(runtime): State<Runtime>, parts: Parts) -> Result<Respons
 /// This can be told without the store.
 fn has_token(parts: &Parts, runtime: &Runtime) -> bool {
     matches!(Credential::bearer(parts),
-        Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == runtime.config().boot.metrics_token)
+        Credential::Bearer(sent) if Some(Digest::of_bytes(sent.as_bytes())) == runtime.config().metrics_token)
 }

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use axum::middleware::map_response;
+use axum::middleware::{map_response, map_response_with_state};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use data_encoding::BASE64URL_NOPAD;
@@ -22,8 +22,8 @@ use crate::auth::origin::{base_url, refuse_cross_site};
 use crate::auth::provider::{Flow, Provider, Rejection};
 use crate::auth::{Authenticator, destination};
 use crate::error::ApiError;
-use crate::routing::{CookieUse, RoutePolicy, Routes};
-use crate::upload::timeout_behind;
+use crate::routing::{CookieUse, RoutePolicy, Routes, prefix_paths};
+use crate::upload::receive_from_stranger;
 
 /// Signing in makes no use of the cookie, and has its own check for other sites' forms.
 const KEY_FORM: RoutePolicy =
@@ -38,7 +38,8 @@ const MAX_FORM_BYTES: usize = 16 << 10;
 pub(crate) fn mount(routes: &mut Routes) {
     let auth = routes.auth.clone();
     let no_store = map_response(async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply));
-    let uncached = |methods: MethodRouter<_>| methods.route_layer(no_store.clone()).with_state(auth.clone());
+    let layers = (no_store, map_response_with_state(auth.clone(), prefix_paths));
+    let uncached = |methods: MethodRouter<_>| methods.route_layer(layers.clone()).with_state(auth.clone());
     routes.add(&KEY_FORM, [(Work, "/auth/key", uncached(post(with_key)))]);
     let table = [
         (Review, "/auth/oidc", uncached(get(begin))),
@@ -53,12 +54,8 @@ async fn with_key(
     parts: Parts,
     body: Body,
 ) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, auth.settings())?;
-    let form = axum::body::to_bytes(body, MAX_FORM_BYTES).await.map_err(|error| {
-        let problem = format!("the form was cut off, or is larger than {MAX_FORM_BYTES} bytes");
-        let too_large = ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large");
-        timeout_behind(&error, &auth.runtime).unwrap_or(too_large)
-    })?;
+    refuse_cross_site(&parts, &auth.settings())?;
+    let (form, _memory) = receive_from_stranger(body, &auth.runtime, MAX_FORM_BYTES).await?;
     let next = destination(field(&form, "next"));
     let key = field(&form, "key").unwrap_or_default();
     auth.limit_guesses(&parts, key.trim())?;
@@ -72,12 +69,12 @@ async fn begin(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Response
     let (attempt, next) = (Attempt::begin(), destination(parameter(&parts, "next")));
     let url = async {
         let (provider, client) = console_client(&auth)?;
-        provider.authorization_url(&flow(&auth, &parts, client, &attempt)?).await
+        provider.authorization_url(&flow(&auth, &parts, &client, &attempt)?).await
     };
     match url.await {
         Ok(url) => {
             let kept = format!("{}.{}", attempt.seed, BASE64URL_NOPAD.encode(next.as_bytes()));
-            let cookie = Jar::new(&parts, auth.settings()).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
+            let cookie = Jar::new(&parts, &auth.settings()).set(ATTEMPT, &kept, ATTEMPT_LIFETIME);
             ([cookie], Redirect::to(url.as_str())).into_response()
         }
         Err(rejection) => failed(rejection, &next),
@@ -85,7 +82,7 @@ async fn begin(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Response
 }
 
 async fn finish(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
-    let jar = Jar::new(&parts, auth.settings());
+    let jar = Jar::new(&parts, &auth.settings());
     let kept = jar.get(ATTEMPT).unwrap_or_default();
     let (seed, next) = kept.split_once('.').unwrap_or_default();
     let attempt = Attempt { seed: seed.into() };
@@ -105,8 +102,8 @@ async fn finish(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<
 }
 
 async fn sign_out(State(auth): State<Arc<Authenticator>>, parts: Parts) -> Result<Response, ApiError> {
-    refuse_cross_site(&parts, auth.settings())?;
-    let jar = Jar::new(&parts, auth.settings());
+    refuse_cross_site(&parts, &auth.settings())?;
+    let jar = Jar::new(&parts, &auth.settings());
     end_session(&auth, &jar).await?;
     Ok((StatusCode::NO_CONTENT, [jar.remove(SESSION)]).into_response())
 }
@@ -121,7 +118,7 @@ async fn redeem(auth: &Authenticator, parts: &Parts, attempt: &Attempt) -> Resul
         let error = parameter(parts, "error").unwrap_or_default();
         Rejection::Unavailable(format!("the provider sent no code, but the error `{error:.64}`"))
     })?;
-    let person = provider.redeem(&flow(auth, parts, client, attempt)?, &code).await?;
+    let person = provider.redeem(&flow(auth, parts, &client, attempt)?, &code).await?;
     let caller = provider.settings.caller(person.clone());
     if caller.roles.iter().all(|role| *role == Role::Call) {
         tracing::info!(principal = caller.principal, groups = ?caller.groups, "no role in `auth.oidc.roles`");
@@ -130,7 +127,7 @@ async fn redeem(auth: &Authenticator, parts: &Parts, attempt: &Attempt) -> Resul
     Ok(Some(person))
 }
 
-fn console_client(auth: &Authenticator) -> Result<(&Provider, &OidcClient), Rejection> {
+fn console_client(auth: &Authenticator) -> Result<(Arc<Provider>, OidcClient), Rejection> {
     auth.console_client().ok_or_else(|| Rejection::Unavailable("`auth.oidc.client_id` is not set".into()))
 }
 
@@ -140,14 +137,14 @@ fn flow<'a>(
     client: &'a OidcClient,
     attempt: &'a Attempt,
 ) -> Result<Flow<'a>, Rejection> {
-    let base = base_url(parts, auth.settings());
+    let base = base_url(parts, &auth.settings());
     let base = base.ok_or_else(|| Rejection::Unavailable("`server.public_url` is not set".into()))?;
     Ok(Flow { client, attempt, redirect_uri: format!("{base}{CALLBACK}") })
 }
 
 /// Gives the browser its new session in place of any that it had.
 async fn enter(auth: &Authenticator, parts: &Parts, secret: &str, next: &str) -> Result<Response, ApiError> {
-    let jar = Jar::new(parts, auth.settings());
+    let jar = Jar::new(parts, &auth.settings());
     end_session(auth, &jar).await?;
     Ok(([jar.set(SESSION, secret, auth.settings().session_lifetime)], Redirect::to(next)).into_response())
 }

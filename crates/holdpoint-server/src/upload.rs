@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use axum::body::{Bytes, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use holdpoint_core::weight;
@@ -18,6 +18,8 @@ pub(crate) struct BodyCharge {
     runtime: Runtime,
     pub(crate) charge: Charge,
     limit: BodyLimit,
+    /// Ends the message about a body that is over its limit.
+    limit_source: &'static str,
     size: usize,
 }
 
@@ -27,9 +29,30 @@ pub(crate) async fn receive(
     runtime: &Runtime,
     limit_for: fn(usize) -> BodyLimit,
 ) -> Result<(Bytes, BodyCharge), ApiError> {
-    let ((parts, mut body), limit) = (request.into_parts(), limit_for(runtime.config().boot.max_body_bytes));
+    let ((parts, body), limit) = (request.into_parts(), limit_for(runtime.boot().max_body_bytes));
     let charge = runtime.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
-    let mut memory = BodyCharge { runtime: runtime.clone(), charge, limit, size: 0 };
+    let limit_source = " (which follows from `server.max_body`)";
+    let mut memory = BodyCharge { runtime: runtime.clone(), charge, limit, limit_source, size: 0 };
+    let bytes = read(body, &memory).await?;
+    memory.size = bytes.len();
+    memory.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
+    let bytes = Bytes::from(bytes);
+    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), memory))
+}
+
+/// The form of a route that needs no key, within the share of the memory that strangers have.
+pub(crate) async fn receive_from_stranger(
+    body: Body,
+    runtime: &Runtime,
+    max_bytes: usize,
+) -> Result<(Vec<u8>, BodyCharge), ApiError> {
+    let (charge, limit) = (runtime.limits().bodies.open_for_stranger(), BodyLimit::of_form(max_bytes));
+    let memory = BodyCharge { runtime: runtime.clone(), charge, limit, limit_source: "", size: 0 };
+    Ok((read(body, &memory).await?, memory))
+}
+
+async fn read(mut body: Body, memory: &BodyCharge) -> Result<Vec<u8>, ApiError> {
+    let BodyCharge { runtime, limit, .. } = memory;
     let mut bytes = Vec::new();
     memory.reserve(&mut bytes, body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
     let cut_off = |error| {
@@ -45,14 +68,11 @@ pub(crate) async fn receive(
         }
         bytes.extend_from_slice(&piece);
     }
-    memory.size = bytes.len();
-    memory.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
-    let bytes = Bytes::from(bytes);
-    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), memory))
+    Ok(bytes)
 }
 
 /// The 408, if a body could not be read because it took too long.
-pub(crate) fn timeout_behind(error: &axum::Error, runtime: &Runtime) -> Option<ApiError> {
+fn timeout_behind(error: &axum::Error, runtime: &Runtime) -> Option<ApiError> {
     std::iter::successors(error.source(), |&cause| cause.source())
         .find(|cause| cause.is::<TimeoutError>())?;
     let timeout = runtime.limits().settings.body_timeout;
@@ -95,7 +115,7 @@ impl BodyCharge {
                 return ApiError::new(StatusCode::SERVICE_UNAVAILABLE, problem).code("too_many_bodies");
             }
         };
-        let problem = format!("{problem} (which follows from `server.max_body`)");
+        let problem = problem + self.limit_source;
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem).code("request_too_large")
     }
 }

@@ -10,7 +10,7 @@ use holdpoint_runtime::base::error::{Error, Fault};
 use holdpoint_runtime::config::{self, BuilderInputs, Tables};
 use holdpoint_runtime::engine::Catalog;
 use holdpoint_runtime::node::Runtime;
-use holdpoint_runtime::services::check::require_tools;
+use holdpoint_runtime::services::reload::Assembly;
 use holdpoint_runtime::tools::mcp::schema_problem;
 use holdpoint_runtime::tools::rust::RustTool;
 
@@ -49,8 +49,7 @@ impl Holdpoint {
     ///
     /// As in `holdpoint serve`, patterns that match no tool are left for [`Self::check`] to find.
     pub async fn open(config: Config) -> Result<Self, Error> {
-        let (config, catalog) = Self::builder().config(config).assemble()?;
-        start(config, catalog).await
+        Self::builder().config(config).start(false).await
     }
 }
 
@@ -87,8 +86,13 @@ impl Builder {
     }
 
     /// Adds a tool to a tool set, as `SET/TOOL`. Rules, holds and clients see a set as they do a server.
-    pub fn tool(mut self, set: &str, Tool { settings, code }: Tool) -> Self {
+    pub fn tool(mut self, set: &str, Tool { mut settings, code, preview }: Tool) -> Self {
         let name = code.spec.name.clone();
+        if let Some(preview) = preview {
+            let function = format!("preview_{set}_{name}");
+            settings.nest(&["preview", "tool"], format!("{FUNCTIONS_LABEL}/{function}"));
+            self = self.function(preview.into_function(function));
+        }
         if let Some(problem) = schema_problem(&code.spec.schema) {
             self.mistake.get_or_insert(format!("tools.{set}.{name}: {problem} (take a struct, or `()`)"));
         }
@@ -128,9 +132,7 @@ impl Builder {
     /// file may not say, and any name or pattern that leads nowhere. It connects to no MCP server:
     /// [`Holdpoint::check`] looks at their tools.
     pub async fn open(self) -> Result<Holdpoint, Error> {
-        let (config, catalog) = self.assemble()?;
-        require_tools(&config, &catalog).await.map_err(Fault::Misconfigured)?;
-        start(config, catalog).await
+        self.start(true).await
     }
 
     fn define(mut self, path: &[&str], settings: Tables) -> Self {
@@ -140,11 +142,22 @@ impl Builder {
         self
     }
 
-    fn assemble(mut self) -> Result<(config::Config, Catalog), Fault> {
+    async fn start(mut self, requires_tools: bool) -> Result<Holdpoint, Error> {
+        let config = self.config.take().map_or_else(config::Config::empty, |config| config.0);
+        let assembly =
+            Assembly { build: Box::new(move |config| self.clone().assemble(config)), requires_tools };
+        let Caller { tenant, principal, .. } = Caller::local();
+        Ok(Holdpoint::new(
+            Runtime::start(config, assembly).await?,
+            tenant,
+            Author::new(principal, Channel::Library),
+        ))
+    }
+
+    fn assemble(mut self, mut config: config::Config) -> Result<(config::Config, Catalog), Fault> {
         if let Some(mistake) = self.mistake {
             return Err(Fault::Misconfigured(mistake));
         }
-        let mut config = self.config.take().map_or_else(config::Config::empty, |config| config.0);
         if let Some(store) = &self.store {
             config.set_store(store).map_err(Fault::Misconfigured)?;
         }
@@ -159,13 +172,4 @@ impl Builder {
         self.code.into_iter().for_each(|(label, tools)| catalog.add_tools(label, tools));
         Ok((config, catalog))
     }
-}
-
-async fn start(config: config::Config, catalog: Catalog) -> Result<Holdpoint, Error> {
-    let Caller { tenant, principal, .. } = Caller::local();
-    Ok(Holdpoint::new(
-        Runtime::start(config, catalog).await?,
-        tenant,
-        Author::new(principal, Channel::Library),
-    ))
 }

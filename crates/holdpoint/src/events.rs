@@ -21,6 +21,7 @@ use crate::outcome::Outcome;
 /// A `path` has the names of the workflows, nodes and agents that lead to it, outermost first.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "programs match on `Held`, and events are not kept in bulk")]
 pub enum Event {
     /// More of a model's reply. A manager's own thinking is left out.
     #[non_exhaustive]

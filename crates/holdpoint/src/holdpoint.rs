@@ -1,6 +1,7 @@
 //! The library's entry point. The files beside it have its other methods, by topic.
 
 use holdpoint_core::{Author, Channel};
+use holdpoint_runtime::base::error::Error;
 use holdpoint_runtime::base::names;
 use holdpoint_runtime::engine::AdmittedScope;
 use holdpoint_runtime::node::Runtime;
@@ -50,6 +51,14 @@ impl Holdpoint {
     /// Like [`Config::check`](crate::Config::check), but on the connections that the agents use, which stay open.
     pub async fn check(&self) -> CheckReport {
         self.runtime.check().await
+    }
+
+    /// Reads the configuration's file again and puts it in force in this process, with all that the builder added.
+    ///
+    /// It gives the names of the changed settings that only a restart applies. A faulty file is an error of the
+    /// kind [`Config`](crate::ErrorKind::Config), and changes nothing.
+    pub async fn reload(&self) -> Result<Vec<String>, Error> {
+        Ok(self.runtime.reload(Some(self.scope.author().clone())).await?)
     }
 
     /// Starts no more turns and sends no more calls, and returns once nothing is under way.

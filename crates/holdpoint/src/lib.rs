@@ -59,8 +59,8 @@ pub use holdpoint_runtime::config::ConfigError;
 pub use holdpoint_runtime::services::check::CheckReport;
 #[doc(inline)]
 pub use holdpoint_runtime::views::{
-    Checkpoint, Decision, Hold, HoldId, HoldKind, HoldStatus, Snapshot, StepState, ThreadId, ThreadStatus,
-    ThreadSummary, TranscriptCall, TranscriptEntry,
+    Checkpoint, Decision, Hold, HoldId, HoldKind, HoldStatus, Preview, Snapshot, StepState, ThreadId,
+    ThreadStatus, ThreadSummary, TranscriptCall, TranscriptEntry,
 };
 
 pub use self::builder::Builder;

@@ -96,6 +96,12 @@ pub enum Outcome {
         /// Why the store is in doubt.
         reason: String,
     },
+    /// A call is due, and an operator has frozen calls like it. The turn goes on once that is lifted.
+    #[non_exhaustive]
+    Frozen {
+        /// The thread.
+        thread: ThreadId,
+    },
     /// The thread waits for its client: for a message, a function's result or credentials.
     #[non_exhaustive]
     NeedsClient {
@@ -117,6 +123,7 @@ impl Outcome {
         | Self::Unknown { thread, .. }
         | Self::ModelFailed { thread, .. }
         | Self::Suspended { thread, .. }
+        | Self::Frozen { thread }
         | Self::NeedsClient { thread }) = self;
         *thread
     }
@@ -137,6 +144,9 @@ impl Outcome {
         let (thread, root) = (ThreadId::from(state.id()), state.root());
         if let Some(doubt) = state.waits_for_operator() {
             return Ok(Self::Suspended { thread, reason: doubt.cause.clone() });
+        }
+        if state.waits_for_freeze() {
+            return Ok(Self::Frozen { thread });
         }
         if let Some(failure) = state.failure().filter(|_| state.open_holds().next().is_none()) {
             let reason = failure.message.clone();

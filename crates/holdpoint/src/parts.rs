@@ -5,7 +5,7 @@ use std::time::Duration;
 use holdpoint_runtime::config::Tables;
 use secrecy::SecretString;
 
-use crate::settings::{duration, setters, text, texts};
+use crate::settings::{approver_setters, duration, setters, text, texts};
 use crate::testing::ScriptedModel;
 use crate::tool::OnUnknown;
 
@@ -221,19 +221,13 @@ impl Rule {
         Self::saying("deny", pattern.into())
     }
 
+    approver_setters!();
+
     setters! {
         /// What holds call the rule. The default is its pattern and its condition.
         name(name: impl Into<String>) => text;
-        /// A CEL condition on `args`, `agent`, `caller` and `tool`, such as `args.amount > 100`.
+        /// A CEL condition on `args`, `agent`, `caller`, `tool` and `now`, such as `args.amount > 100`.
         when(condition: impl Into<String>) => text;
-        /// Whose answers count, each as `user:NAME` or `group:NAME`. See [`as_user`](crate::Holdpoint::as_user).
-        approvers(approvers: impl IntoIterator<Item = impl Into<String>>) => texts;
-        /// How many distinct people must agree. The default is 1.
-        quorum(count: u32);
-        /// Whether whoever made the request may answer. By default they may not, under `approvers` or a quorum above 1.
-        self_approval(is_allowed: bool);
-        /// How long a hold stays open. By default it never expires.
-        expires_after(limit: Duration) => duration;
     }
 
     fn saying(effect: &str, pattern: String) -> Self {

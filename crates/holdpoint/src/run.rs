@@ -86,9 +86,9 @@ impl Run {
             Request::Resume(thread) => return scope.resume(thread.into()).await,
             Request::Decision(hold, decision) => {
                 let hold: holdpoint_core::HoldId = hold.into();
-                let decision =
+                let (decision, reason) =
                     read_decision(&json!(decision)).map_err(|invalid| Fault::Invalid(invalid.to_string()))?;
-                submission.answers.push(Answer::Decision { hold, decision, message_follows: false });
+                submission.answers.push(Answer::Decision { hold, decision, reason, message_follows: false });
                 Some(hold.thread())
             }
             Request::Message { thread, name, text } => {
@@ -97,7 +97,7 @@ impl Run {
                 });
                 // A repeat starts no turn, so it does not need the agent's servers to be up.
                 if !scope.has_seen(&submission).await? {
-                    submission.setup = Some(scope.catalog().setup(scope.tenant(), &name).await?);
+                    submission.setup = Some(scope.latest_catalog().setup(scope.tenant(), &name).await?);
                 }
                 submission.messages.push(Message::user(text));
                 thread.map(Into::into)

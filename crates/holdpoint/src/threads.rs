@@ -66,11 +66,18 @@ impl Holdpoint {
         Ok(self.scope.snapshot(&self.scope.revoke(hold.into()).await?).await?)
     }
 
-    /// Stops a thread's work and erases it, with its holds. Its forks keep the history that they share.
+    /// Stops a thread's work and deletes it, with its holds. Its forks keep the history that they share, and the
+    /// audit trail keeps its calls.
     ///
     /// A call that was already sent is not undone, and nothing records its result.
     pub async fn delete(&self, thread: ThreadId) -> Result<(), Error> {
-        Ok(self.scope.erase(thread.into()).await?)
+        Ok(self.scope.delete(thread.into()).await?)
+    }
+
+    /// [Deletes](Self::delete) a thread, unless that has been done, and erases the arguments and answers that the
+    /// audit trail has of it. The trail keeps who decided what, and records the erasure.
+    pub async fn erase(&self, thread: ThreadId) -> Result<(), Error> {
+        Ok(holdpoint_runtime::services::audit::erase(&self.scope, thread.into()).await?)
     }
 
     /// A copy of a thread as one JSON document: its history, holds and definitions, and no secrets.

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::settings::{duration, setters};
+use crate::settings::{duration, setters, text};
 
 /// An async Rust function that a model or a graph can call. It waits for approval unless a
 /// [`Rule`](crate::Rule) says otherwise.
@@ -46,6 +46,23 @@ use crate::settings::{duration, setters};
 pub struct Tool {
     pub(crate) settings: Tables,
     pub(crate) code: RustTool,
+    pub(crate) preview: Option<Preview>,
+}
+
+/// The code of a tool's preview, which becomes a function once the tool has its set.
+#[derive(Clone)]
+pub(crate) struct Preview(Handler);
+
+impl Preview {
+    pub(crate) fn into_function(self, name: String) -> Function {
+        Function { settings: Tables::default(), code: code(name, String::new(), any_object(), self.0) }
+    }
+}
+
+impl fmt::Debug for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Preview")
+    }
 }
 
 impl Tool {
@@ -70,7 +87,29 @@ impl Tool {
             Ok(run(read(arguments, "arguments")?, call))
         });
         let schema = if takes_nothing { any_object() } else { schema };
-        Self { settings: Tables::default(), code: code(name.into(), description.into(), schema, handler) }
+        Self {
+            settings: Tables::default(),
+            code: code(name.into(), description.into(), schema, handler),
+            preview: None,
+        }
+    }
+
+    /// Shows a reviewer what a call would do. `look` gets the call's arguments, and must change nothing.
+    ///
+    /// It runs before the hold opens, and again before the call does. If its answer has changed, a person is asked again.
+    pub fn preview<A, T, F>(self, look: impl Fn(A) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        T: Serialize,
+        F: Future<Output = Result<T, ToolError>> + Send + 'static,
+    {
+        let takes_nothing = serde_json::from_value::<A>(Value::Null).is_ok();
+        let handler = handler(move |arguments: Arguments, _| {
+            let arguments =
+                if takes_nothing && arguments.is_empty() { Value::Null } else { arguments.into() };
+            Ok(look(read(arguments, "arguments")?))
+        });
+        Self { preview: Some(Preview(handler)), ..self }
     }
 
     /// Fills an argument from a CEL expression on `caller`, `call`, `thread` and `agent`, and hides it from the model.
@@ -80,6 +119,8 @@ impl Tool {
     }
 
     setters! {
+        /// One line that tells a reviewer what a call does, as in `"Refund {euros} EUR for order {order}"`.
+        summary(template: impl Into<String>) => text;
         /// How long to wait for its result. The default is 5 minutes.
         ///
         /// After that the outcome is unknown. The code has 10 more minutes to give a late result

@@ -22,7 +22,7 @@ use schemars::JsonSchema;
 use serde_json::Value;
 
 use crate::parts::Model;
-use crate::settings::{duration, setters, text, texts};
+use crate::settings::{approver_setters, setters, text, texts};
 use crate::tool::schema_of;
 
 /// A workflow of any kind. Each of this module's builders converts into one.
@@ -124,11 +124,7 @@ impl Node {
         Self { settings: Tables::default() }
     }
 
-    /// Gives a person only this long to answer. After that the node ends as `expired`.
-    pub fn expires_after(mut self, limit: std::time::Duration) -> Self {
-        self.settings.set("expires_after", duration(limit));
-        self
-    }
+    approver_setters!();
 
     /// Makes an agent's or a person's answer fit `T`.
     pub fn schema<T: JsonSchema>(self) -> Self {
@@ -312,6 +308,8 @@ impl Magentic {
         self.settings.nest(&["prompts", name], template.into());
         self
     }
+
+    approver_setters!();
 
     setters! {
         /// The manager's system prompt.

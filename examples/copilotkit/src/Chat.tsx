@@ -1,6 +1,7 @@
 import type { Message } from "@ag-ui/client";
 import {
   CopilotChat,
+  type CopilotChatReasoningMessage,
   type CopilotChatView,
   useAgent,
   useCopilotKit,
@@ -13,6 +14,8 @@ import { z } from "zod";
 import { ChatView } from "./ChatView";
 import { HoldCard } from "./cards/HoldCard";
 import { stopTurn } from "./connection";
+import { Reply } from "./markdown";
+import { Reasoning } from "./Reasoning";
 import { ToolCall } from "./ToolCall";
 
 /** What Holdpoint puts in the `metadata` of the event that ends a run. */
@@ -28,10 +31,19 @@ interface Problem {
   canStop?: boolean;
 }
 
+/** An id means nothing to someone in a chat. */
+function withoutIds(text: string): string {
+  return text
+    .replace(/\bhold_[0-9a-v]{24,}\b/g, "this request")
+    .replace(/\bcall_[0-9a-v]{24,}\b/g, "this call");
+}
+
 export function Chat({ agentId, threadId }: { agentId: string; threadId: string }): ReactElement {
   const { copilotkit } = useCopilotKit();
   const { agent } = useAgent({ updates: [] });
   const [problem, setProblem] = useState<Problem>();
+  // Why the model has not answered yet.
+  const [delay, setDelay] = useState<string>();
   // The page's own calls that have no result, as after a reload. CopilotKit runs only those that it saw begin.
   const [stranded, setStranded] = useState<string[]>([]);
   // In a card's key, so that one which comes back after a refused answer starts afresh.
@@ -76,6 +88,10 @@ export function Chat({ agentId, threadId }: { agentId: string; threadId: string 
         setProblem(undefined);
         setStranded([]);
       },
+      onEvent: ({ event }) => {
+        const isDelay = event.type === "CUSTOM" && event.name === "holdpoint.model_delayed";
+        setDelay(isDelay ? (event.value as { message: string }).message : undefined);
+      },
       onStepStartedEvent: ({ event }) => {
         turn.current = event.metadata?.holdpoint?.turn;
       },
@@ -97,6 +113,7 @@ export function Chat({ agentId, threadId }: { agentId: string; threadId: string 
       // While a card is open the client refuses to send anything but its answer. Let Holdpoint decide.
       onRunFinalized: () => {
         agent.pendingInterrupts = [];
+        setDelay(undefined);
       },
     });
     return subscription.unsubscribe;
@@ -154,9 +171,14 @@ export function Chat({ agentId, threadId }: { agentId: string; threadId: string 
           </button>
         </p>
       )}
+      {delay && (
+        <p className="delay" role="status">
+          {delay}.
+        </p>
+      )}
       {problem && (
         <p className="problem" role="alert">
-          <span>{problem.text}</span>
+          <span>{withoutIds(problem.text)}</span>
           {problem.canRetry && (
             <button type="button" onClick={retry}>
               Try again
@@ -174,7 +196,8 @@ export function Chat({ agentId, threadId }: { agentId: string; threadId: string 
           threadId={threadId}
           chatView={ChatView as typeof CopilotChatView}
           messageView={{
-            assistantMessage: { onRegenerate: regenerate },
+            assistantMessage: { onRegenerate: regenerate, markdownRenderer: Reply },
+            reasoningMessage: Reasoning as unknown as typeof CopilotChatReasoningMessage,
             userMessage: { onEditMessage: editMessage },
           }}
           onStop={stop}

@@ -8,6 +8,9 @@ declare global {
 }
 
 const INVISIBLE = /(?![\n\t ])[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+/** The spaces of typography, and the joiners and selectors that follow an emoji or a letter of another script. */
+const TYPOGRAPHY =
+  /([\u00a0\u202f\u3000]|(?<=[^\p{ASCII}\p{C}\p{Default_Ignorable_Code_Point}])(?:\ufe0f\u200d?|\u200c|\u200d))/u;
 
 /** Like `JSON.parse`, which would turn 1234567890123456789 into 1234567890123456800. */
 export function parseExactly(text: string): unknown {
@@ -31,4 +34,10 @@ export function show(value: unknown): string {
   if (typeof value !== "string") return toJson(value);
   const number = (found: string) => found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
   return value.replace(INVISIBLE, (found) => `⟦U+${number(found)}⟧`);
+}
+
+/** Like `show`, but it leaves alone what ordinary writing needs. */
+export function showProse(text: string): string {
+  const pieces = text.replaceAll("\r\n", "\n").split(TYPOGRAPHY);
+  return pieces.map((piece, index) => (index % 2 === 0 ? show(piece) : piece)).join("");
 }

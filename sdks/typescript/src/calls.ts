@@ -16,6 +16,7 @@ export interface Proposal {
   session?: string;
   context?: JsonObject;
   timeout?: string;
+  preview?: unknown;
 }
 
 const STATUSES = ["waiting", "ready", "running", "done", "refused", "unknown"] as const;

@@ -24,6 +24,8 @@ interface Description<Input> {
   session?: string;
   /** Shown to reviewers as the caller's own words. */
   context?: JsonObject;
+  /** Gets the input before every call, and says what it would do. It must change nothing. */
+  preview?: (input: Input) => unknown;
 }
 
 export interface CallOptions<Input> extends Description<Input> {
@@ -87,11 +89,11 @@ export class Holdpoint {
     return this.#run(name, input, run, options, options.key === undefined);
   }
 
-  #run<Input extends object, Output>(
+  async #run<Input extends object, Output>(
     name: string,
     input: Input,
     run: (input: Input) => Returned<Output>,
-    { key = randomUUID(), signal, schema, description, session, context }: CallOptions<Input>,
+    { key = randomUUID(), signal, schema, description, session, context, preview }: CallOptions<Input>,
     mayWithdraw: boolean,
   ): Promise<Outcome<Output>> {
     if (typeof key !== "string" || !key) throw new TypeError("`key` must be a string that is not empty");
@@ -99,7 +101,13 @@ export class Holdpoint {
     if (!isObject(shown)) throw new TypeError("a gated function takes one object");
     const { agent, timeout } = this.#options;
     const about = { description, session, context, agent, timeout, schema: jsonSchemaOf(schema) };
-    const proposal = { tool: `${this.#label}/${name}`, arguments: shown, key, ...about };
+    const proposal = {
+      tool: `${this.#label}/${name}`,
+      arguments: shown,
+      key,
+      ...about,
+      preview: preview && (await previewOf(preview, input)),
+    };
     return new Attempt(this.#client, proposal, this.#waitMs, mayWithdraw, signal).run(
       (call) => approvedInput(input, shown, call, schema),
       async (approved) => lastOf(await run(approved)),
@@ -169,4 +177,13 @@ async function lastOf<Output>(output: Output | AsyncGenerator<Output>): Promise<
   let last: Output | undefined;
   for await (last of output as AsyncIterable<Output>);
   return last as Output;
+}
+
+/** A reviewer may decide without one. The error's message stays here, since it may have a secret. */
+async function previewOf<Input>(preview: (input: Input) => unknown, input: Input): Promise<unknown> {
+  try {
+    return toJson(await preview(input));
+  } catch (error) {
+    return `There is no preview: it failed with ${error instanceof Error ? error.name : "an error"}.`;
+  }
 }

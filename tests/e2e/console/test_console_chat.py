@@ -1,11 +1,13 @@
 """The chat page keeps what was typed, and says how its thread stands."""
 
+import re
+
 from playwright.sync_api import expect
 
 from harness.agui import Tab
-from harness.config import MODEL
+from harness.config import MODEL, provider, rule
 from harness.identity import key
-from harness.replies import after, calls, fails, pay, says, slow_pay
+from harness.replies import after, calls, fails, lookup, pay, says, slow_pay
 from harness.team import ledger, magentic
 from harness.waiting import Gate
 
@@ -161,3 +163,114 @@ def test_an_erased_thread_loses_its_card(console, serve_agent, model, threads):
 
     tab.expect_text("This thread does not exist, or was erased.")
     expect(tab.card).to_have_count(0)
+
+
+MARKDOWN = """## Refund for order B2
+The **desk** is `scratched`. See [the policy](https://shop.example/policy),
+not [this](javascript:alert(1)) or [that](/sign-in).
+
+| Item | EUR |
+|---|--:|
+| Desk | 480 |
+
+- ![logo](https://evil.example/a.png?secret)
+- <img src="/assets/icon.svg"> and a&#x202e;b
+
+<script>alert(1)</script>
+"""
+
+
+def test_a_reply_is_markdown_that_loads_nothing_and_arguments_are_not(console, serve_agent, model):
+    serve_agent(rule("bank/lookup", "allow"))
+    gate = Gate()
+    model.script(calls(lookup("**ann**")), says(MARKDOWN, gate, "\n*Done.*"))
+    tab = console().go("/chat")
+    log = tab.page.get_by_role("log")
+
+    tab.say("**Hello.**")
+
+    expect(log.get_by_role("cell")).to_have_text(["Desk", "480"])
+    gate.open()
+    expect(log.locator("em")).to_have_text("Done.")
+    expect(log.locator(".markdown strong")).to_have_text(["desk"])
+    tab.expect_text("**Hello.**", '"**ann**"', '<img src="/assets/icon.svg">', "<script>", "a⟦U+202E⟧b")
+    tab.expect_text("the policy (shop.example)", "Image: logo (evil.example)")
+    links = [link.get_attribute("href") for link in log.locator("a").all()]
+    assert links == ["https://shop.example/policy", "https://evil.example/a.png?secret"]
+    expect(log.locator("img, script")).to_have_count(0)
+
+    tab.page.set_viewport_size({"width": 390, "height": 844})
+    for reply in (">" * 3000 + " deep", f"{'|Refundable' * 9}\n{'|-' * 9}\n|wide"):
+        model.script(says(reply))
+        tab.say("More.")
+        tab.expect_text(reply[-4:])
+    table = log.get_by_role("table").last
+    expect(table).to_contain_text("wide")
+    expect(log.locator(".said > .prose", has_text=">>> deep")).to_be_visible()
+    assert table.evaluate("table => table.scrollWidth > table.clientWidth")
+    assert tab.page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_slow_or_retried_model_says_so_also_after_a_reload(console, serve_agent, model):
+    serve_agent(provider(max_retries=1))
+    first, second = Gate(), Gate()
+    model.script(after(first, fails(503, "the provider's own words")), after(second, says("At last.")))
+    tab = console().go("/chat")
+    activity = tab.page.locator("#activity")
+    tab.page.on("dialog", lambda question: question.accept())
+    tab.say("Hello.")
+
+    expect(activity).to_have_text("Still waiting for the model.")
+    first.open()
+    expect(activity).to_contain_text("asked again (attempt 2)")
+    tab.say("Queued.")
+    tab.page.reload()
+    expect(box(tab)).to_have_value("Queued.")
+    expect(activity).to_have_text(re.compile(r"^The provider `local` .*503[^:]*\(attempt 2\)"))
+    second.open()
+
+    tab.expect_text("At last.")
+    expect(activity).to_have_text("")
+
+
+def test_typed_text_outlasts_a_reload_whether_or_not_it_was_sent(console, serve_agent, model):
+    holdpoint = serve_agent().holdpoint
+    tab = console().go("/chat")
+    tab.page.on("dialog", lambda question: question.accept())
+    box(tab).fill("One.")
+    tab.page.reload()
+    tab.press("Send")
+    tab.expect_text("Done.")
+    holdpoint.kill()
+    tab.say("Two.")
+    tab.expect_text("The server cannot be reached.")
+    box(tab).fill("Thr")
+    holdpoint.start()
+
+    tab.page.reload()
+
+    expect(box(tab)).to_have_value("Two.\nThr")
+    assert [request.texts("user") for request in model.requests] == [["One."]]
+
+
+def test_idle_pages_show_a_turn_and_a_failure_that_came_from_elsewhere(console, serve_agent, model):
+    app = serve_agent()
+    conversation = app.holdpoint.client.conversations.create().id
+    app.send("Begun in a program.", conversation=conversation)
+    timeline, chat = console().go("/threads"), console().go("/threads")
+    for tab in (timeline, chat):
+        tab.follow("Begun in a program.")
+    chat.follow("Open in chat")
+    chat.expect_text("Done.")
+    timeline.wait_until_live()
+
+    model.script(fails(401, "bad key"), says("Better."))
+    app.holdpoint.http.post(
+        "/v1/responses", json={"model": "default", "input": "More.", "conversation": conversation}
+    )
+
+    timeline.expect_text("More.", "The model failed")
+    chat.expect_text("More.", "401")
+    chat.press("Try again")
+    chat.expect_text("Better.")
+    assert model.requests[-1].texts("user") == ["Begun in a program.", "More."]

@@ -24,7 +24,9 @@ def test_an_approval_shows_its_context_and_runs_only_when_pressed(console, serve
     app.provoke(pay("ann", amount=30), input="Pay Ann her rent.")
 
     tab = open_only_hold(console, app)
-    tab.expect_text("bank/pay", "Send money.", "Pay Ann her rent.", "The rule large", "args.amount > 10")
+    tab.expect_text(
+        "bank/pay", "Send money.", "Pay Ann her rent.", "Held by the rule large", "args.amount > 10"
+    )
     expect(tab.card).to_contain_text("Expires in 2 hours")
     expect(tab.card.locator(".entry")).to_have_text(['to "ann" text', "amount 30 number"])
     assert bank.calls == []
@@ -230,14 +232,14 @@ def test_a_remembered_approval_is_shown_and_revoked(console, serve_agent, bank):
     tab = open_only_hold(console, app)
 
     tab.field("Remember for this thread").check()
-    tab.press("Approve")
-    tab.expect_text("This approval is remembered", "paid ann")
+    tab.press("Approve and grant")
+    tab.expect_text("Its grant is in force.", "in this thread, with any arguments.", "paid ann")
     tab.follow("Thread and timeline")
-    tab.expect_text("Remembered approvals", "The turn ended")
+    tab.expect_text("Grants in force", "The turn ended")
     app.provoke(pay("bob"))
     tab.press("Revoke")
 
-    tab.expect_text("Covered by a remembered approval", "local revoked the remembered approval of pay")
+    tab.expect_text("Covered by a grant", "local revoked the grant for pay")
     expect(tab.button("Revoke")).to_have_count(0)
     app.provoke(pay("cy"))
     tab.expect_text("Waiting for a person")
@@ -245,10 +247,10 @@ def test_a_remembered_approval_is_shown_and_revoked(console, serve_agent, bank):
 
     tab.rows.get_by_role("link").click()
     tab.field("Remember for this thread").check()
-    tab.press("Approve")
+    tab.press("Approve and grant")
     tab.expect_text("paid cy")
     tab.press("Revoke")
-    tab.expect_text("was remembered, but no longer is")
+    tab.expect_text("Its grant has ended.")
 
 
 def test_an_expired_hold_offers_no_decision(console, serve_agent, bank):
@@ -286,12 +288,13 @@ def test_hostile_text_stays_text_and_nothing_hides_on_any_page(console, serve_ag
         assert tab.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     def expect_all_arguments(place):
-        expect(place.locator(".outline mark")).to_have_text(["⟦U+202E⟧", "⟦U+200B⟧", "⟦U+2060⟧"])
+        marks = ["⟦U+202E⟧", "⟦U+200B⟧", "⟦U+2060⟧", "⟦49 blank lines⟧"]
+        expect(place.locator(".outline mark")).to_have_text(marks)
         for row in ['s "1" text', "n 1 number", '[0] "bottom" text']:
             expect(place.locator(".entry").filter(has_text=row)).to_have_count(1)
         assert place.locator(".outline").evaluate("it => it.scrollWidth <= it.clientWidth")
         shown = place.locator(".value", has_text="the end")
-        assert shown.inner_text() == f'"{long}"'
+        assert shown.inner_text() == f'"{long}"'.replace("\n" * 50, f"\n{marks[-1]}\n")
         assert shown.evaluate("it => it.scrollHeight <= it.clientHeight && it.scrollWidth <= it.clientWidth")
         expect_only_text()
 

@@ -88,8 +88,8 @@ def test_a_doubled_or_held_enter_confirms_no_drawer(lost, bank):
     lost.press("Cancel")
 
     lost.button("Abandon…").press("Enter")
-    keys.press("Tab")
-    keys.press("Enter")
+    for pressed in ["Tab", "Tab", "Enter"]:
+        keys.press(pressed)
     lost.expect_text("Abandoned by local")
     assert [each.post_data_json for each in sent] == [{"action": "abandon"}]
     assert bank.ledger.count("slow_pay ann") == 1
@@ -143,7 +143,7 @@ def test_a_denier_is_not_shown_as_having_agreed(console, ask_finance, unstarted,
 
 def test_a_batch_of_votes_is_reported_as_votes_and_leaves_the_selection(console, ask_finance, bank):
     ask_finance("ann", "bob", "cy")
-    fay = console(FAY)
+    fay = console(FAY).go("/?status=open")
     fay.wait_until_live()
 
     fay.page.keyboard.type("jxjxa")
@@ -224,6 +224,10 @@ def test_what_was_typed_outlasts_the_session(console, ask_finance, unstarted, re
     tab = console(FAY).open_hold(hold["id"])
     tab.press("Deny…")
     tab.fill("Reason", "Half written")
+    stale = tab.page.context.new_page()
+    stale.goto(tab.page.url)
+    stale.get_by_text("Add a reason").first.click()
+    stale.get_by_label("Your reason").first.fill("This keeps the tab from going to sign in.")
 
     other = tab.page.context.new_page()
     other.goto(unstarted.url)
@@ -239,6 +243,10 @@ def test_what_was_typed_outlasts_the_session(console, ask_finance, unstarted, re
     tab.expect_text("Denied by fay" if returns is FAY else "you are now signed in as fred")
     expected = {"action": "deny", "reason": "Half written"} if returns is FAY else None
     assert FAY.on(unstarted).hold(hold["id"])["decision"] == expected
+    if returns is FAY:
+        stale.get_by_role("button", name="Sign out").click()
+        expect(stale.get_by_role("heading", name="Sign in to Holdpoint")).to_be_visible()
+        assert "Sign in to Holdpoint" in other.request.get(unstarted.url).text()
 
 
 def test_a_call_is_said_to_be_running_only_while_that_is_known(console, serve_agent, bank):

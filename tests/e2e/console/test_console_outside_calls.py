@@ -11,13 +11,16 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def test_a_callers_own_words_are_marked_as_such_and_stay_text(console, serve, bank):
     gate = Gate(serve(gateway(bank.over_http()), *KEYS, env=KEY_SECRETS))
-    call = ok(gate.caller().propose(description=MARKUP, session="s-1", context={"cwd": MARKUP}))
+    call = ok(
+        gate.caller().propose(description=MARKUP, session="s-1", context={"cwd": MARKUP}, preview=MARKUP)
+    )
 
     tab = console(ANN).open_hold(call["hold_id"])
     tab.expect_text("app/pay", "for bot", "The caller runs this itself", "nothing vouches for", "s-1", MARKUP)
+    tab.expect_text("Preview: the caller's own claim.")
     assert tab.page.locator("main img").count() == 0
     shown = Cli(gate.server).using(HOLDPOINT_API_KEY=ANN.secret)("holds", "show", call["hold_id"]).out
-    assert all(words in shown for words in ("the caller itself", "nothing vouches for", "s-1"))
+    assert all(words in shown for words in ("the caller itself", "nothing vouches for", "s-1", "own claim"))
 
     tab.press("Approve")
     tab.expect_text("waits for its caller to claim it")

@@ -175,12 +175,12 @@ def test_pages_show_only_what_the_caller_may_see_and_change_nothing(raise_hold, 
         assert [text for text in ("zoe", "Pay.") if text in eve.get(path).text] == []
         assert unstarted.http.get(path).headers["location"].startswith("/sign-in?next=")
     assert [eve.get(path).status_code for path in own] == [404] * 3
-    assert eve.post(f"/holds/{hold['id']}/preview", json={}).status_code == 404
+    assert eve.post(f"/holds/{hold['id']}/changes", json={}).status_code == 404
     assert (sam.get("/audit").status_code, ann.get("/chat").status_code) == (403, 403)
     assert ('href="/audit"' in sam.get("/").text, 'href="/chat"' in ann.get("/").text) == (False, False)
     assert (ANN.on(unstarted).hold(hold["id"])["status"], bank.calls) == ("open", [])
 
-    for path in ["/?status=x", "/?after=x", "/audit?from=x", "/audit?to=9999-12-31", "/holds/batch?holds=x"]:
+    for path in ["/?status=x", "/?after=x", "/audit?from=x", "/audit?to=2030-02-30", "/holds/batch?holds=x"]:
         refused = ann.get(path)
         assert (refused.status_code, "expected" in refused.text) == (400, True), path
     for target in [

@@ -1,10 +1,13 @@
 """The timeline, the drawing of a workflow, and the chat page in headless Chromium."""
 
+import json
+
 from playwright.sync_api import expect
 
-from harness.config import rule
+from harness.config import rule, tool_options
+from harness.controls import entries
 from harness.replies import calls, fails, pay, says, thinks
-from harness.team import graph, magentic, orchestration, paying, workflows
+from harness.team import graph, ledger, magentic, orchestration, paying, workflows
 from harness.waiting import Gate
 
 
@@ -125,7 +128,7 @@ def test_the_chat_keeps_its_cards_across_a_reload_and_a_restart(console, serve_a
     expect(tab.card).to_have_count(0)
     assert bank.ledger == ["pay ann", "pay cy"]
     tab.follow("Timeline")
-    tab.expect_text("local started default through AG-UI")
+    tab.expect_text("local started default through the console")
 
 
 def test_the_chat_retries_a_failure_and_hears_of_a_decision_made_elsewhere(console, serve_agent, model, bank):
@@ -146,3 +149,97 @@ def test_the_chat_retries_a_failure_and_hears_of_a_decision_made_elsewhere(conso
     tab.press("Stop")
     expect(tab.card).to_have_count(0)
     assert (model.requests[-1].texts("user"), bank.ledger) == (["Pay.", "Again."], ["pay ann"])
+    assert [entry["via"] for entry in entries(holdpoint, "cancel")] == ["console"]
+
+
+def test_stop_on_a_threads_page_spares_a_turn_that_began_under_its_question(console, tab, model):
+    model.script(calls(pay("ann")), says("Paid."), calls(pay("bob")))
+    tab.say("Pay Ann.")
+    page = console().go(f"/threads/{tab.thread_id}")
+
+    def go_on_first(question):
+        tab.answer()
+        tab.say("Pay Bob.")
+        question.accept()
+
+    page.page.once("dialog", go_on_first)
+    page.press("Stop the turn…")
+
+    expect(page.page.locator("body")).to_contain_text("1 had already ended, so nothing was stopped")
+    page.expect_text("Pay Bob.")
+    assert tab.holdpoint.hold(tab.card["id"])["status"] == "open"
+
+
+def test_threads_are_searched_and_paged_both_ways_by_last_activity(console, serve_agent):
+    app = serve_agent()
+    conversation = app.holdpoint.client.conversations.create().id
+    app.send("Order 0.", conversation=conversation)
+    for number in range(1, 27):
+        app.send(f"Order {number}.")
+    app.send("The desk is scratched.", conversation=conversation)
+    tab = console().go("/threads?to=9999-12-31")
+    titles = tab.page.locator(".row-link")
+
+    tab.fill("Search", "ORDER")
+    tab.press("Search")
+    tab.follow("Next page")
+    expect(titles).to_have_text(["Order 2.", "Order 1."])
+    tab.follow("Previous page")
+    expect(titles).to_have_text([f"Order {number}." for number in [0, *range(26, 2, -1)]])
+    tab.fill("Search", "scratched desk")
+    tab.press("Search")
+    tab.follow("Idle")
+    expect(titles).to_have_text(["Order 0."])
+    tab.follow("Waiting")
+    tab.expect_text("No threads match")
+    tab.fill("Search", "a " * 33)
+    tab.press("Search")
+    tab.expect_text("at most 32 words")
+    tab.fill("Search", "desk")
+    tab.fill("Agent", "default")
+    tab.fill("Owner", "local ")
+    tab.press("Search")
+    tab.follow("All")
+    expect(titles).to_have_text(["Order 0."])
+
+
+def test_the_timeline_has_previews_reminders_escalations_reasons_and_plans(
+    console, serve_workflow, team, bank
+):
+    bank.offer("quote", lambda args: "ann has **10**")
+    team.agent("clerk", calls(pay("ann")), says("Paid."), tools=["bank/pay"])
+    team.manager.script(ledger("clerk"))
+    later = {"remind_after": "50ms", "escalate": [{"after": "100ms", "approvers": ["group:leads"]}]}
+    rules = (
+        rule("bank/quote", "allow"),
+        rule("bank/pay", "ask", approvers=["user:local"], self_approval=True, **later),
+    )
+    app = serve_workflow(
+        magentic("clerk", plan_review=True), tool_options("pay", preview={"tool": "quote"}), *rules
+    )
+    app.send("Pay Ann.")
+    app.holdpoint.decide(app.holdpoint.wait_for_hold("plan_review")["id"], "approve", reason="A sound plan.")
+    tab = console().go(f"/threads/{app.holdpoint.wait_for_hold('approval')['thread_id']}")
+
+    tab.expect_text("A sound plan.", "from bank/quote", "ann has **10**", "A reminder was due", "Escalated")
+    expect(tab.page.locator("[data-kind=hold]").first).to_contain_text("plan 1")
+    app.holdpoint.decide(app.holdpoint.wait_for_hold("approval")["id"], "approve", reason="She is owed it.")
+    tab.go("/audit?action=approve").rows.first.locator("summary").click()
+    tab.expect_text("She is owed it.", "ann has **10**")
+
+
+def test_audit_rows_tell_calls_apart_and_an_export_takes_the_typed_filters(console, serve_agent):
+    app = serve_agent(rule("bank/pay", "allow"))
+    app.provoke(pay("ann"), pay("bob"))
+    tab = console(timezone_id="America/Los_Angeles").go("/audit?tool=pay+&to=9999-12-31")
+
+    tab.follow("Search for “pay” instead")
+    expect(tab.page.locator("summary .glance")).to_contain_text(['"bob"', '"ann"'])
+    at = entries(app.holdpoint, "allow")[0]["at"]
+    expect(tab.rows.first).to_contain_text(f"{at[:10]} {at[11:19]} UTC")
+    tab.fill("Search", "bob")
+    with tab.page.expect_download() as download:
+        tab.follow("Export JSON Lines")
+
+    lines = download.value.path().read_text().splitlines()
+    assert [json.loads(line)["arguments"] for line in lines] == [{"to": "bob"}]

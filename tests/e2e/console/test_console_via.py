@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from harness.audit import without_starts
 from harness.cli import Cli
 from harness.identity import key, make_key, secrets
 from harness.replies import pay
@@ -28,7 +29,7 @@ def test_without_sign_in_the_console_and_the_cli_are_told_from_the_api(console, 
     Cli(app.holdpoint)("holds", "approve", raise_hold(app))
     approve(app, **{"User-Agent": "holdpoint-cli/0.1.0"})
 
-    trail = app.holdpoint.http.get("/api/v1/audit").json()["data"]
+    trail = without_starts(app.holdpoint.http.get("/api/v1/audit").json()["data"])
     assert [(entry["via"], entry["key_id"]) for entry in trail] == [
         ("api", None),
         ("cli", None),

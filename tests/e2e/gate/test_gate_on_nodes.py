@@ -1,24 +1,9 @@
 """Any node answers any request of an agent that runs elsewhere."""
 
-import pytest
-
 from harness.app import error_in
-from harness.gate import KEY_SECRETS, KEYS, OLD, Gate, gateway, text_of
+from harness.gate import OLD, text_of
 from harness.threads import ok
 from harness.waiting import at_once, eventually, in_background
-
-
-@pytest.fixture
-def open_nodes(open_cluster, bank):
-    def open_nodes(*pieces, **options):
-        cluster = open_cluster(gateway(bank.over_http(), **options), *KEYS, *pieces)
-        nodes = [cluster.add() for _ in range(3)]
-        for node in nodes:
-            node.env = KEY_SECRETS
-        at_once(*(node.start for node in nodes))
-        return [Gate(node) for node in nodes]
-
-    return open_nodes
 
 
 def test_proposals_claims_and_the_limit_on_holds_race_across_nodes(open_nodes):

@@ -300,3 +300,23 @@ def test_cancelling_a_running_call_leaves_its_outcome_unknown(stage):
 
     call_id = stage.held("unknown_outcome")["call_id"]
     assert asyncio.run(AsyncClient().get(call_id)).status == "unknown"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_preview_reaches_the_reviewer_and_one_that_fails_stops_nothing(shop, stage, is_async):
+    def look(to, amount):
+        return {"left": {"ann": 70}[to] - amount}
+
+    def pay(to: str, amount: int):
+        return "paid"
+
+    async def look_later(to, amount):
+        return look(to, amount)
+
+    async def pay_later(to: str, amount: int):
+        return "paid"
+
+    gated = shop.gate(name="pay", preview=look_later if is_async else look)(pay_later if is_async else pay)
+    for to, text in [("ann", '{"left":20}'), ("bob", "There is no preview: it failed with KeyError.")]:
+        answer = in_background(lambda to=to: asyncio.run(gated(to, 50)) if is_async else gated(to, 50))
+        assert (stage.decide("approve")["preview"]["text"], answer.result(PATIENCE)) == (text, "paid")

@@ -104,3 +104,9 @@ def test_only_the_same_step_of_the_same_run_is_a_replay(start, stage):
     for run, messages in [("a", ["one"]), ("a", ["one"]), ("a", ["one", "two"]), ("b", ["one"])]:
         assert start(SMALL, runId=run, messages=messages, ending="stream")() == "paid ann 5"
     assert len(stage.payments) == 3
+
+
+def test_a_preview_reaches_the_reviewer_and_one_that_fails_stops_nothing(start, stage):
+    for to, text in [("ann", "70"), ("bob", "There is no preview: it failed with TypeError.")]:
+        answer = start(HELD | {"to": to}, previewed=True)
+        assert (stage.decide("approve")["preview"]["text"], answer()) == (text, f"paid {to} 50")

@@ -91,6 +91,27 @@ impl Client {
         }
     }
 
+    /// Gives `take` whole lines only, so a reply that breaks off leaves no half of one.
+    pub(crate) async fn read_lines(
+        &self,
+        request: RequestBuilder,
+        kind: &str,
+        mut take: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        let (mut response, mut unfinished) = (self.send(request, kind).await?, Vec::new());
+        let cut_off = |error| self.request_failed(&error).fix("the export is not whole; run it again");
+        while let Some(chunk) = response.chunk().await.map_err(cut_off)? {
+            let end = chunk.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            if end > 0 {
+                unfinished.extend(&chunk[..end]);
+                take(&String::from_utf8_lossy(&unfinished))?;
+                unfinished.clear();
+            }
+            unfinished.extend(&chunk[end..]);
+        }
+        if unfinished.is_empty() { Ok(()) } else { Err(self.unexpected_reply("its last line is not whole")) }
+    }
+
     /// Filters take a thread's own id, where routes also take the one that its client chose.
     pub(crate) async fn thread_id(&self, name: Option<&str>) -> Result<Option<String>> {
         match name {

@@ -26,6 +26,13 @@ impl Paging {
 }
 
 impl Client {
+    /// A list that has no pages.
+    pub(crate) async fn whole_list(&self, path: &[&str], filters: &Query<'_>) -> Result<List> {
+        let page = self.json(self.request(Method::GET, path, filters)?).await?;
+        let data = page["data"].as_array().ok_or_else(|| self.unexpected_reply("it is not a list"))?;
+        Ok(List { data: data.clone(), has_more: false })
+    }
+
     pub(crate) async fn list(&self, path: &[&str], filters: &Query<'_>, paging: Paging) -> Result<List> {
         let wanted = if paging.all { usize::MAX } else { paging.limit as usize };
         let mut list = List { data: Vec::new(), has_more: true };

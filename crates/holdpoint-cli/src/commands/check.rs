@@ -65,7 +65,7 @@ impl Check {
 pub(super) async fn run(check: &Check) -> Outcome {
     let settings = &check.settings;
     // Otherwise a script that runs in the wrong folder would always pass.
-    if settings.file().is_none() {
+    if settings.inputs().file().is_none() {
         return Err(format!("there is no {DEFAULT_FILE} in this folder: name the file with --config").into());
     }
     let config = settings.load()?;

@@ -1,19 +1,24 @@
 //! One module for each command.
 
 mod audit;
+mod budgets;
 mod chat;
 mod check;
 mod coding_agent;
 mod completions;
 mod connect;
+mod freezes;
+mod grants;
 mod holds;
 mod hook;
 mod init;
 mod keys;
+mod nodes;
 mod rules;
 mod serve;
 mod store;
 mod threads;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -68,17 +73,33 @@ pub(crate) enum Command {
     Chat(chat::Chat),
     /// See and decide what waits for a person
     Holds(ClientArgs<holds::Verb>),
+    /// See and revoke the approvals that also cover later calls
+    Grants(ClientArgs<grants::Verb>),
+    /// See what is left of each budget
+    Budgets(ClientFlags<budgets::Budgets>),
+    /// Stop calls from being sent: all of them, or those of a tool, an agent or a caller
+    Freeze(ClientFlags<freezes::Freeze>),
+    /// Lift a freeze, so that its calls go on
+    Unfreeze(ClientFlags<freezes::Unfreeze>),
+    /// See the freezes in force, and cancel the turns that one matches
+    Freezes(ClientArgs<freezes::Verb>),
     /// See, export, move, fork, cancel and delete threads
     Threads(ClientArgs<threads::Verb>),
-    /// See who decided what, newest first
+    /// See every call and who decided it, and verify that record
     Audit(audit::Audit),
+    /// See the tokens that models have used
+    Usage(usage::Usage),
     /// Manage API keys
     Keys(ClientArgs<keys::Verb>),
+    /// Have every node of a running server read its configuration again
+    Reload(nodes::Target),
+    /// List a server's nodes, and the configuration that each runs on
+    Nodes(nodes::Target),
     /// Set up a coding agent to ask this server before it uses a tool
     Connect(connect::Connect),
     /// Check a coding agent's tool call; the agent runs this, with the call on stdin
     Hook(hook::Hook),
-    /// Get rules to start from
+    /// Test rules, replay them on past calls, or get some to start from
     #[command(subcommand)]
     Rules(rules::Rules),
     /// Copy, back up or verify a whole store
@@ -98,6 +119,16 @@ pub(crate) struct ClientArgs<V: Subcommand> {
     connection: Connection,
 }
 
+#[derive(Args)]
+pub(crate) struct ClientFlags<A: Args> {
+    #[command(flatten)]
+    flags: A,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
 impl Command {
     pub(crate) async fn run(self) -> Outcome {
         let result = match self {
@@ -108,11 +139,19 @@ impl Command {
             Self::Chat(command) => chat::run(command).await,
             Self::Holds(args) => holds::run(&args.connection, args.format, args.verb).await,
             Self::Threads(args) => threads::run(&args.connection, args.format, args.verb).await,
+            Self::Grants(args) => grants::run(&args.connection, args.format, args.verb).await,
+            Self::Budgets(args) => budgets::run(&args.connection, args.format, args.flags).await,
+            Self::Freeze(args) => freezes::freeze(&args.connection, args.format, args.flags).await,
+            Self::Unfreeze(args) => freezes::unfreeze(&args.connection, args.format, args.flags).await,
+            Self::Freezes(args) => freezes::run(&args.connection, args.format, args.verb).await,
             Self::Audit(command) => audit::run(command).await,
+            Self::Usage(command) => usage::run(command).await,
             Self::Keys(args) => keys::run(&args.connection, args.format, args.verb).await,
+            Self::Reload(target) => nodes::reload(&target).await,
+            Self::Nodes(target) => nodes::list(&target).await,
             Self::Connect(command) => connect::run(&command).await,
             Self::Hook(_) => unreachable!("`main` runs a hook, on a runtime of its own"),
-            Self::Rules(command) => rules::run(&command),
+            Self::Rules(command) => rules::run(&command).await,
             Self::Completions(command) => completions::run(&command, Cli::command()),
         };
         let status = result.unwrap_or_else(|failure| {

@@ -15,13 +15,13 @@ use tokio::time::{sleep, timeout};
 use crate::exit::Outcome;
 use crate::listener;
 use crate::settings::Settings;
-use crate::signals::{StopSignals, survive_hangups};
+use crate::signals::{ReloadSignal, StopSignals};
 
 /// How long the requests that a stop has cut short get to send their errors.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(settings: &Settings) -> Outcome {
-    survive_hangups()?;
+    let mut hangups = ReloadSignal::catch()?;
     let config = settings.load()?;
     let limits = config.boot.limits;
     listener::raise_file_limit(limits);
@@ -40,6 +40,16 @@ pub(super) async fn run(settings: &Settings) -> Outcome {
     let check = tokio::spawn({
         let runtime = runtime.clone();
         async move { runtime.check().await.log() }
+    });
+
+    tokio::spawn({
+        let runtime = runtime.clone();
+        async move {
+            while hangups.next().await.is_some() {
+                // The log says what came of it.
+                let _ = runtime.reload(None).await;
+            }
+        }
     });
 
     let router = holdpoint_server::router(runtime.clone());
@@ -97,7 +107,8 @@ fn banner(address: SocketAddr, runtime: &Runtime) -> String {
     } else {
         String::new()
     };
-    let gateways = runtime.config().gateways.keys();
+    let config = runtime.config();
+    let gateways = config.gateways.keys();
     let rest = gateways.fold(rest, |rest, name| format!("{rest}Give MCP clients the URL {url}/mcp/{name}\n"));
     format!("Holdpoint is listening on {url}\n{rest}")
 }

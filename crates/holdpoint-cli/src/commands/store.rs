@@ -1,16 +1,18 @@
 //! `holdpoint store`.
 
 use std::error::Error;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use clap::Subcommand;
 use holdpoint_runtime::base::text::reveal;
+use holdpoint_runtime::services::audit::Verifier;
 use holdpoint_runtime::services::maintenance::{StoreAdmin, VerifySummary};
 
 use crate::exit::Outcome;
+use crate::input::trust::Trust;
+use crate::output::Progress;
 use crate::settings::StoreSettings;
 
 #[derive(Subcommand)]
@@ -31,8 +33,13 @@ pub(crate) enum Store {
         #[command(flatten)]
         from: StoreSettings,
     },
-    /// Replay every log and check the index tables against it, even while the store is being served
-    Verify(StoreSettings),
+    /// Replay every log and check the index tables and the signed audit trail, even while the store is being served
+    Verify {
+        #[command(flatten)]
+        store: StoreSettings,
+        #[command(flatten)]
+        trust: Trust,
+    },
     /// Say that a store which is in doubt has lost nothing, so that its earlier turns go on
     Confirm(StoreSettings),
     /// Say that a store has gone back in time, so that each call that was open or due gets an unknown outcome
@@ -50,19 +57,19 @@ pub(super) async fn run(command: Store) -> Outcome {
             print(&format!(
                 "Copied {source} to {target}. The file is retired: no server will open it again."
             ));
-            let summary = verify(&target).await?;
+            let summary = verify(&target, Verifier::default()).await?;
             (target, summary)
         }
         Store::Backup { to, from } => {
             let (source, backup) = (from.locate()?, StoreAdmin::at(&to)?);
             source.back_up(&to).await?;
             print(&format!("Backed {source} up to {backup}."));
-            let summary = verify(&backup).await?;
+            let summary = verify(&backup, Verifier::default()).await?;
             (backup, summary)
         }
-        Store::Verify(settings) => {
-            let store = settings.locate()?;
-            let summary = verify(&store).await?;
+        Store::Verify { store, trust } => {
+            let (store, verifier) = (store.locate()?, trust.verifier().map_err(|failure| failure.problem)?);
+            let summary = verify(&store, verifier).await?;
             store.doubt().await?.iter().for_each(|notice| print(notice));
             (store, summary)
         }
@@ -75,7 +82,10 @@ pub(super) async fn run(command: Store) -> Outcome {
             return Ok(report(&store, store.declare_rewound(operator()).await?));
         }
     };
-    let VerifySummary { threads, running_threads, busy_threads, open_holds, problems } = summary;
+    let VerifySummary { threads, running_threads, busy_threads, open_holds, trail, problems } = summary;
+    print(&trail.map_or("The audit trail was not checked. Format 1 does not sign it.".into(), |trail| {
+        trail.to_string()
+    }));
     print(&format!(
         "{store}: threads {threads}, running {running_threads}, open holds {open_holds}, problems {problems}"
     ));
@@ -96,14 +106,20 @@ fn operator() -> String {
     format!("operator:{}", account.as_deref().unwrap_or("unknown"))
 }
 
-async fn verify(store: &StoreAdmin) -> Result<VerifySummary, Box<dyn Error>> {
+async fn verify(store: &StoreAdmin, verifier: Verifier) -> Result<VerifySummary, Box<dyn Error>> {
     let mut progress = Progress::new();
-    let summary = store.verify(|summary, problems| {
+    let summary = store.verify(verifier, |summary, problems| {
         for problem in problems {
             progress.clear();
             print(&reveal(&problem));
         }
-        progress.show(false, || format!("verified {} threads", summary.threads));
+        progress.show(false, || {
+            format!(
+                "verified {} threads and {} audit entries",
+                summary.threads,
+                summary.trail.unwrap_or_default().entries
+            )
+        });
     });
     let summary = summary.await;
     progress.clear();
@@ -113,32 +129,4 @@ async fn verify(store: &StoreAdmin) -> Result<VerifySummary, Box<dyn Error>> {
 /// Nobody need be reading.
 fn print(line: &str) {
     let _ = writeln!(io::stdout(), "{line}");
-}
-
-/// Progress on stderr: one line that is rewritten in a terminal, and an occasional line elsewhere.
-struct Progress {
-    is_terminal: bool,
-    shown: Instant,
-}
-
-impl Progress {
-    fn new() -> Self {
-        Self { is_terminal: io::stderr().is_terminal(), shown: Instant::now() }
-    }
-
-    fn show(&mut self, is_final: bool, line: impl FnOnce() -> String) {
-        let interval = if self.is_terminal { Duration::from_millis(100) } else { Duration::from_secs(5) };
-        if is_final || self.shown.elapsed() >= interval {
-            self.clear();
-            let end = if is_final || !self.is_terminal { "\n" } else { "" };
-            let _ = write!(io::stderr(), "{}{end}", line());
-            self.shown = Instant::now();
-        }
-    }
-
-    fn clear(&self) {
-        if self.is_terminal {
-            let _ = write!(io::stderr(), "\r\x1b[K");
-        }
-    }
 }

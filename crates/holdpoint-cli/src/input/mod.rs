@@ -1,24 +1,13 @@
 //! What a person gives a command: files, JSON and times.
 
+pub(crate) mod file;
 pub(crate) mod json;
 pub(crate) mod time;
+pub(crate) mod trust;
 
-use std::io::{self, Read, Write};
-use std::path::Path;
+use std::io::{self, Write};
 
-use crate::exit::{Failure, Result};
-
-/// The text of a file, or of stdin for `-`.
-pub(crate) fn read(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    let read = if path == "-" {
-        io::stdin().read_to_string(&mut text)
-    } else {
-        std::fs::File::open(path).and_then(|mut file| file.read_to_string(&mut text))
-    };
-    read.map_err(|error| Failure::invalid(format_args!("cannot read {}: {error}", path.display())))?;
-    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
-}
+pub(crate) use self::file::read;
 
 /// Asks on stderr, and reads the answer from stdin. Anything but a yes is a no.
 pub(crate) fn confirms(question: &str) -> bool {

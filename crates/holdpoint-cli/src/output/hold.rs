@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::layout::Details;
 use super::text::{self, elements, plain, pretty_json, time_and_age};
+use super::{code, preview};
 
 /// Everything that a decision should rest on. Nothing is cut short.
 pub(crate) fn details(hold: &Value) -> Details {
@@ -17,9 +18,21 @@ pub(crate) fn details(hold: &Value) -> Details {
     details.field("Requested by", plain(&hold["requested_by"]));
     details.field("Created", time_and_age(&hold["created_at"]));
     details.field("Deadline", time_and_age(&hold["expires_at"]));
+    details.field("Reminder", time_and_age(&hold["remind_at"]));
     details.field("Closed", time_and_age(&hold["closed_at"]));
     details.field("Rule", plain(&hold["rule"]));
     details.field("Needs", needs(hold));
+    if hold["is_escalated"] == true {
+        details.field("Escalated", "it has waited for so long that more people may answer it");
+    }
+    for step in elements(&hold["requirements"])
+        .iter()
+        .flat_map(|each| elements(&each["escalations"]))
+        .filter(|_| is_open(hold))
+    {
+        details
+            .field("Escalates", format!("{}, to {}", time_and_age(&step["at"]), plain(&step["approvers"])));
+    }
     match hold["kind"].as_str() {
         Some("plan_review") => add_plan(&mut details, &hold["payload"]),
         Some("question") => add_question(&mut details, hold),
@@ -29,27 +42,37 @@ pub(crate) fn details(hold: &Value) -> Details {
     for vote in elements(&hold["votes"]) {
         details.field("Vote", format!("{} by {}", plain(&vote["decision"]["action"]), plain(&vote["by"])));
         details.field("With the key", text::key(vote));
+        details.quote("Reason given", string(&vote["decision"]["reason"]));
     }
     // Votes all agree, since a different one voids the others.
     let decision = if hold["decision"].is_null() { &hold["votes"][0]["decision"] } else { &hold["decision"] };
-    add_json(&mut details, "Edited arguments, which replace those above", &decision["arguments"]);
+    details.field("Also covers", plain(&hold["grant_description"]));
+    add_json(&mut details, "The grant", &hold["votes"][0]["decision"]["grant"]);
     add_json(&mut details, "Value given", &decision["value"]);
     details.quote("Error given", string(&decision["error"]));
-    details.quote("Reason given", string(&decision["reason"]));
     details.quote("Feedback given", string(&decision["feedback"]));
     details
 }
 
 fn add_call(details: &mut Details, hold: &Value) {
+    details.field("Summary", plain(&hold["summary"]));
     details.field("Tool", tool(hold));
     details.quote("The request named its server", string(&hold["server_url"]));
     details.quote("The tool describes itself", string(&hold["description"]));
-    add_json(details, "Arguments", &hold["arguments"]);
+    let (asked, latest) = (&hold["arguments"], latest_arguments(hold));
+    let is_edited = asked != latest;
+    add_json(details, if is_edited { "Arguments, with the edit" } else { "Arguments" }, latest);
+    code::add(details, latest);
+    if is_edited {
+        add_json(details, "Arguments before the edit", asked);
+        code::add(details, asked);
+    }
     details.field("Bound", plain(&hold["bound"]));
     if hold["kind"] == "unknown_outcome" {
         details.field("Outcome", "unknown: the call may or may not have run, so a retry could run it twice");
     }
     details.field("Because", plain(&hold["reason"]));
+    preview::add(details, &hold["preview"], asked, is_edited);
 }
 
 fn add_origin(details: &mut Details, origin: &Value) {
@@ -96,7 +119,11 @@ fn string(value: &Value) -> &str {
 pub(crate) fn subject(hold: &Value) -> String {
     match hold["kind"].as_str() {
         Some("plan_review") => plain(&hold["payload"]["task"]),
-        Some("question") => plain(&hold["question"]),
+        Some("question") if hold["payload"].is_null() => plain(&hold["question"]),
+        Some("question") => format!("{} {}", plain(&hold["question"]), text::json(&hold["payload"])),
+        _ if hold["summary"].is_string() => {
+            format!("{}: {} {}", plain(&hold["summary"]), tool(hold), text::json(latest_arguments(hold)))
+        }
         _ => format!("{} {}", tool(hold), text::json(latest_arguments(hold))),
     }
 }
@@ -112,7 +139,7 @@ pub(crate) fn is_open(hold: &Value) -> bool {
 
 /// The arguments of an edit that awaits further votes.
 pub(crate) fn pending_edit(hold: &Value) -> Option<&Value> {
-    hold["votes"][0]["decision"].get("arguments")
+    hold["votes"][0]["decision"].get("arguments").filter(|_| is_open(hold))
 }
 
 /// The model's, unless a person has put others in their place.
@@ -130,6 +157,7 @@ pub(crate) fn status(hold: &Value) -> String {
         (None, needed) => return format!("open, needs {needed} more votes"),
         (Some("approve"), _) if decision.get("arguments").is_some() => "edited and approved",
         (Some("approve"), _) if decision["remember"] == true => "approved and remembered",
+        (Some("approve"), _) if decision.get("grant").is_some() => "approved with a grant",
         (Some("approve"), _) => "approved",
         (Some("deny"), _) => "denied",
         (Some("substitute"), _) if decision.get("error").is_some() => "recorded as failed",

@@ -1,9 +1,12 @@
 //! All that commands print. Results go to stdout, and remarks to stderr.
 //!
-//! Nothing here writes an escape sequence, whatever it is given.
+//! Nothing that is given to it can write an escape sequence.
 
+mod code;
 pub(crate) mod hold;
 mod layout;
+mod preview;
+mod progress;
 pub(crate) mod text;
 pub(crate) mod thread;
 
@@ -14,7 +17,8 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::layout::Table;
+pub(crate) use self::layout::{Details, Table};
+pub(crate) use self::progress::Progress;
 use crate::exit::{Failure, Result, Status};
 
 /// What a `list` command shows.
@@ -45,11 +49,21 @@ impl Format {
         headings: [&str; N],
         row: impl Fn(&Value) -> [String; N],
     ) -> Result {
+        self.show_list(list, things, Table::new(headings, list.data.iter().map(row)))
+    }
+
+    /// For things whose text may not be cut short to fit a table.
+    pub(crate) fn blocks(self, list: &List, things: &str, block: impl Fn(&Value) -> Details) -> Result {
+        let blocks: Vec<_> = list.data.iter().map(|each| block(each).to_string()).collect();
+        self.show_list(list, things, blocks.join("\n\n"))
+    }
+
+    fn show_list(self, list: &List, things: &str, for_people: impl Display) -> Result {
         if !self.json && list.data.is_empty() {
             note(format_args!("There are no {things}."));
             return Ok(Status::Done);
         }
-        self.show(list, Table::new(headings, list.data.iter().map(row)))?;
+        self.show(list, for_people)?;
         if list.has_more && !self.json {
             note(format_args!("There are more {things}: raise --limit, or pass --all."));
         }
@@ -59,8 +73,17 @@ impl Format {
 
 /// Writes to stdout at once. A closed pipe is a failure with [`Status::Done`], which ends the command quietly.
 pub(crate) fn write(shown: impl Display) -> Result<()> {
+    write_exactly(&text::prose(&shown.to_string()))
+}
+
+/// [`write`] would spell it out, as it does all that is invisible.
+pub(crate) fn byte_order_mark() -> Result<()> {
+    write_exactly("\u{feff}")
+}
+
+fn write_exactly(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    let written = stdout.write_all(text::prose(&shown.to_string()).as_bytes()).and_then(|()| stdout.flush());
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     written.map_err(|error| {
         let status = if error.kind() == ErrorKind::BrokenPipe { Status::Done } else { Status::Failed };
         Failure::new(status, format_args!("cannot write to stdout: {error}"))

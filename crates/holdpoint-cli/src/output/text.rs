@@ -1,6 +1,6 @@
 //! Other people's text, in forms that can neither steer a terminal nor pass for ours.
 
-use holdpoint_runtime::base::text::{escape_invisible, reveal};
+use holdpoint_runtime::base::text::{escape_invisible, marks_and_padding, reveal, reveal_marks, reveal_only};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -11,11 +11,7 @@ pub(crate) const MARGIN: &str = "  │ ";
 const TYPOGRAPHY: [char; 5] = ['\u{a0}', '\u{202f}', '\u{200c}', '\u{200d}', '\u{fe0f}'];
 
 pub(crate) fn prose(text: &str) -> String {
-    let pieces = text.split_inclusive(TYPOGRAPHY).map(|piece| {
-        let rest = piece.trim_end_matches(TYPOGRAPHY);
-        reveal(rest) + &piece[rest.len()..]
-    });
-    pieces.collect()
+    reveal_only(text, |mark| !TYPOGRAPHY.contains(&mark.character))
 }
 
 /// On one line, with everything invisible spelled out.
@@ -23,9 +19,11 @@ pub(crate) fn line(text: &str) -> String {
     reveal(text).replace('\n', "⟦U+000A⟧").replace('\t', "⟦U+0009⟧")
 }
 
-/// Behind a margin.
+/// Behind a margin, with long runs of blanks counted.
 pub(crate) fn quote(text: &str) -> String {
-    let lines: Vec<_> = text.trim_end().lines().map(|each| format!("{MARGIN}{}", prose(each))).collect();
+    let text = text.trim_end();
+    let marks = marks_and_padding(text).into_iter().filter(|mark| !TYPOGRAPHY.contains(&mark.character));
+    let lines: Vec<_> = reveal_marks(text, marks).lines().map(|each| format!("{MARGIN}{each}")).collect();
     lines.join("\n")
 }
 

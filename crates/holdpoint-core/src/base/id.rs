@@ -7,7 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use data_encoding::BASE32_DNSSEC as BASE32;
-use serde::de::Error as _;
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::digest::Digest;
@@ -61,7 +61,8 @@ macro_rules! spelling {
         impl $name {
             /// Spells the id with a protocol's own prefix, such as `mcpr_`.
             pub fn with_prefix(self, prefix: &str) -> String {
-                let mut text = String::from(prefix);
+                let mut text = String::with_capacity(prefix.len() + BASE32.encode_len(self.0.len()));
+                text.push_str(prefix);
                 BASE32.encode_append(&self.0, &mut text);
                 text
             }
@@ -74,7 +75,7 @@ macro_rules! spelling {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.with_prefix($prefix))
+                f.write_str(spell($prefix, &self.0, &mut [0; MAX_SPELLED_BYTES]))
             }
         }
 
@@ -94,13 +95,14 @@ macro_rules! spelling {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(&self.with_prefix($prefix))
+                serializer.serialize_str(spell($prefix, &self.0, &mut [0; MAX_SPELLED_BYTES]))
             }
         }
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(|_| D::Error::custom($problem))
+                deserializer
+                    .deserialize_str(Spelled(|text: &str| text.parse().map_err(|_| $problem.to_string())))
             }
         }
     };
@@ -159,6 +161,31 @@ impl CallId {
     /// sent, so a provider's cache still applies, and it leads to no thread.
     pub fn foreign(ordinal: usize, client_id: &str) -> Self {
         Self(Digest::of_bytes(format!("{ordinal} {client_id}").as_bytes()).0)
+    }
+}
+
+const MAX_SPELLED_BYTES: usize = 48;
+
+/// A turn spells and reads hundreds of ids, so neither takes memory from the heap.
+fn spell<'a>(prefix: &str, bytes: &[u8], buffer: &'a mut [u8; MAX_SPELLED_BYTES]) -> &'a str {
+    let text = &mut buffer[..prefix.len() + BASE32.encode_len(bytes.len())];
+    let (start, rest) = text.split_at_mut(prefix.len());
+    start.copy_from_slice(prefix.as_bytes());
+    BASE32.encode_mut(bytes, rest);
+    str::from_utf8(text).expect("it is ASCII")
+}
+
+struct Spelled<F>(F);
+
+impl<T, F: FnOnce(&str) -> Result<T, String>> Visitor<'_> for Spelled<F> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        self.0(text).map_err(E::custom)
     }
 }
 

@@ -6,9 +6,11 @@ mod expression_paths;
 mod id;
 mod json;
 pub(crate) mod lenient;
+mod metering;
 mod public_url;
+mod quantity;
 mod schema;
-mod shell;
+pub(crate) mod shell;
 
 pub use self::digest::Digest;
 pub use self::expression::Expression;
@@ -19,6 +21,8 @@ pub use self::json::{
     weight_of, weight_of_field,
 };
 pub(crate) use self::json::{VALUE_WEIGHT, exceeds, weigh, weigh_fields};
+pub use self::metering::Meter;
 pub(crate) use self::public_url::tags;
 pub use self::public_url::{is_redacted, path_secrets, public_url};
+pub use self::quantity::{Amount, amount, spell_duration};
 pub use self::schema::Schema;

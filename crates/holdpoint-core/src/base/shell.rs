@@ -26,9 +26,9 @@ const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
 
 /// A program with its arguments, as the program would get them.
 #[derive(Debug)]
-pub(super) struct ShellCommand {
-    pub(super) name: String,
-    pub(super) args: Vec<String>,
+pub(crate) struct ShellCommand {
+    pub(crate) name: String,
+    pub(crate) args: Vec<String>,
 }
 
 impl ShellCommand {
@@ -56,7 +56,7 @@ impl ShellCommand {
 }
 
 /// Gives at least one command, or else says what the line has that hides them.
-pub(super) fn commands(line: &str) -> Result<Vec<ShellCommand>, String> {
+pub(crate) fn commands(line: &str) -> Result<Vec<ShellCommand>, String> {
     if line.len() > MAX_LINE_BYTES {
         return Err(format!("more than {MAX_LINE_BYTES} bytes"));
     }

@@ -1,6 +1,7 @@
 //! Agents, workflows and tools as they are defined, before any of them runs.
 
 mod agent;
+mod approvers;
 mod builder;
 mod built_in;
 mod setup;
@@ -8,6 +9,7 @@ mod toolbox;
 mod workflow;
 
 pub use self::agent::{Agent, LoopSettings, ModelSettings, OutputFormat, ToolChoice, ToolExecution};
+pub use self::approvers::{Approver, Escalation, Requirement, ReviewTerms};
 pub use self::builder::{MemberBuilder, SetupBuilder};
 pub use self::built_in::{AGENTS_LABEL, BUILT_IN_LABEL, FUNCTIONS_LABEL, OWN_LABELS};
 pub use self::setup::{Definitions, Manifest, Member, Pinned, Role, Setup};

@@ -7,15 +7,15 @@ use serde_json::json;
 use super::call_events::{cancel, hold_call, settle};
 use super::context::Context;
 use super::reply::parse_arguments;
-use super::rule_check::{Obstacle, check_arguments};
-use super::{built_in, frames, outside, rule_check, store_rewind};
-use crate::base::Schema;
+use super::rule_check::{Clearance, Obstacle, check_arguments};
+use super::{built_in, frames, freezes, outside, rule_check, store_rewind};
+use crate::base::{Schema, Timestamp};
 use crate::definition::{LoopSettings, Tool, ToolExecution};
 use crate::policy::OnUnknown;
 use crate::record::{
     CallMatching, Decision, Event, FrameKind, InputMode, InputRequest, Outcome, Subject, Terms,
 };
-use crate::state::{Call, CallState, Hold, HoldStatus, OutsideCall, Provenance, Thread};
+use crate::state::{Call, CallState, CallerState, Hold, HoldStatus, OutsideCall, Provenance, Thread};
 
 /// How often a tool that is declared safe to repeat is tried in all.
 const MAX_AUTOMATIC_ATTEMPTS: u32 = 3;
@@ -47,16 +47,18 @@ fn step_call(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<
             settle(call, Outcome::Unknown { cause: "it was still running when its turn was stopped".into() })
         }),
         (_, Some(reason)) => Some(cancel(call, reason)),
-        _ if thread.suspension().is_some() => {
-            let overdue = thread.open_hold(call).filter(|hold| hold.is_overdue(context.now));
-            overdue.map(|hold| Event::HoldExpired { hold: hold.id })
-        }
+        _ if thread.suspension().is_some() => pass_deadline(thread.open_hold(call)?, context.now),
+        _ if call.awaited_preview().is_some() => None,
         (CallState::Proposed, _) => classify(thread, call, context),
         (CallState::Held(hold), _) => follow_decision(thread, thread.hold(*hold)?.0, call, context),
+        (CallState::Released, _) => freezes::stop(thread, call, context),
+        (CallState::Frozen, _) if freezes::stop(thread, call, context).is_none() => {
+            thaw(thread, call, context)
+        }
         (CallState::InCore, _) => Some(built_in::run(thread, call, context)),
         (CallState::Asking, _) => Some(match call.input.as_ref()?.unanswered() {
             Some(request) => hold_call(thread, call, question(request, call), Terms::default(), context),
-            None => Event::CallReleased { call: call.id() },
+            None => Event::CallReleased { call: call.id(), rule: None },
         }),
         (CallState::Lost(cause), _) => Some(after_loss(thread, call, cause, context)),
         (CallState::Parked, _) => {
@@ -87,11 +89,19 @@ fn question(request: &InputRequest, call: &Call) -> Subject {
     Subject::Question { question: request.message.clone(), payload, schema }
 }
 
+/// The record of the next of an open hold's deadlines that has passed. One that has expired troubles nobody.
+fn pass_deadline(hold: &Hold, now: Timestamp) -> Option<Event> {
+    if hold.is_overdue(now) {
+        return Some(Event::HoldExpired { hold: hold.id });
+    }
+    let reminder = hold.reminder().filter(|time| *time <= now).map(|_| Event::HoldReminded { hold: hold.id });
+    let escalation = hold.next_escalation().filter(|after| hold.opened.after(*after) <= now);
+    reminder.or(escalation.map(|after| Event::HoldEscalated { hold: hold.id, after }))
+}
+
 fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<'_>) -> Option<Event> {
     match hold.status() {
-        HoldStatus::Open if hold.is_overdue(context.now) => {
-            return Some(Event::HoldExpired { hold: hold.id });
-        }
+        HoldStatus::Open => return pass_deadline(hold, context.now),
         HoldStatus::Expired => return Some(settle(call, Outcome::Expired)),
         _ => {}
     }
@@ -100,7 +110,9 @@ fn follow_decision(thread: &Thread, hold: &Hold, call: &Call, context: &Context<
             Outcome::Answered { value: json!({ "action": "approve" }) }
         }
         _ if thread.outside_call().is_some_and(|outside| outside.approved_untold().is_some()) => return None,
-        (Decision::Approve { .. } | Decision::Retry, _) => return release(thread, call, context),
+        (Decision::Approve { .. } | Decision::Retry, _) => {
+            return release(thread, call, Clearance::default(), context);
+        }
         (Decision::Revise { feedback }, _) => {
             Outcome::Answered { value: json!({ "action": "revise", "feedback": feedback }) }
         }
@@ -124,13 +136,28 @@ fn classify(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<E
         Err(problem) => return Some(settle(call, Outcome::Invalid { problem })),
     };
     let max_repeats = || loop_settings(call, context).max_repeats_after_denial;
-    match rule_check::obstacle(thread, call, tool, context) {
-        Some(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
+    match rule_check::check(thread, call, tool, context) {
+        Err(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
         _ if is_over_limit(thread, call, context) => Some(settle(call, Outcome::OverLimit)),
-        None => release(thread, call, context),
-        Some(_) if times_turned_down(thread, call) > max_repeats() => Some(settle(call, Outcome::Repeated)),
-        Some(obstacle) => Some(obstacle.resolve(thread, call, tool, None, context)),
+        Ok(clearance) => release(thread, call, clearance, context),
+        Err(_) if times_turned_down(thread, call) > max_repeats() => Some(settle(call, Outcome::Repeated)),
+        Err(obstacle) => Some(obstacle.resolve(thread, call, tool, None, context)),
     }
+}
+
+/// What follows for a frozen call once no freeze matches it.
+fn thaw(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Option<Event> {
+    // A gateway's caller that went away untold may believe that the call failed.
+    let is_gone = |outside: OutsideCall<'_>| outside.caller_state() == CallerState::Gone;
+    if !call.runs_in_caller() && !call.may_have_acted() && thread.outside_call().is_some_and(is_gone) {
+        return Some(settle(call, Outcome::Lapsed));
+    }
+    let tool = call.tool(context.definitions)?;
+    Some(match rule_check::check(thread, call, tool, context) {
+        // The gate takes from its budgets, since its caller may have given up and never claim it.
+        Ok(_) => Event::CallReleased { call: call.id(), rule: None },
+        Err(obstacle) => obstacle.resolve(thread, call, tool, None, context),
+    })
 }
 
 /// A call counts towards the limit when it is made, unless it is known not to have run.
@@ -166,11 +193,13 @@ fn times_turned_down(thread: &Thread, call: &Call) -> u32 {
     same.map(|earlier| u32::from(earlier.was_turned_down())).sum()
 }
 
-fn release(thread: &Thread, call: &Call, context: &Context<'_>) -> Option<Event> {
+fn release(thread: &Thread, call: &Call, clearance: Clearance, context: &Context<'_>) -> Option<Event> {
     let is_first =
         || thread.unsettled_calls().find(|other| other.frame == call.frame).map(Call::id) == Some(call.id());
     let may_go = loop_settings(call, context).tool_execution == ToolExecution::Concurrent || is_first();
-    may_go.then_some(Event::CallReleased { call: call.id() })
+    let released =
+        Event::CallReleased { call: call.id(), rule: clearance.rule.filter(|_| !call.is_outbound()) };
+    may_go.then(|| clearance.reservation.unwrap_or(released))
 }
 
 fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'_>) -> Event {
@@ -183,7 +212,7 @@ fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'
         Some(OnUnknown::Retry)
             if call.losses < MAX_AUTOMATIC_ATTEMPTS && context.continuity.doubt.is_none() =>
         {
-            return Event::CallReleased { call: call.id() };
+            return Event::CallReleased { call: call.id(), rule: None };
         }
         Some(OnUnknown::Ask) => true,
         Some(OnUnknown::TellModel) => false,

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::call_events::{hold_call, settle};
 use super::context::Context;
 use super::frames::member_task;
-use super::rule_check;
+use super::rule_check::{self, Clearance};
 use crate::base::Schema;
 use crate::definition::{BuiltIn, Host};
 use crate::model::ToolOutput;
-use crate::record::{Ending, Event, FrameRole, FrameStart, Outcome, Subject, Terms};
+use crate::record::{Ending, Event, FrameRole, FrameStart, Outcome, Subject};
 use crate::state::{Call, Frame, MAX_NESTING, Thread};
 
 pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Event {
@@ -21,8 +21,10 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
     else {
         return invalid("it names no built-in tool");
     };
-    if let Some(obstacle) = rule_check::obstacle(thread, call, tool, context) {
-        return obstacle.resolve(thread, call, tool, None, context);
+    match rule_check::check(thread, call, tool, context) {
+        Err(obstacle) => return obstacle.resolve(thread, call, tool, None, context),
+        Ok(Clearance { reservation: Some(reservation), .. }) => return reservation,
+        Ok(_) => {}
     }
     let argument = |name| call.arguments().get(name).cloned().unwrap_or_default();
     let text = |name| argument(name).as_str().unwrap_or_default().to_owned();
@@ -56,8 +58,9 @@ pub(super) fn run(thread: &Thread, call: &Call, context: &mut Context<'_>) -> Ev
     };
     // Only a node's own call can set a deadline, not a model's.
     let limit = argument("expires_after_ms").as_u64().filter(|_| *built_in == BuiltIn::Ask);
-    let deadline = limit.map(|limit| context.now.after(Duration::from_millis(limit)));
-    hold_call(thread, call, subject, Terms { deadline, ..Terms::default() }, context)
+    let mut terms = call.review_terms(thread, context.definitions).cloned().unwrap_or_default();
+    terms.expires_after = terms.expires_after.or(limit.map(Duration::from_millis));
+    hold_call(thread, call, subject, terms.starting(context.now), context)
 }
 
 /// The result of a call whose frame has ended.

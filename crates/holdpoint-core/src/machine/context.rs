@@ -1,10 +1,12 @@
 //! What a command is told of the world, and what it answers.
 
+use super::controls::Controls;
 use crate::base::{Entropy, RunId, Timestamp};
-use crate::definition::Definitions;
-use crate::policy::Policy;
+use crate::definition::{Definitions, Tool};
+use crate::policy::{Freeze, Policy, RuleInput};
 use crate::record::{Continuity, Event, ForkPoint};
 use crate::refusal::Refusal;
+use crate::state::{Call, Thread};
 
 /// What the core is told of the world.
 pub struct Context<'a> {
@@ -18,8 +20,23 @@ pub struct Context<'a> {
     pub definitions: &'a Definitions,
     /// Whether the store has gone back in time. After it changes, a driver sends [`Command::Wake`](crate::Command::Wake) first.
     pub continuity: &'a Continuity,
+    /// The freezes in force. After they change, a driver sends [`Command::Wake`](crate::Command::Wake).
+    pub freezes: &'a [Freeze],
+    /// What is known of budgets and shared grants.
+    pub controls: &'a mut Controls,
     /// The weight past which clients may add nothing to a thread.
     pub max_thread_weight: usize,
+}
+
+impl<'a> Context<'a> {
+    /// A call as the rules see it.
+    pub(super) fn rule_input<'b>(&self, thread: &'b Thread, call: &'b Call, tool: &'b Tool) -> RuleInput<'b>
+    where
+        'a: 'b,
+    {
+        let (agent, tenant) = (call.agent(self.definitions), thread.header().tenant.as_str());
+        RuleInput { tool, arguments: call.arguments(), agent, caller: &call.caller, tenant, now: self.now }
+    }
 }
 
 impl std::fmt::Debug for Context<'_> {

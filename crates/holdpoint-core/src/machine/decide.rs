@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::context::Context;
-use super::rule_check;
+use super::grants;
 use crate::base::HoldId;
 use crate::model::Arguments;
 use crate::policy::{RuleEffect, RuleInput};
-use crate::record::{Author, Decision, Event, Subject};
+use crate::record::{Author, Channel, Decision, Event, GrantRequest, Subject};
 use crate::refusal::Refusal;
 use crate::state::{Call, Hold, HoldStatus, Thread};
 
@@ -17,7 +17,7 @@ use crate::state::{Call, Hold, HoldStatus, Thread};
 pub(super) fn check(
     thread: &Thread,
     id: HoldId,
-    decision: &Decision,
+    (decision, reason): (&Decision, &Option<String>),
     by: &Author,
     context: &Context<'_>,
 ) -> Result<Vec<Event>, Refusal> {
@@ -25,6 +25,12 @@ pub(super) fn check(
     let allowed = hold.subject.actions();
     if !allowed.contains(&decision.action()) {
         return Err(Refusal::WrongAction { hold: id, kind: hold.subject.kind(), allowed });
+    }
+    if by.via == Channel::Slack && !hold.terms.slack {
+        return Err(Refusal::NotEntitled {
+            hold: id,
+            needs: "an answer from outside Slack, since its rule lacks `slack = true`".into(),
+        });
     }
     let is_blind = matches!(decision, Decision::Approve { arguments: None, .. });
     let decision = normalise(hold, call, decision);
@@ -46,8 +52,10 @@ pub(super) fn check(
         _ if !hold.admits(by) => return Err(not_entitled(hold, hold.why_not_counted(by))),
         _ => {}
     }
+    // A voter takes their grant back by spelling the arguments out without it.
+    let repeats_vote = |voted: &Decision| repeats(voted) && (is_blind || decision.grant() == voted.grant());
     match hold.votes.first() {
-        Some(_) if hold.own_vote(by).is_some_and(|vote| repeats(&vote.decision)) => {
+        Some(_) if hold.own_vote(by).is_some_and(|vote| repeats_vote(&vote.decision)) => {
             return Ok(Vec::new());
         }
         // The voter may not have seen the edit, and may not mean to undo it either.
@@ -62,36 +70,39 @@ pub(super) fn check(
         _ => {}
     }
     check_content(thread, hold, call, &decision, context)?;
-    let grant = match decision {
-        Decision::Approve { remember: true, .. } => {
-            let scope = rule_check::rememberable(thread, hold, call, decision.edit(), context)
-                .ok_or(Refusal::CannotRemember)?;
-            Some(Event::GrantMade { hold: id, scope })
-        }
-        _ => None,
-    };
+    let mut grant = None;
+    if decision.makes_grant() {
+        let tool = call.tool(context.definitions).ok_or(Refusal::UnknownCall(call.id()))?;
+        let input = context.rule_input(thread, call, tool);
+        grant = Some(grants::make(thread, (hold, call), (&decision, by), input, context)?);
+    }
     let allies =
         hold.votes.iter().filter(|vote| vote.decision == decision && vote.by.principal != by.principal);
     let closes = matches!(decision, Decision::Deny { .. })
         || hold.shortfall(allies.map(|vote| &vote.by).chain([by])) == 0;
-    let (hold, by) = (id, by.clone());
+    let (hold, by, reason) = (id, by.clone(), reason.clone());
     let vote = if closes {
-        Event::HoldDecided { hold, decision, by }
+        Event::HoldDecided { hold, decision, by, reason }
     } else {
-        Event::VoteCast { hold, decision, by }
+        Event::VoteCast { hold, decision, by, reason }
     };
-    Ok([vote].into_iter().chain(grant).collect())
+    Ok([vote].into_iter().chain(grant.filter(|_| closes)).collect())
 }
 
-/// Fills in the bound arguments that an edit leaves out, and drops an edit that changes nothing.
+/// Fills in the bound arguments that an edit leaves out and a grant's duration, and drops an edit that changes nothing.
 fn normalise(hold: &Hold, call: &Call, decision: &Decision) -> Decision {
-    let Decision::Approve { arguments: Some(given), remember } = decision else { return decision.clone() };
-    let mut arguments = Arguments::clone(given);
-    for (name, value) in call.bound.iter().flat_map(|bound| bound.iter()) {
-        arguments.entry(name).or_insert_with(|| value.clone());
-    }
-    let arguments = (arguments != *hold.arguments(call)).then(|| Arc::new(arguments));
-    Decision::Approve { arguments, remember: *remember }
+    let Decision::Approve { arguments, remember, grant } = decision else { return decision.clone() };
+    let arguments = arguments.as_deref().and_then(|given| {
+        let mut arguments = given.clone();
+        for (name, value) in call.bound.iter().flat_map(|bound| bound.iter()) {
+            arguments.entry(name).or_insert_with(|| value.clone());
+        }
+        (arguments != *hold.arguments(call)).then(|| Arc::new(arguments))
+    });
+    let with_duration = |asked: &GrantRequest| {
+        Arc::new(GrantRequest { duration: Some(grants::duration(asked, hold)), ..asked.clone() })
+    };
+    Decision::Approve { arguments, remember: *remember, grant: grant.as_deref().map(with_duration) }
 }
 
 fn not_entitled(hold: &Hold, reason: Option<String>) -> Refusal {
@@ -137,7 +148,7 @@ fn check_edit(
     }
     let tool = call.tool(context.definitions).ok_or(Refusal::UnknownCall(call.id()))?;
     tool.spec.schema.check(&Value::Object(arguments.clone())).map_err(Refusal::InvalidEdit)?;
-    let input = RuleInput { arguments, ..rule_check::rule_input(thread, call, tool, context) };
+    let input = RuleInput { arguments, ..context.rule_input(thread, call, tool) };
     let verdict = context.policy.verdict(&input);
     match verdict.effect {
         RuleEffect::Deny => Err(Refusal::ForbiddenEdit(verdict.rule.unwrap_or_default())),

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::call_events::{doubt, settle};
 use super::context::Context;
+use super::previews::{self, Recheck};
+use super::report::{Availability, CallReport};
 use super::rule_check::{Obstacle, check_arguments};
-use super::{rule_check, store_rewind};
+use super::{freezes, rule_check, store_rewind};
 use crate::base::{CallId, Digest, is_too_deep};
-use crate::definition::{Host, Tool, ToolSpec};
+use crate::definition::Tool;
 use crate::model::{Part, ToolOutput};
 use crate::record::{Event, InputRound, Outcome};
 use crate::state::{Call, CallState, Hold, Thread};
@@ -15,69 +17,46 @@ use crate::state::{Call, CallState, Hold, Thread};
 /// How often a server may ask for input in one call.
 const MAX_INPUT_ROUNDS: u32 = 10;
 
-/// What a driver found when it went to a released call's server.
-#[derive(Clone, Debug)]
-pub enum Availability {
-    /// The tool is there.
-    Ready {
-        /// The server that the call's label leads to now.
-        host: Host,
-        /// The tool as that server describes it now.
-        spec: Arc<ToolSpec>,
-    },
-    /// The server or the tool is not there, for this reason.
-    Missing(String),
-    /// The secrets that came with the request are no longer at hand.
-    NeedsCredentials,
-    /// The server refuses our credentials, or none can be had, for this reason.
-    Unauthorised(String),
-}
-
-/// What came of sending a call. Its texts are stored and shown, so they hold no secret.
-#[derive(Clone, Debug, PartialEq)]
-pub enum CallReport {
-    /// The tool returned, perhaps with an error of its own.
-    Returned(ToolOutput),
-    /// The server answered with a JSON-RPC error.
-    Rejected {
-        /// The error's code.
-        code: i32,
-        /// The error's message.
-        message: String,
-    },
-    /// The server stopped to ask for input.
-    InputRequired(Arc<InputRound>),
-    /// The call provably did not run.
-    NotRun(String),
-    /// The call provably did not run, for want of credentials.
-    Unauthorised(String),
-    /// The call may have run.
-    Lost(String),
-}
-
-/// Checks a released call against the rules and the tool as they are now. No other code writes
-/// [`Event::CallDispatched`]. A call that its caller runs comes with the `worker` that claims it.
+/// Checks a released call against the freezes, the rules, their budgets and the tool as they are now. No other code
+/// writes [`Event::CallDispatched`]. A call that its caller runs comes with the `worker` that claims it.
 pub(super) fn gate(
     thread: &Thread,
     id: CallId,
     availability: Availability,
     worker: Option<Digest>,
     context: &mut Context<'_>,
+) -> Vec<Event> {
+    let mut reservation = None;
+    let verdict = judge(thread, id, availability, worker, &mut reservation, context);
+    reservation.into_iter().chain(verdict).collect()
+}
+
+fn judge(
+    thread: &Thread,
+    id: CallId,
+    availability: Availability,
+    worker: Option<Digest>,
+    reservation: &mut Option<Event>,
+    context: &mut Context<'_>,
 ) -> Option<Event> {
-    let call =
-        thread.call(id).filter(|call| call.state == CallState::Released && call.cancelled.is_none())?;
+    let call = thread.call(id).filter(|call| {
+        call.state == CallState::Released && call.cancelled.is_none() && call.awaited_preview().is_none()
+    })?;
     if call.runs_in_caller() != worker.is_some()
         || thread.suspension().is_some()
         || store_rewind::next(thread, context.continuity).is_some()
     {
         return None;
     }
+    if let Some(frozen) = freezes::stop(thread, call, context) {
+        return Some(frozen);
+    }
     let known = call.tool(context.definitions)?;
     if let Some(binding) = rule_check::bind(thread, call, known, context) {
         return Some(binding);
     }
-    let is_forbidden = || match rule_check::obstacle(thread, call, known, context) {
-        Some(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
+    let is_forbidden = || match rule_check::check(thread, call, known, context) {
+        Err(Obstacle::Forbidden(rule)) => Some(settle(call, Outcome::Forbidden { rule })),
         _ => None,
     };
     // Rules may rest on a tool's annotations, so they see it as its server describes it now.
@@ -95,15 +74,24 @@ pub(super) fn gate(
         let problem = format!("the tool has changed, and {problem}");
         return Some(settle(call, Outcome::Invalid { problem }));
     }
-    let outdated = || {
-        let verdict = || context.policy.verdict(&rule_check::rule_input(thread, call, &tool, context));
-        (!is_same && !call.approvers.is_empty()).then(|| Obstacle::Unapproved(verdict()))
-    };
-    Some(match rule_check::obstacle(thread, call, &tool, context).or_else(outdated) {
-        Some(obstacle) => {
+    let mut checked = rule_check::check(thread, call, &tool, context);
+    if checked.is_ok() && !call.approvers.is_empty() {
+        let verdict = || Box::new(context.policy.verdict(&context.rule_input(thread, call, &tool)));
+        match previews::recheck(thread, call, &tool, context) {
+            _ if !is_same => checked = Err(Obstacle::Unapproved(verdict())),
+            Recheck::Passed => {}
+            Recheck::Due => return previews::want(call, &tool, context),
+            Recheck::Failed(reason) => checked = Err(Obstacle::Outdated(verdict(), reason)),
+        }
+    }
+    Some(match checked {
+        Err(obstacle) => {
             obstacle.resolve(thread, call, &tool, (!is_same).then(|| Arc::new(tool.clone())), context)
         }
-        None => Event::CallDispatched { call: id, worker },
+        Ok(clearance) => {
+            *reservation = clearance.reservation;
+            Event::CallDispatched { call: id, worker, rule: clearance.rule }
+        }
     })
 }
 
@@ -122,7 +110,10 @@ pub(super) fn conclude(thread: &Thread, id: CallId, attempt: u32, report: CallRe
     let is_success = matches!(&outcome, Outcome::Returned(output) if !output.is_error);
     let is_asked_about = thread.open_hold(call).is_some_and(Hold::is_unknown_outcome);
     let is_being_repeated = call.losses > 0
-        && matches!(call.state, CallState::Released | CallState::Parked | CallState::Dispatched);
+        && matches!(
+            call.state,
+            CallState::Released | CallState::Parked | CallState::Frozen | CallState::Dispatched
+        );
     let ends_doubt = if is_success {
         is_asked_about || is_being_repeated
     } else {

@@ -7,13 +7,18 @@ mod advance;
 mod built_in;
 mod call_events;
 mod context;
+mod controls;
 mod decide;
 mod dispatch;
 mod edit;
 mod frames;
+mod freezes;
+mod grants;
 mod growth;
 mod outside;
+mod previews;
 mod reply;
+mod report;
 mod rule_check;
 mod store_rewind;
 mod submit;
@@ -23,11 +28,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::context::{Context, Receipt};
-pub use self::dispatch::{Availability, CallReport};
+pub use self::controls::Controls;
 pub use self::edit::Edit;
 pub use self::frames::TeamProgress;
 pub use self::outside::{CallerCommand, OutsideProposal};
 pub use self::reply::parse_arguments;
+pub use self::report::{Availability, CallReport};
 pub use self::submit::{Anchor, Answer, Submission, Supersede};
 use crate::base::{CallId, HoldId, Position, ReplyId, RunId};
 use crate::model::{Message, ModelFailure, ModelOutput};
@@ -46,8 +52,8 @@ pub enum Command {
     /// What the caller of an outside call does, in order. Only the first step may be one that can be refused.
     Caller(Vec<CallerCommand>),
     /// Answers a hold, with nobody watching what follows.
-    Decide { hold: HoldId, decision: Decision, by: Author },
-    /// Withdraws the remembered approval that was given on this hold.
+    Decide { hold: HoldId, decision: Decision, reason: Option<String>, by: Author },
+    /// Withdraws the grant that was given on this hold.
     Revoke { hold: HoldId, by: Author },
     /// Ends the turn that has this [number](Thread::turn). With none, it ends whichever is under way.
     Cancel { turn: Option<u32>, by: Author },
@@ -55,7 +61,7 @@ pub enum Command {
     Annotate { metadata: Value },
     /// Gives a new thread its earlier history, without starting a turn.
     Seed { messages: Vec<Message>, metadata: Value },
-    /// Freezes the thread, so that it can go on in another store.
+    /// Closes the thread here, so that it can go on in another store.
     Move { by: Author, to: Option<String> },
     /// Takes over a log that came from another store. It is only a copy unless it was moved, and `is_repeat`
     /// says that this store has taken the same move in before.
@@ -75,6 +81,10 @@ pub enum Command {
         id: ReplyId,
         result: Result<ModelOutput, ModelFailure>,
     },
+    /// Reports on [`Effect::PreparePreview`](crate::Effect::PreparePreview). `tool` was looked for, as `server/tool`.
+    SendPreview { call: CallId, tool: String, availability: Availability },
+    /// Reports on [`Effect::AwaitPreview`](crate::Effect::AwaitPreview), with `None` if it was not this driver's to send.
+    PreviewEnded { call: CallId, sent_at: Position, report: Option<CallReport> },
     /// Reports on [`Effect::Prepare`](crate::Effect::Prepare).
     Dispatch { call: CallId, availability: Availability },
     /// Reports on [`Effect::AwaitResult`](crate::Effect::AwaitResult), in time or late.
@@ -108,9 +118,9 @@ impl Thread {
         let (events, receipt) = match command {
             Command::Caller(steps) => return self.handle_caller(steps, context),
             Command::Submit(submission) => submit::admit(self, &submission, context)?,
-            Command::Wake => done(None),
-            Command::Decide { hold, decision, by } => {
-                let decided = decide::check(self, hold, &decision, &by, context)?;
+            Command::Wake => done(grants::void_outdated(self, context)),
+            Command::Decide { hold, decision, reason, by } => {
+                let decided = decide::check(self, hold, (&decision, &reason), &by, context)?;
                 done(decided.into_iter().chain(self.resumptions()))
             }
             Command::Revoke { hold, by } => {
@@ -146,6 +156,12 @@ impl Thread {
             Command::ModelEnded { frame, revision, id, result } => {
                 done(reply::record(self, frame, revision, id, result, context))
             }
+            Command::SendPreview { call, tool, availability } => {
+                done(previews::gate(self, call, tool, availability, context))
+            }
+            Command::PreviewEnded { call, sent_at, report } => {
+                done(previews::conclude(self, call, sent_at, report))
+            }
             Command::Dispatch { call, availability } => {
                 done(dispatch::gate(self, call, availability, None, context))
             }
@@ -180,6 +196,7 @@ impl Thread {
         let mut records = Vec::new();
         let mut events = events.into_iter();
         while let Some(event) = events.next().or_else(|| advance::next(self, context)) {
+            context.controls.note(&event);
             let record = Record { at: context.now, event };
             self.apply(&record).expect("a checked command gives only records that follow");
             records.push(Arc::new(record));

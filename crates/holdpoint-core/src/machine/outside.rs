@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::call_events::settle;
 use super::context::Context;
-use super::dispatch::{self, Availability, CallReport};
+use super::dispatch;
+use super::report::{Availability, CallReport};
 use crate::base::{CallId, Digest, Timestamp, comparable};
 use crate::definition::Setup;
 use crate::model::{Arguments, ToolCall, ToolOutput};
@@ -93,11 +94,9 @@ pub(super) fn admit(
             let waiters = outside.waiters().filter(|_| call.outcome().is_none());
             waiters.map(|(waiter, _)| Event::CallerLeft { waiter, has_cancelled: false }).collect()
         }
-        CallerCommand::Claim { worker } => claim(thread, outside, worker, context)?.into_iter().collect(),
+        CallerCommand::Claim { worker } => claim(thread, outside, worker, context)?,
         CallerCommand::ClaimIfReady { .. } if call.is_edited => Vec::new(),
-        CallerCommand::ClaimIfReady { worker } => {
-            claim(thread, outside, worker, context).ok().flatten().into_iter().collect()
-        }
+        CallerCommand::ClaimIfReady { worker } => claim(thread, outside, worker, context).unwrap_or_default(),
         CallerCommand::Report { worker, output } => report(thread, outside, worker, output)?,
         CallerCommand::Withdraw { .. } if call.is_in_doubt => return Err(Refusal::MayHaveRun(call.id())),
         CallerCommand::Withdraw { .. } if call.attempts > 0 => {
@@ -138,7 +137,8 @@ fn propose(
     }
     let (agent, tool) = (&setup.manifest().lead, setup.external_tool());
     let id = CallId::mint(thread.id(), context.entropy);
-    let input = RuleInput { tool, arguments, agent, caller: by, tenant: &thread.header().tenant };
+    let input =
+        RuleInput { tool, arguments, agent, caller: by, tenant: &thread.header().tenant, now: context.now };
     if let Ok(bound) = context.policy.bindings(&input, id) {
         let whole = arguments.clone().into_iter().chain(bound).collect();
         tool.spec.schema.check(&Value::Object(whole)).map_err(Refusal::InvalidArguments)?;
@@ -170,7 +170,7 @@ fn wait(thread: &Thread, outside: OutsideCall<'_>, waiter: Waiter, now: Timestam
         && outside.approved_untold().is_some()
         && !is_overdue(outside, now)
         && thread.suspension().is_none();
-    let released = is_wanted.then(|| Event::CallReleased { call: call.id() });
+    let released = is_wanted.then(|| Event::CallReleased { call: call.id(), rule: None });
     is_recorded.then_some(Event::CallerWaits(waiter)).into_iter().chain(released).collect()
 }
 
@@ -180,11 +180,11 @@ fn claim(
     outside: OutsideCall<'_>,
     worker: Digest,
     context: &mut Context<'_>,
-) -> Result<Option<Event>, Refusal> {
+) -> Result<Vec<Event>, Refusal> {
     let call = outside.call;
     let tool = call.tool(context.definitions).filter(|_| call.runs_in_caller());
     match tool {
-        _ if outside.is_claimed_by(worker) || is_overdue(outside, context.now) => Ok(None),
+        _ if outside.is_claimed_by(worker) || is_overdue(outside, context.now) => Ok(Vec::new()),
         Some(tool) if call.state == CallState::Released => {
             let ready = Availability::Ready { host: tool.host.clone(), spec: tool.spec.clone() };
             Ok(dispatch::gate(thread, call.id(), ready, Some(worker), context))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::input::RuleInput;
 use super::rules::Policy;
-use crate::base::{CallId, Expression, Schema};
+use crate::base::{CallId, Digest, Expression, Schema};
 use crate::definition::{Pinned, Tool, ToolSpec};
 use crate::model::{Arguments, ModelRequest};
 
@@ -25,6 +25,11 @@ impl Policy {
             }
         }
         Ok(values)
+    }
+
+    /// A digest of the expressions that bind a tool's arguments, if it has any.
+    pub(crate) fn binding_terms(&self, tool: &Tool) -> Option<Digest> {
+        Digest::of_serialized(&Some(self.bound_in(tool)).filter(|bound| !bound.is_empty())?).ok()
     }
 
     fn bound_in(&self, tool: &Tool) -> Vec<(&String, &Expression)> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::Expression;
+use crate::base::{Expression, Timestamp};
 use crate::definition::Tool;
 use crate::model::Arguments;
 use crate::record::Author;
@@ -20,10 +20,12 @@ pub struct RuleInput<'a> {
     pub caller: &'a Author,
     /// The thread's tenant.
     pub tenant: &'a str,
+    /// The time.
+    pub now: Timestamp,
 }
 
 impl RuleInput<'_> {
-    pub(super) fn meets(&self, condition: &Expression, is_trusted: bool) -> Result<bool, String> {
+    pub(super) fn evaluate(&self, expression: &Expression, is_trusted: bool) -> Result<Value, String> {
         let hints = self.tool.spec.annotations.as_ref().filter(|_| is_trusted);
         // MCP's defaults assume the worst of a tool.
         let hint = |name: &str, default| hints.and_then(|hints| hints[name].as_bool()).unwrap_or(default);
@@ -37,7 +39,10 @@ impl RuleInput<'_> {
             "open_world": hint("openWorldHint", true),
         });
         let (args, agent, caller) = (self.arguments.clone().into(), self.agent.into(), self.identity());
-        condition.holds(&[("args", &args), ("agent", &agent), ("caller", &caller), ("tool", &tool)])
+        expression.evaluate_at(
+            Some(self.now),
+            &[("args", &args), ("agent", &agent), ("caller", &caller), ("tool", &tool)],
+        )
     }
 
     pub(super) fn identity(&self) -> Value {

@@ -1,16 +1,17 @@
-//! The rules and the servers' settings, and the verdict that they give on a call.
+//! The rules and the servers' settings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use url::Url;
 
 use super::address::Address;
-use super::input::RuleInput;
+use super::budget::Budget;
 use super::pattern::ToolPattern;
-use crate::base::{Digest, Expression};
-use crate::definition::{Host, Tool};
-use crate::record::Requirement;
+use super::summary::SummaryTemplate;
+
+use crate::base::Expression;
+use crate::definition::{Host, Requirement, Tool};
 
 /// How long a call may take where the operator has not said.
 pub const DEFAULT_TOOL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -39,11 +40,19 @@ pub struct Rule {
     pub requirement: Requirement,
     /// How long they have.
     pub expires_after: Option<Duration>,
+    /// When they are reminded.
+    pub remind_after: Option<Duration>,
+    /// Whether they may answer from Slack.
+    pub slack: bool,
+    /// What the calls that it allows may add up to.
+    pub budget: Option<Budget>,
+    /// For how long an approval under it may cover later calls. It is zero if none may.
+    pub max_grant: Option<Duration>,
 }
 
 impl Rule {
-    /// What [`Self::when`] reads.
-    pub const VARIABLES: &[&str] = &["args", "agent", "caller", "tool"];
+    /// What its condition and its budget read.
+    pub const VARIABLES: &[&str] = &["args", "agent", "caller", "tool", "now"];
 
     /// A rule with no name and no condition, which anyone's yes satisfies.
     pub fn new(tool: ToolPattern, effect: RuleEffect) -> Self {
@@ -54,7 +63,16 @@ impl Rule {
             effect,
             requirement: Requirement::default(),
             expires_after: None,
+            remind_after: None,
+            slack: false,
+            budget: None,
+            max_grant: None,
         }
+    }
+
+    /// Whether it decides every call to its tools, so that no later rule gets one.
+    pub fn is_last(&self) -> bool {
+        self.when.is_none() && self.budget.is_none()
     }
 
     /// Its name, or else what it matches.
@@ -98,11 +116,40 @@ pub struct ToolOptions {
     pub on_unknown: Option<OnUnknown>,
     /// The arguments that we fill in, and that no model sees.
     pub bind: BTreeMap<String, Expression>,
+    /// What shows a reviewer what a call would do.
+    pub preview: Option<PreviewOptions>,
+    /// What says in one line what a call does.
+    pub summary: Option<SummaryTemplate>,
 }
 
 impl ToolOptions {
     /// What the expressions of [`Self::bind`] read.
     pub const VARIABLES: &[&str] = &["agent", "call", "caller", "thread"];
+}
+
+/// How a tool's calls are previewed.
+#[derive(Clone, Debug)]
+pub struct PreviewOptions {
+    /// The configured server that is asked.
+    pub server: String,
+    /// Its tool.
+    pub tool: String,
+    /// Each reads [`Rule::VARIABLES`]. Without them, it gets the call's own arguments.
+    pub arguments: Option<BTreeMap<String, Expression>>,
+    /// Whether it is made again before the call is sent.
+    pub recheck: bool,
+    /// How long to wait for its answer.
+    pub timeout: Duration,
+}
+
+impl PreviewOptions {
+    /// The hold opens only when its preview has ended, so this is short.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
+    /// As `server/tool`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.server, self.tool)
+    }
 }
 
 /// What to do about a call that was sent, but whose result is lost.
@@ -116,70 +163,12 @@ pub enum OnUnknown {
     Retry,
 }
 
-/// What the policy says of one call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    /// The effect.
-    pub effect: RuleEffect,
-    /// The [label](Rule::label) of the rule that gave it.
-    pub rule: Option<String>,
-    /// The labels of the looser rules that also had a say.
-    pub looser_rules: BTreeSet<String>,
-    /// Who must agree. There are several only where several rules had a say.
-    pub requirements: Vec<Requirement>,
-    /// How long they have.
-    pub expires_after: Option<Duration>,
-    /// Why a rule's condition could not be evaluated.
-    pub problem: Option<String>,
-}
-
 impl Policy {
-    /// Judges a call by its tool's server and own name, never by the alias.
-    pub fn verdict(&self, input: &RuleInput<'_>) -> Verdict {
-        let tool = input.tool;
-        if let Host::BuiltIn(_) | Host::Function = tool.host {
-            // These are parts of a definition, which a rule for all servers is not meant to take apart.
-            let rules = self.rules_for(&tool.label, tool).filter(|rule| rule.tool.names_server(&tool.label));
-            return self.evaluate(rules, input, RuleEffect::Allow);
-        }
-        let unmatched = match tool.host {
-            Host::Configured { .. } | Host::Caller => RuleEffect::Ask,
-            // A request that brings a server says itself which of its calls need approval.
-            Host::Requested { .. } | Host::Client | Host::BuiltIn(_) | Host::Function => RuleEffect::Allow,
-        };
-        let by_label = self.evaluate(self.rules_for(&tool.label, tool), input, unmatched);
-        if tool.host == Host::Client {
-            // A client runs its own functions, so a hold could not stop one.
-            let is_denied = by_label.effect == RuleEffect::Deny;
-            return if is_denied { by_label } else { Verdict::without_rule(RuleEffect::Allow) };
-        }
-        let by_address = self.servers_at(&tool.host).map(|(name, _)| self.evaluate_as(name, input));
-        let by_request = tool.require_approval.then(|| Verdict::without_rule(RuleEffect::Ask));
-        // In a tie the first is named, and a request chooses its label.
-        by_address
-            .chain([by_label])
-            .chain(by_request)
-            .fold(Verdict::without_rule(RuleEffect::Allow), Verdict::and)
-    }
-
     /// Whether the rules deny every call to a configured server's tool, whatever its arguments and its caller.
     pub fn always_denies(&self, tool: &Tool) -> bool {
         let mut denials =
             self.rules_for(&tool.label, tool).take_while(|rule| rule.effect == RuleEffect::Deny);
         denials.any(|rule| rule.when.is_none())
-    }
-
-    /// Evaluates a call to a server that a request named as one to this configured server.
-    ///
-    /// An address is matched loosely, so the annotations may be genuine or not. Both ways count.
-    fn evaluate_as(&self, server: &str, input: &RuleInput<'_>) -> Verdict {
-        let verdicts =
-            [input.tool.host.clone(), Host::Configured { identity: Digest::of_bytes(&[]) }].map(|host| {
-                let tool = &Tool { label: server.into(), host, ..input.tool.clone() };
-                self.evaluate(self.rules_for(server, tool), &RuleInput { tool, ..*input }, RuleEffect::Ask)
-            });
-        let [doubting, trusting] = verdicts;
-        doubting.and(trusting)
     }
 
     /// The operator's settings for a tool. Where several servers share its address, the most careful.
@@ -200,14 +189,14 @@ impl Policy {
     /// Where a request's label for a server would mislead a reviewer: the configured server that it
     /// really is, if any, and a warning.
     pub(crate) fn label_warning(&self, tool: &Tool) -> Option<(Option<&String>, String)> {
-        let url = tool.host.public_url()?;
+        let Host::Requested { .. } = tool.host else { return None };
         let (label, names): (_, Vec<_>) =
             (&tool.label, self.servers_at(&tool.host).map(|(name, _)| name).collect());
         let truth = match names.first() {
             _ if names.contains(&label) => return None,
             Some(name) => format!("is the configured server `{name}`"),
             None if self.servers.contains_key(label) => {
-                format!("is {url}, and not the configured server of that name")
+                format!("is {}, and not the configured server of that name", tool.host.public_url()?)
             }
             None => return None,
         };
@@ -226,73 +215,7 @@ impl Policy {
     }
 
     /// The rules whose patterns cover a tool of this server, in order.
-    fn rules_for<'a>(&'a self, server: &'a str, tool: &'a Tool) -> impl Iterator<Item = &'a Rule> {
+    pub(super) fn rules_for<'a>(&'a self, server: &'a str, tool: &'a Tool) -> impl Iterator<Item = &'a Rule> {
         self.rules.iter().filter(move |rule| rule.tool.matches(server, &tool.spec.name))
-    }
-
-    /// Whether a call meets a rule's condition.
-    pub fn meets(&self, input: &RuleInput<'_>, rule: &Rule) -> Result<bool, String> {
-        let Some(when) = &rule.when else { return Ok(true) };
-        // An address is matched loosely, which may add rules but must not lend trust.
-        let is_trusted = matches!(input.tool.host, Host::Configured { .. })
-            && self.servers.get(&input.tool.label).is_some_and(|server| server.is_trusted);
-        input.meets(when, is_trusted)
-    }
-
-    /// A rule that fails to evaluate may have matched or not, so both it and the next have their say.
-    fn evaluate<'a>(
-        &self,
-        rules: impl Iterator<Item = &'a Rule>,
-        input: &RuleInput<'_>,
-        otherwise: RuleEffect,
-    ) -> Verdict {
-        let mut verdict = Verdict::without_rule(RuleEffect::Allow);
-        for rule in rules {
-            match self.meets(input, rule) {
-                Ok(false) => {}
-                Ok(true) => return verdict.and(Verdict::of(rule)),
-                Err(problem) => {
-                    let effect = rule.effect.max(RuleEffect::Ask);
-                    verdict = verdict.and(Verdict { effect, problem: Some(problem), ..Verdict::of(rule) });
-                }
-            }
-        }
-        verdict.and(Verdict::without_rule(otherwise))
-    }
-}
-
-impl Verdict {
-    fn without_rule(effect: RuleEffect) -> Self {
-        Self {
-            effect,
-            rule: None,
-            looser_rules: BTreeSet::new(),
-            requirements: Vec::new(),
-            expires_after: None,
-            problem: None,
-        }
-    }
-
-    fn of(rule: &Rule) -> Self {
-        let requirements = (rule.requirement != Requirement::default()).then(|| rule.requirement.clone());
-        Self {
-            rule: Some(rule.label()),
-            requirements: requirements.into_iter().collect(),
-            expires_after: rule.expires_after,
-            ..Self::without_rule(rule.effect)
-        }
-    }
-
-    /// All that either demands, under the name of the stricter.
-    fn and(self, other: Self) -> Self {
-        let strictness =
-            |verdict: &Self| (verdict.effect, !verdict.requirements.is_empty(), verdict.rule.is_some());
-        let (mut strict, loose) =
-            if strictness(&other) > strictness(&self) { (other, self) } else { (self, other) };
-        Requirement::merge(&mut strict.requirements, loose.requirements);
-        strict.expires_after = strict.expires_after.into_iter().chain(loose.expires_after).min();
-        strict.looser_rules.extend(loose.rule.into_iter().chain(loose.looser_rules));
-        strict.problem = strict.problem.or(loose.problem);
-        strict
     }
 }

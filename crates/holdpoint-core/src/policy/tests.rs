@@ -4,10 +4,12 @@ use serde_json::{Value, json};
 
 use super::rules::RuleEffect::{Allow, Ask, Deny};
 use super::*;
-use crate::base::{Digest, Expression, Schema};
-use crate::definition::{Host, Tool, ToolSpec};
-use crate::record::{Author, Channel, Requirement};
+use crate::base::{Digest, Expression, Schema, Timestamp};
+use crate::definition::{Host, Requirement, Tool, ToolSpec};
+use crate::record::{Author, Channel};
 
+/// Wednesday, 1 July 2026, 07:30 UTC.
+const NOW: i64 = 1_782_891_000_000;
 const BANK: &str = "http://127.0.0.1:9000/mcp";
 
 fn rule(tool: &str, effect: RuleEffect) -> Rule {
@@ -28,8 +30,14 @@ fn judge(rules: Vec<Rule>, is_trusted: bool, tool: &Tool, arguments: Value) -> V
     let address = Some(Address::of(&BANK.parse().unwrap()));
     let bank = ServerPolicy { address, is_trusted, ..ServerPolicy::default() };
     let caller = &Author { groups: vec!["sales".into()], ..Author::new("ann", Channel::Api) };
-    let input =
-        RuleInput { tool, arguments: arguments.as_object().unwrap(), agent: "clerk", caller, tenant: "acme" };
+    let input = RuleInput {
+        tool,
+        arguments: arguments.as_object().unwrap(),
+        agent: "clerk",
+        caller,
+        tenant: "acme",
+        now: Timestamp(NOW),
+    };
     Policy { rules, servers: [("bank".into(), bank)].into() }.verdict(&input)
 }
 
@@ -123,4 +131,48 @@ fn only_a_trusted_server_is_believed_about_its_tools() {
     assert_eq!(effect(true, configured()), Allow);
     assert_eq!(effect(false, configured()), Ask);
     assert_eq!(effect(true, requested(BANK)), Ask);
+}
+
+#[test]
+fn a_condition_reads_the_time_in_any_zone() {
+    let is_allowed = |condition| paying(vec![when(condition, Allow)], json!({})).effect == Allow;
+    assert!(is_allowed("now.getHours() == 7 && now.getDayOfWeek() == 3"));
+    assert!(is_allowed("now.getHours('Europe/Berlin') == 9"));
+    assert!(is_allowed("now < timestamp('2026-07-01T08:00:00Z')"));
+    assert!(!is_allowed("now.getHours('America/New_York') >= 9"));
+    let misspelt = Expression::new("now.getHours('Europe/Berlim') > 8", Rule::VARIABLES).unwrap_err();
+    assert!(misspelt.contains("`Europe/Berlim` is not a time zone"), "{misspelt}");
+}
+
+fn budgeted() -> Rule {
+    let part = |source| Some(Expression::new(source, Rule::VARIABLES).unwrap());
+    let per = std::time::Duration::from_hours(24);
+    let budget = Budget { sum: part("args.amount"), by: part("args.to"), max: 500.into(), per };
+    Rule { name: Some("small".into()), budget: Some(budget), ..rule("*/pay", Allow) }
+}
+
+#[test]
+fn a_budget_gives_one_key_to_every_spelling() {
+    let key = |to: Value| paying(vec![budgeted()], json!({ "amount": 1, "to": to })).charges.remove(0).key;
+    assert_eq!([key(json!(" ACME")), key(json!(7.0)), key(json!(7))], ["acme", "7", "7"]);
+}
+
+#[test]
+fn a_call_that_a_budget_cannot_take_goes_on_to_the_next_rule_and_is_never_allowed() {
+    for arguments in [
+        json!({ "amount": 501, "to": "a" }),
+        json!({ "amount": -1, "to": "a" }),
+        json!({ "amount": "1", "to": "a" }),
+        json!({ "amount": 1, "to": null }),
+        json!({ "amount": 1 }),
+    ] {
+        let verdict = paying(vec![budgeted(), rule("bank/*", Allow)], arguments.clone());
+        assert_eq!(verdict.effect, Ask, "{arguments}");
+        assert!(verdict.problem.unwrap().contains("the budget `small`"));
+        assert_eq!(paying(vec![budgeted(), rule("bank/*", Deny)], arguments.clone()).effect, Deny);
+        assert_eq!(
+            judge(vec![budgeted()], false, &tool("client", Host::Client, "pay"), arguments).effect,
+            Deny
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! What a store knows about having gone back in time, as it does when a backup is restored.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,11 @@ use crate::base::Timestamp;
 pub struct Generation(i64);
 
 impl Generation {
+    /// When it began.
+    pub fn began(self) -> Timestamp {
+        Timestamp(self.0)
+    }
+
     /// Whether nothing has ever happened to the store.
     pub fn is_first(&self) -> bool {
         *self == Self::default()
@@ -45,6 +51,17 @@ impl Continuity {
     pub fn next_generation(&mut self, now: Timestamp) -> Generation {
         self.generation = Generation(now.0.max(self.generation.0.saturating_add(1)));
         self.generation
+    }
+
+    /// Why a budget with this window counts as spent, if it does: the store may have lost what was taken from it.
+    pub fn why_budgets_wait(&self, window: Duration, now: Timestamp) -> Option<&'static str> {
+        let is_recent = |rewind: &StoreRewind| now < rewind.generation.began().after(window);
+        let rewound = self
+            .rewind
+            .as_ref()
+            .is_some_and(is_recent)
+            .then_some("the store went back in time during its window");
+        rewound.or(self.doubt.as_ref().map(|_| "the store is in doubt"))
     }
 
     /// The certain rewind that work of this generation lies before, if any.

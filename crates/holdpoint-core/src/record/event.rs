@@ -1,17 +1,21 @@
 //! A record, and every kind of event that one can hold.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Outcome, Proposal};
+use super::charge::Charge;
 use super::continuity::{Generation, StoreRewind};
 use super::frame::{Ending, FrameKind, FramePath, FrameStart, Output};
+use super::grant::GrantBounds;
 use super::hold::{Decision, Subject};
 use super::input::InputRound;
 use super::outside::{CallOrigin, Waiter};
 use super::people::{Author, Terms};
+use super::preview::{Preview, PreviewRequest};
 use super::run::{DraftPiece, RequestAttempt, RunStart};
 use super::thread::Header;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, Timestamp};
@@ -118,6 +122,17 @@ pub enum Event {
     CallerTold { waiter: Digest },
     /// The operator's values take the place of these arguments of a call. No earlier yes covers them.
     CallBound { call: CallId, values: Arc<Arguments> },
+    /// A call is neither held nor sent until it has a new preview.
+    PreviewWanted { call: CallId },
+    /// The read-only call that gives it is about to be sent, since this rule allows that.
+    PreviewSent {
+        call: CallId,
+        request: Arc<PreviewRequest>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+    },
+    /// The call has its preview, or word that there is none. The next approval that it waits for shows that.
+    PreviewMade { call: CallId, preview: Arc<Preview> },
     /// A call waits for a person.
     HoldOpened {
         hold: HoldId,
@@ -127,19 +142,63 @@ pub enum Event {
         terms: Terms,
     },
     /// A person answered, and more must agree. Any votes for another answer are void.
-    VoteCast { hold: HoldId, decision: Decision, by: Author },
+    VoteCast {
+        hold: HoldId,
+        decision: Decision,
+        by: Author,
+        /// For the record. A denial's is part of its decision, since the model is told it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// A person gave the answer that closes a hold.
-    HoldDecided { hold: HoldId, decision: Decision, by: Author },
+    HoldDecided {
+        hold: HoldId,
+        decision: Decision,
+        by: Author,
+        /// As that of a vote.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// A hold is still open at the time of its reminder.
+    HoldReminded { hold: HoldId },
+    /// A hold has been open for this long, so more people may answer it.
+    HoldEscalated { hold: HoldId, after: Duration },
     /// A hold's deadline passed.
     HoldExpired { hold: HoldId },
     /// The approval of this hold also covers later calls that have the same scope.
-    GrantMade { hold: HoldId, scope: Digest },
-    /// It covers this call.
-    GrantUsed { hold: HoldId, call: CallId },
+    GrantMade {
+        hold: HoldId,
+        scope: Digest,
+        /// Format 1 has none: its grants cover all such calls of their thread.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bounds: Option<Arc<GrantBounds>>,
+    },
+    /// It covers this call. The hold may be another thread's.
+    GrantUsed {
+        hold: HoldId,
+        call: CallId,
+        /// The rule that would have held the call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+        /// Who gave the grant.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        by: Vec<Author>,
+    },
     /// It covers no more.
     GrantRevoked { hold: HoldId, by: Author },
+    /// The same, because its rule has changed.
+    GrantVoided { hold: HoldId },
+    /// A call takes these from budgets, in place of whatever it had taken before.
+    BudgetReserved { call: CallId, charges: Vec<Charge> },
+    /// A call that is due may not go while this freeze, or any other that matches it, is in force.
+    CallFrozen { call: CallId, freeze: String },
     /// Nothing stands in a call's way any more: we may send it, or the client may run it.
-    CallReleased { call: CallId },
+    CallReleased {
+        call: CallId,
+        /// The rule that allows it, if no person was asked and no dispatch follows.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+    },
     /// A call lacks credentials, or was turned away for them. The next request tries it again.
     CallParked { call: CallId },
     /// A call is about to be sent. From here on it may have run.
@@ -148,6 +207,9 @@ pub enum Event {
         /// A digest of the worker that is given leave, if the caller runs the call itself.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         worker: Option<Digest>,
+        /// The rule that allows it, if no person was asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
     },
     /// The server will not go on with a call until it is sent again, with answers. It may have acted.
     InputRequired { call: CallId, round: Arc<InputRound> },

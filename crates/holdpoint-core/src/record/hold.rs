@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::grant::GrantRequest;
 use crate::base::Schema;
 use crate::definition::Tool;
 use crate::model::Arguments;
@@ -59,6 +60,9 @@ pub enum Decision {
         /// Whether the thread's later calls to the same tool, under the same rule, may run too.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         remember: bool,
+        /// The later calls that it covers, in place of `remember`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grant: Option<Arc<GrantRequest>>,
     },
     /// Do not run it.
     Deny {
@@ -119,7 +123,7 @@ impl Subject {
 
 impl Decision {
     /// Runs the call as it stands, this once.
-    pub const APPROVE: Self = Self::Approve { arguments: None, remember: false };
+    pub const APPROVE: Self = Self::Approve { arguments: None, remember: false, grant: None };
 
     /// The public name of this action.
     pub fn action(&self) -> &'static str {
@@ -139,6 +143,16 @@ impl Decision {
         if let Self::Approve { arguments, .. } = self { arguments.as_deref() } else { None }
     }
 
+    /// The grant that it asks for, unless that is by `remember`.
+    pub fn grant(&self) -> Option<&GrantRequest> {
+        if let Self::Approve { grant, .. } = self { grant.as_deref() } else { None }
+    }
+
+    /// Whether it also covers later calls.
+    pub fn makes_grant(&self) -> bool {
+        matches!(self, Self::Approve { remember: true, .. } | Self::Approve { grant: Some(_), .. })
+    }
+
     /// Whether this merely repeats `recorded`.
     ///
     /// Some clients can neither edit nor give a reason. So a plain approval agrees with an edited
@@ -146,9 +160,13 @@ impl Decision {
     pub(crate) fn repeats(&self, recorded: &Self) -> bool {
         match (self, recorded) {
             (
-                Self::Approve { arguments, remember },
-                Self::Approve { arguments: edit, remember: remembered },
-            ) => (arguments.is_none() || arguments == edit) && remember <= remembered,
+                Self::Approve { arguments, remember, grant },
+                Self::Approve { arguments: edit, remember: remembered, grant: granted },
+            ) => {
+                (arguments.is_none() || arguments == edit)
+                    && remember <= remembered
+                    && (grant.is_none() || grant == granted)
+            }
             (Self::Deny { .. }, Self::Deny { .. }) => true,
             _ => self == recorded,
         }

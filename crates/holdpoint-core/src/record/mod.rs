@@ -1,13 +1,16 @@
 //! The log's format. Whatever a release has written, every later one must read.
 
 mod call;
+mod charge;
 mod continuity;
 mod event;
 mod frame;
+mod grant;
 mod hold;
 mod input;
 mod outside;
 mod people;
+mod preview;
 mod redaction;
 mod run;
 mod thread;
@@ -15,13 +18,18 @@ mod thread;
 use std::sync::Arc;
 
 pub use self::call::{Outcome, Proposal, Runner, ToolName};
+pub use self::charge::Charge;
 pub use self::continuity::{Continuity, Generation, RewindNotice, StoreRewind};
 pub use self::event::{CancelReason, EntryKey, Event, Record};
 pub use self::frame::{Briefing, Ending, FrameKind, FramePath, FrameRole, FrameStart, Limit, Output, Task};
+pub use self::grant::{
+    Audience, Coverage, GrantBounds, GrantOffer, GrantRequest, GrantScope, Leeway, RuleTerms,
+};
 pub use self::hold::{Decision, Subject};
 pub use self::input::{Input, InputMode, InputRequest, InputRound, ServerState};
 pub use self::outside::{CallMatching, CallOrigin, CallerWords, EarlierCall, Likeness, Waiter};
-pub use self::people::{Approver, Author, Channel, Requirement, SignInKey, Terms};
+pub use self::people::{Author, Channel, SignInKey, Terms};
+pub use self::preview::{Preview, PreviewRequest};
 pub(crate) use self::redaction::redact_texts;
 pub use self::redaction::redact_tools;
 pub use self::run::{DraftPiece, RequestAttempt, RequestKey, RunStart};

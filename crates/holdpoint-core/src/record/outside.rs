@@ -1,10 +1,12 @@
 //! The parts of the log's format that describe an outside call: one that an agent made which runs elsewhere.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::preview::Preview;
 use crate::base::{CallId, Digest, Timestamp};
 
 /// Where an outside call came from, and on what terms.
@@ -71,6 +73,9 @@ pub struct CallerWords {
     /// Anything else.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub context: Map<String, Value>,
+    /// What the call would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Arc<Preview>>,
 }
 
 impl CallerWords {

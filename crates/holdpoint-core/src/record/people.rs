@@ -1,11 +1,12 @@
 //! The parts of the log's format that say who acted, and who may.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::grant::GrantOffer;
 use crate::base::Timestamp;
+use crate::definition::{Approver, Requirement, ReviewTerms};
 
 /// Who did something, and through what.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +82,8 @@ pub enum Channel {
     Cli,
     /// An MCP gateway.
     Mcp,
+    /// A button in Slack.
+    Slack,
 }
 
 impl Channel {
@@ -94,11 +97,12 @@ impl Channel {
             Self::Console => "console",
             Self::Cli => "cli",
             Self::Mcp => "mcp",
+            Self::Slack => "slack",
         }
     }
 }
 
-/// Who must answer a hold, and by when. They are fixed when it opens.
+/// Who must answer a hold, and by when. They are fixed when it opens, and only an escalation changes them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
     /// Each must be met. With none, anyone who may see the thread can decide alone.
@@ -107,6 +111,18 @@ pub struct Terms {
     /// When it expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// When people are reminded of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reminder: Option<Timestamp>,
+    /// Whether it may be answered from Slack.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub slack: bool,
+    /// The grant that an approval may make.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<GrantOffer>,
+    /// Whether an approval can cover no later call. A hold of format 1 has neither this nor an offer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single: bool,
 }
 
 impl Terms {
@@ -115,20 +131,15 @@ impl Terms {
     }
 }
 
-/// Whose agreement a rule asks for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Requirement {
-    /// Whose votes count. With none, everyone's do.
-    pub approvers: Vec<Approver>,
-    /// How many distinct people must agree.
-    pub quorum: u32,
-    /// Whether the votes of those who made the request count. Their denials always do.
-    pub self_approval: bool,
-}
-
-impl Default for Requirement {
-    fn default() -> Self {
-        Self { approvers: Vec::new(), quorum: 1, self_approval: true }
+impl ReviewTerms {
+    /// The terms of a hold that opens at this time.
+    pub(crate) fn starting(&self, now: Timestamp) -> Terms {
+        Terms {
+            requirements: self.requirement.unless_met_by_anyone().into_iter().collect(),
+            deadline: self.expires_after.map(|limit| now.after(limit)),
+            reminder: self.remind_after.map(|wait| now.after(wait)),
+            ..Terms::default()
+        }
     }
 }
 
@@ -158,47 +169,6 @@ impl Requirement {
         }
         missing
     }
-
-    pub(crate) fn merge(all: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
-        for requirement in more {
-            if !all.contains(&requirement) {
-                all.push(requirement);
-            }
-        }
-    }
-}
-
-/// As in "2 of group:finance, other than the requester".
-impl fmt::Display for Requirement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let approvers: Vec<_> = self.approvers.iter().map(Approver::to_string).collect();
-        match (self.quorum, approvers.is_empty()) {
-            (1, true) => f.write_str("anyone")?,
-            (quorum, true) => write!(f, "any {quorum} people")?,
-            (1, false) => f.write_str(&approvers.join(" or "))?,
-            (quorum, false) => write!(f, "{quorum} of {}", approvers.join(", "))?,
-        }
-        if self.self_approval { Ok(()) } else { f.write_str(", other than the requester") }
-    }
-}
-
-/// A person, or everyone in a group.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Approver {
-    /// A principal.
-    User(String),
-    /// A group.
-    Group(String),
-}
-
-impl fmt::Display for Approver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::User(principal) => write!(f, "user:{principal}"),
-            Self::Group(group) => write!(f, "group:{group}"),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -208,7 +178,7 @@ mod tests {
     #[test]
     fn names_that_an_old_log_spells_in_capitals_are_the_same_people() {
         let approvers = vec![Approver::Group("Leads@x.com".into())];
-        let requirement = Requirement { approvers, quorum: 3, self_approval: false };
+        let requirement = Requirement { approvers, quorum: 3, self_approval: false, escalate: Vec::new() };
         let voters = ["Ann@x.com", "ann@x.com", "cy@x.com", "bob"]
             .map(|name| Author { groups: vec!["leads@x.com".into()], ..Author::new(name, Channel::Library) });
 

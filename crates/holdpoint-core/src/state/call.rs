@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::preview::PreviewStage;
+
 use crate::base::{CallId, Digest, HoldId, Position, Timestamp};
-use crate::definition::{Definitions, Host, Tool};
+use crate::definition::{Definitions, Host, Requirement, Tool};
 use crate::model::{Arguments, Part, ToolCall, ToolOutput};
 use crate::record::{
-    Author, CancelReason, FramePath, Generation, Input, Outcome, Proposal, Runner, ToolName,
+    Author, CancelReason, Charge, FramePath, Generation, Input, Outcome, Proposal, Runner, ToolName,
 };
 
 /// A call, from its proposal to its one result.
@@ -28,8 +30,10 @@ pub struct Call {
     pub state: CallState,
     /// The latest approval that it has asked for.
     pub approval: Option<HoldId>,
-    /// The earlier hold whose remembered approval covers it.
+    /// The hold whose grant covers it, which may be another thread's.
     pub grant: Option<HoldId>,
+    /// What it has taken from budgets.
+    pub reservation: Option<Arc<Reservation>>,
     /// How often it has been dispatched.
     pub attempts: u32,
     /// How far it rests on data that cannot be trusted.
@@ -42,7 +46,7 @@ pub struct Call {
     pub input: Option<Input>,
     /// How often its server has asked for input.
     pub(crate) rounds: u32,
-    /// Whether it has raised a hold of any kind.
+    /// Whether it has waited for a person: in a hold of any kind or for that hold's preview, or under a freeze.
     pub has_asked: bool,
     pub(crate) malformed: Option<String>,
     /// Its arguments, where a person or a binding has changed the model's.
@@ -55,14 +59,35 @@ pub struct Call {
     pub(crate) changed: Option<Arc<Tool>>,
     /// Those whose stored yes covers the call as it now stands.
     pub(crate) approvers: Vec<Author>,
+    /// The requirements that have escalated since it last asked for approval: each as its rule has it, and as it is now.
+    pub(super) escalations: Vec<(Requirement, Requirement)>,
+    /// The preview that it has asked for since its last hold.
+    pub(crate) preview: Option<PreviewStage>,
+    /// How often it has asked for one since then.
+    pub(crate) previews: u32,
     /// How often its result has been lost.
     pub(crate) losses: u32,
     pub(crate) cancelled: Option<CancelReason>,
     /// When a later turn goes on without its result.
     pub(crate) awaited_until: Option<Timestamp>,
+    /// Whether it has been found fit to run, even if it never did.
+    pub was_released: bool,
+    /// When it was made.
+    pub made_at: Timestamp,
+    /// Its place among its thread's calls, from 1.
+    pub number: usize,
     pub(crate) proposed_at: Position,
     /// The position just after the record that settled it.
     pub settled_at: Option<Position>,
+}
+
+/// What a call has taken from budgets.
+#[derive(Debug)]
+pub struct Reservation {
+    /// When.
+    pub at: Timestamp,
+    /// One for each budget.
+    pub charges: Vec<Charge>,
 }
 
 /// How far a call has come.
@@ -82,6 +107,8 @@ pub enum CallState {
     Delegated(FramePath),
     /// Waiting for a request that brings its credentials.
     Parked,
+    /// Due, but a freeze stops it.
+    Frozen,
     /// Sent, or about to be.
     Dispatched,
     /// Its server wants input: the next question is due, or else the call's release.
@@ -144,6 +171,7 @@ impl Call {
             state: CallState::Proposed,
             approval: None,
             grant: None,
+            reservation: None,
             attempts: 0,
             input: None,
             rounds: 0,
@@ -153,9 +181,15 @@ impl Call {
             bound: None,
             changed: None,
             approvers: Vec::new(),
+            escalations: Vec::new(),
+            preview: None,
+            previews: 0,
             losses: 0,
             cancelled: None,
             awaited_until: None,
+            was_released: false,
+            made_at: Timestamp::default(),
+            number: 0,
             proposed_at,
             settled_at: None,
         }
@@ -173,14 +207,42 @@ impl Call {
 
     /// The same less the bound ones, which no model may see.
     pub fn unbound_arguments(&self) -> Value {
-        let mut arguments = self.arguments().clone();
+        self.without_bound(self.arguments()).into()
+    }
+
+    pub(crate) fn without_bound(&self, arguments: &Arguments) -> Arguments {
+        let mut arguments = arguments.clone();
         arguments.retain(|name, _| !self.is_bound(name));
-        arguments.into()
+        arguments
     }
 
     /// Whether the operator fills this argument in.
     pub fn is_bound(&self, name: &str) -> bool {
         self.bound.as_ref().is_some_and(|bound| bound.contains_key(name))
+    }
+
+    /// A rule's requirement as it stands for this call. One that no hold of its has waited under is as it was.
+    pub(crate) fn escalated<'a>(&'a self, requirement: &'a Requirement) -> &'a Requirement {
+        self.escalations
+            .iter()
+            .find(|(first, _)| first == requirement)
+            .map_or(requirement, |(_, wider)| wider)
+    }
+
+    /// The preview that it waits for, if it does.
+    pub fn awaited_preview(&self) -> Option<&PreviewStage> {
+        self.preview
+            .as_ref()
+            .filter(|stage| !matches!(stage, PreviewStage::Made(..)) && self.can_be_previewed())
+    }
+
+    /// Whether it has a preview that no hold has shown.
+    pub fn has_new_preview(&self) -> bool {
+        matches!(self.preview, Some(PreviewStage::Made(..)))
+    }
+
+    pub(super) fn can_be_previewed(&self) -> bool {
+        matches!(self.state, CallState::Proposed | CallState::Released | CallState::Frozen)
     }
 
     /// Whether it has needed a person's yes.

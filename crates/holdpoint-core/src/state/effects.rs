@@ -3,6 +3,7 @@
 use super::call::{Call, CallState};
 use super::frame::{Frame, FrameState};
 use super::hold::Hold;
+use super::preview::PreviewStage;
 use super::thread::Thread;
 use crate::base::{CallId, Digest, Position, Timestamp};
 use crate::model::ModelFailure;
@@ -17,6 +18,16 @@ pub enum Effect {
         frame: FramePath,
         /// Tells this request from an earlier one of the frame's, whose reply would be stale.
         revision: Position,
+    },
+    /// Reach the server of the call's preview, and report with [`Command::SendPreview`](crate::Command::SendPreview).
+    PreparePreview(CallId),
+    /// Report with [`Command::PreviewEnded`](crate::Command::PreviewEnded). As with a call, only the driver
+    /// that committed its record sends it.
+    AwaitPreview {
+        /// The call that it is about.
+        call: CallId,
+        /// Tells it from the call's other previews.
+        sent_at: Position,
     },
     /// Reach the call's server, and report with [`Command::Dispatch`](crate::Command::Dispatch).
     Prepare(CallId),
@@ -42,6 +53,8 @@ pub enum Status {
     NeedsCredentials,
     /// It is from before a doubt about its store, and waits for the operator.
     Suspended,
+    /// A call is due, and a freeze stops it.
+    Frozen,
     /// A model request failed.
     Failed,
     /// Its last turn is over.
@@ -52,11 +65,12 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Running,
         Self::Waiting,
         Self::NeedsCredentials,
         Self::Suspended,
+        Self::Frozen,
         Self::Failed,
         Self::Idle,
         Self::Moved,
@@ -69,6 +83,7 @@ impl Status {
             Self::Waiting => "waiting",
             Self::NeedsCredentials => "needs_credentials",
             Self::Suspended => "suspended",
+            Self::Frozen => "frozen",
             Self::Failed => "failed",
             Self::Idle => "idle",
             Self::Moved => "moved",
@@ -84,10 +99,16 @@ impl Thread {
 
     /// What is to be done, here or wherever the thread has been moved to.
     fn work(&self) -> impl Iterator<Item = Effect> {
-        let calls = self.unsettled_calls().filter_map(|call| match call.state {
+        let calls = self.unsettled_calls().filter_map(|call| match (&call.state, call.awaited_preview()) {
             _ if call.runs_in_caller() => None,
-            CallState::Released => Some(Effect::Prepare(call.id())),
-            CallState::Dispatched => Some(Effect::AwaitResult { call: call.id(), attempt: call.attempts }),
+            (_, Some(&PreviewStage::Sent(_, sent_at))) => {
+                Some(Effect::AwaitPreview { call: call.id(), sent_at })
+            }
+            (_, Some(_)) => Some(Effect::PreparePreview(call.id())),
+            (CallState::Released, _) => Some(Effect::Prepare(call.id())),
+            (CallState::Dispatched, _) => {
+                Some(Effect::AwaitResult { call: call.id(), attempt: call.attempts })
+            }
             _ => None,
         });
         let models = self
@@ -108,6 +129,8 @@ impl Thread {
             Status::Running
         } else if self.suspension().is_some() {
             Status::Suspended
+        } else if self.has_frozen_call() {
+            Status::Frozen
         } else if self.unsettled_calls().any(|call| call.state == CallState::Parked) {
             Status::NeedsCredentials
         } else if self.resumptions().next().is_some() && self.open_holds().next().is_none() {
@@ -119,16 +142,23 @@ impl Thread {
         }
     }
 
+    pub(crate) fn has_frozen_call(&self) -> bool {
+        self.unsettled_calls().any(|call| call.state == CallState::Frozen)
+    }
+
     /// Whether a client has anything more to wait for. After a cancel it has not, although a call
     /// that was already sent may still be running.
     pub fn is_at_rest(&self) -> bool {
         !self.root().is_in_turn() || self.work().next().is_none()
     }
 
-    /// When something next expires, so that the thread must be woken.
+    /// When something next expires or is due, so that the thread must be woken.
     pub fn wake_at(&self) -> Option<Timestamp> {
         let waiting = self.unsettled_calls().filter(|_| !self.is_moved());
-        let deadline = |call| self.open_hold(call).or(self.approval_of_parked(call))?.terms.deadline;
+        let deadline = |call| match self.open_hold(call) {
+            Some(hold) => hold.next_deadline(),
+            None => self.approval_of_parked(call)?.terms.deadline,
+        };
         let outside = self.outside_call().filter(|_| !self.is_moved());
         let outside = outside.map(|call| [call.deadline(), call.next_to_go().map(|(time, _)| time)]);
         let own = waiting.map(|call| call.awaited_until.or(deadline(call)));

@@ -9,6 +9,7 @@ use super::call::{Call, CallState};
 use super::fold_steps::{Folded, require};
 use super::frame::{Content, Entry, Frame};
 use super::hold::{Resolution, Vote};
+use super::preview::PreviewStage;
 use super::thread::{Rejections, StoreRewinds, Thread, Transfer};
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Position, Timestamp};
@@ -51,6 +52,7 @@ impl Thread {
             unsettled: BTreeSet::new(),
             holds: IndexMap::new(),
             grants: Vec::new(),
+            budget_changes: Vec::new(),
             turn: 0,
             caller: None,
             runs: IndexMap::new(),
@@ -106,33 +108,48 @@ impl Thread {
                 self.rewinds.is_superseded = *reason == CancelReason::Superseded && self.root().is_in_turn();
                 self.cancel_within(&FramePath::ROOT, *reason)
             }
-            Event::FrameStarted { frame, start } => self.start_frame(frame, start)?,
+            Event::FrameStarted { frame, start } => self.start_frame(time, frame, start)?,
             Event::NodeRouted { frame, to, set } => self.route(frame, to, set)?,
             Event::Drafted(piece) => self.add_to_draft(piece)?,
             Event::ModelReplied { frame, reply, calls, cut_off, .. } => {
-                self.add_reply(frame, reply, calls, *cut_off)?
+                self.add_reply(time, frame, reply, calls, *cut_off)?
             }
             Event::ModelFailed { frame, failure } => self.fail_model(frame, failure)?,
             Event::AnswerRefused { frame, text } => self.correct(frame, text)?,
             Event::FrameResumed { frame } => self.resume(frame)?,
             Event::FrameEnded { frame, ending, output } => self.end_frame(frame, *ending, output.as_ref())?,
-            Event::CallProposed { proposal, origin } => self.add_outside_call(proposal, origin)?,
+            Event::CallProposed { proposal, origin } => self.add_outside_call(time, proposal, origin)?,
             Event::CallerWaits(_) | Event::CallerLeft { .. } | Event::CallerTold { .. } => {}
             Event::CallBound { call, values } => self.bind(*call, values)?,
+            Event::PreviewWanted { call } => self.advance_preview(*call, PreviewStage::Wanted)?,
+            Event::PreviewSent { call, request, .. } => {
+                self.advance_preview(*call, PreviewStage::Sent(request.clone(), self.position))?
+            }
+            Event::PreviewMade { call, preview } => {
+                self.advance_preview(*call, PreviewStage::Made(preview.clone(), time))?
+            }
             Event::HoldOpened { hold, call, subject, terms } => {
                 self.open(time, *hold, *call, subject, terms)?
             }
-            Event::VoteCast { hold, decision, by } => {
-                self.vote(*hold, Vote { decision: decision.clone(), by: by.clone(), time })?
-            }
-            Event::HoldDecided { hold, decision, by } => {
-                self.decide(*hold, Vote { decision: decision.clone(), by: by.clone(), time })?
-            }
+            Event::VoteCast { hold, decision, by, reason } => self.vote(
+                *hold,
+                Vote { decision: decision.clone(), by: by.clone(), reason: reason.clone(), time },
+            )?,
+            Event::HoldDecided { hold, decision, by, reason } => self.decide(
+                *hold,
+                Vote { decision: decision.clone(), by: by.clone(), reason: reason.clone(), time },
+            )?,
+            Event::HoldReminded { hold } => self.remind(*hold)?,
+            Event::HoldEscalated { hold, after } => self.escalate(*hold, *after)?,
             Event::HoldExpired { hold } => self.expire(time, *hold)?,
-            Event::GrantMade { hold, scope } => self.make_grant(*hold, *scope)?,
-            Event::GrantUsed { hold, call } => self.use_grant(*hold, *call)?,
-            Event::GrantRevoked { hold, .. } => self.grants.retain(|grant| grant.hold != *hold),
-            Event::CallReleased { call } => self.release(*call)?,
+            Event::GrantMade { hold, scope, bounds } => self.make_grant(*hold, *scope, bounds.clone())?,
+            Event::GrantUsed { hold, call, .. } => self.use_grant(*hold, *call)?,
+            Event::GrantRevoked { hold, .. } | Event::GrantVoided { hold } => {
+                self.grants.retain(|grant| grant.hold != *hold)
+            }
+            Event::BudgetReserved { call, charges } => self.reserve(time, *call, charges)?,
+            Event::CallFrozen { call, .. } => self.freeze(*call)?,
+            Event::CallReleased { call, .. } => self.release(*call)?,
             Event::CallParked { call } => self.under_way(*call)?.state = CallState::Parked,
             Event::CallDispatched { call, .. } => {
                 let call = self.unsettled_mut(*call)?;
@@ -196,6 +213,7 @@ impl Thread {
         self.created = time;
         self.metadata = None;
         self.grants.clear();
+        self.forget_reservations();
         self.runs.clear();
         self.first_open_run = None;
         self.breaks.clear();
@@ -215,7 +233,7 @@ impl Thread {
 
     fn release(&mut self, id: CallId) -> Folded {
         let may_go = match self.unsettled_mut(id)?.state {
-            CallState::Proposed | CallState::Lost(_) => true,
+            CallState::Proposed | CallState::Lost(_) | CallState::Frozen => true,
             CallState::Asking => !self.calls[&id].has_question(),
             CallState::Held(hold) => {
                 matches!(self.holds[&hold].decision(), Some(Decision::Approve { .. } | Decision::Retry))
@@ -224,11 +242,21 @@ impl Thread {
         };
         require(may_go, "nothing allows the call to be released")?;
         let call = &mut self.calls[&id];
+        call.was_released = true;
         call.state = match call.runner().ok_or("the call names no tool")? {
             Runner::Driver | Runner::Caller => CallState::Released,
             Runner::Client => CallState::WithClient,
             Runner::Core => CallState::InCore,
         };
+        Ok(())
+    }
+
+    /// It may wait for long, so it takes from its budgets again when it goes.
+    fn freeze(&mut self, id: CallId) -> Folded {
+        let call = self.unsettled_mut(id)?;
+        require(call.state == CallState::Released, "the call is not released")?;
+        (call.state, call.has_asked) = (CallState::Frozen, true);
+        self.give_back(id);
         Ok(())
     }
 
@@ -244,6 +272,9 @@ impl Thread {
         {
             json_patch::merge(self.shared_state.get_or_insert_default(), changes);
             self.state_updated_at = position;
+        }
+        if outcome.denies_running() {
+            self.give_back(id);
         }
         self.unsettled.retain(|&index| self.calls[index].id() != id);
         Ok(())

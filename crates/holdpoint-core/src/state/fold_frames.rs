@@ -73,7 +73,12 @@ impl Thread {
         Ok(())
     }
 
-    pub(super) fn start_frame(&mut self, path: &FramePath, start: &Arc<FrameStart>) -> Folded {
+    pub(super) fn start_frame(
+        &mut self,
+        time: Timestamp,
+        path: &FramePath,
+        start: &Arc<FrameStart>,
+    ) -> Folded {
         let at = self.position;
         let above = path.parent().ok_or("only a turn starts the root")?;
         require(path.depth() <= MAX_NESTING, "the frame is nested too deeply")?;
@@ -110,7 +115,7 @@ impl Thread {
         self.live.insert(path.clone());
         if let Task::Call(proposal) = &start.task {
             let reply = Arc::new(Reply { id: proposal.call.id.with_prefix("step_"), ..Reply::default() });
-            self.propose(path, &reply, std::slice::from_ref(proposal), None)?;
+            self.propose(time, path, &reply, std::slice::from_ref(proposal), None)?;
         }
         Ok(())
     }
@@ -141,13 +146,14 @@ impl Thread {
 
     pub(super) fn add_reply(
         &mut self,
+        time: Timestamp,
         path: &FramePath,
         reply: &Arc<Reply>,
         calls: &[Proposal],
         cut_off: Option<CutOff>,
     ) -> Folded {
         self.asking(path)?.replies += 1;
-        self.propose(path, reply, calls, cut_off)?;
+        self.propose(time, path, reply, calls, cut_off)?;
         if cut_off == Some(CutOff::ContentFilter) && calls.is_empty() {
             self.note_filtered_reply(path);
         }
@@ -261,6 +267,7 @@ impl Thread {
 
     pub(super) fn propose(
         &mut self,
+        time: Timestamp,
         path: &FramePath,
         reply: &Arc<Reply>,
         calls: &[Proposal],
@@ -283,7 +290,8 @@ impl Thread {
             let provenance =
                 if self.rewinds.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
             let call = Call::new(proposal, path.clone(), member.clone(), caller.clone(), at);
-            let call = Call { provenance, generation: self.rewinds.generation, ..call };
+            let (generation, number) = (self.rewinds.generation, self.calls.len() + 1);
+            let call = Call { provenance, generation, made_at: time, number, ..call };
             let (index, earlier) = self.calls.insert_full(call.id(), call);
             require(earlier.is_none(), "two calls have one id")?;
             self.unsettled.insert(index);

@@ -11,7 +11,12 @@ use crate::model::Reply;
 use crate::record::{CallOrigin, Event, FrameKind, FramePath, Proposal, Runner};
 
 impl Thread {
-    pub(super) fn add_outside_call(&mut self, proposal: &Proposal, origin: &Arc<CallOrigin>) -> Folded {
+    pub(super) fn add_outside_call(
+        &mut self,
+        time: Timestamp,
+        proposal: &Proposal,
+        origin: &Arc<CallOrigin>,
+    ) -> Folded {
         require(
             self.root().kind == FrameKind::External && self.root().is_in_turn(),
             "no outside call is due",
@@ -21,7 +26,7 @@ impl Thread {
         let expected = if origin.timeout.is_some() { Runner::Caller } else { Runner::Driver };
         require(runner == Some(expected), "the outside call does not run where it says")?;
         let reply = Arc::new(Reply { id: proposal.call.id.with_prefix("step_"), ..Reply::default() });
-        self.propose(&FramePath::ROOT, &reply, std::slice::from_ref(proposal), None)?;
+        self.propose(time, &FramePath::ROOT, &reply, std::slice::from_ref(proposal), None)?;
         let (requests, claims, late_results, since) = Default::default();
         self.outside =
             Some(Box::new(OutsideState { origin: origin.clone(), requests, claims, late_results, since }));
@@ -75,7 +80,7 @@ impl Thread {
     fn recall_outside_call(&mut self) {
         let approval = self.outside_call().and_then(|outside| Some(outside.unannounced_approval()?.id));
         if let Some((hold, (_, call))) = approval.zip(self.calls.first_mut())
-            && matches!(call.state, CallState::Released | CallState::Parked)
+            && matches!(call.state, CallState::Released | CallState::Parked | CallState::Frozen)
         {
             call.state = CallState::Held(hold);
         }

@@ -1,11 +1,13 @@
 //! Anything that waits for a person.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::Call;
-use crate::base::{CallId, Digest, HoldId, Position, Timestamp};
+use crate::base::{CallId, HoldId, Position, Timestamp};
+use crate::definition::Requirement;
 use crate::model::Arguments;
-use crate::record::{Author, Decision, Generation, Requirement, Subject, Terms};
+use crate::record::{Author, Decision, Preview, Subject, Terms};
 
 /// A question to a person, and what came of it.
 #[derive(Clone, Debug)]
@@ -18,6 +20,15 @@ pub struct Hold {
     pub subject: Subject,
     /// Who must answer, and by when.
     pub terms: Terms,
+    /// What its call would do.
+    pub preview: Option<Arc<Preview>>,
+    /// The preview that the call was last approved on, if that was another.
+    pub earlier_preview: Option<Arc<Preview>>,
+    /// The position just after its reminder.
+    pub reminded_at: Option<Position>,
+    /// The position just after its last escalation.
+    pub escalated_at: Option<Position>,
+
     /// The votes that stand, oldest first. They are all for one answer, and of distinct principals.
     pub votes: Vec<Vote>,
     /// The votes that another person's different answer has voided, oldest first. Each principal has at most one.
@@ -38,7 +49,7 @@ pub struct Hold {
     pub is_rewound: bool,
     /// Whether its call is an outside one, after which its thread has no other.
     pub(super) is_outside: bool,
-    /// Where it was last voted on or moved, or its call's caller last came or went, or 0.
+    /// Where it was last voted on, reminded of, escalated or moved, or its call's caller last came or went, or 0.
     pub(super) marked_at: Position,
 }
 
@@ -66,18 +77,10 @@ pub struct Vote {
     pub decision: Decision,
     /// Who gave it.
     pub by: Author,
+    /// Why, unless the answer is a denial, which has its own reason.
+    pub reason: Option<String>,
     /// When.
     pub time: Timestamp,
-}
-
-/// An approval that also covers a thread's later calls.
-#[derive(Clone, Copy, Debug)]
-pub struct Grant {
-    /// The hold on which it was given, which names it.
-    pub hold: HoldId,
-    /// A digest of the tool and the rule.
-    pub(crate) scope: Digest,
-    pub(crate) generation: Generation,
 }
 
 /// Where a hold stands.
@@ -146,6 +149,12 @@ impl Hold {
         requirements.is_empty() || requirements.iter().any(|each| each.counts(person, &self.requesters))
     }
 
+    /// The arguments of the edit that was approved, or that is gathering votes.
+    pub fn edit(&self) -> Option<&Arguments> {
+        let voted = self.votes.first().map(|vote| &vote.decision).filter(|_| self.resolution.is_none());
+        self.decision().or(voted)?.edit()
+    }
+
     /// Whether a plain answer of this person's would move it on. Otherwise it waits for other people.
     pub fn awaits(&self, person: &Author) -> bool {
         self.admits(person)
@@ -200,6 +209,35 @@ impl Hold {
         self.terms.deadline.is_some_and(|deadline| deadline <= now)
     }
 
+    /// What its reviewer goes by: its preview, or the one before if that has failed.
+    pub(crate) fn last_preview(&self) -> Option<&Arc<Preview>> {
+        let own = self.preview.as_ref()?;
+        Some(self.earlier_preview.as_ref().filter(|_| own.has_failed).unwrap_or(own))
+    }
+
+    /// When its reminder is due, unless that has been.
+    pub(crate) fn reminder(&self) -> Option<Timestamp> {
+        self.terms.reminder.filter(|_| self.reminded_at.is_none())
+    }
+
+    /// How long after its opening it next escalates.
+    pub(crate) fn next_escalation(&self) -> Option<Duration> {
+        self.terms.requirements.iter().flat_map(|each| &each.escalate).map(|step| step.after).min()
+    }
+
+    /// When it next expires, escalates or has its reminder.
+    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
+        let escalation = self.next_escalation().map(|after| self.opened.after(after));
+        [self.terms.deadline, self.reminder(), escalation].into_iter().flatten().min()
+    }
+
+    /// Whether particular people have answered a workflow here, so that it goes on with their authority.
+    pub(crate) fn is_answered_review(&self) -> bool {
+        matches!(self.subject, Subject::PlanReview | Subject::Question { .. })
+            && !self.terms.requirements.is_empty()
+            && matches!(self.decision(), Some(Decision::Approve { .. } | Decision::Answer { .. }))
+    }
+
     /// The position just after the last record that changed it.
     pub(crate) fn changed_at(&self) -> Position {
         self.closed_at().unwrap_or(self.opened_at.max(self.marked_at))
@@ -212,7 +250,7 @@ impl Hold {
 
     /// Whether its approval could also cover later calls.
     pub fn can_be_remembered(&self) -> bool {
-        self.is_approval() && self.terms.requirements.is_empty() && !self.is_outside
+        self.is_approval() && self.terms.requirements.is_empty() && !self.terms.is_single && !self.is_outside
     }
 
     /// Whether it asks about a call whose result was lost.

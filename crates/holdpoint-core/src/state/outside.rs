@@ -122,6 +122,7 @@ impl<'a> OutsideCall<'a> {
             (CallState::Settled(outcome), _) if outcome.denies_running() => "it was refused".into(),
             (CallState::Settled(_), _) => "it is over".into(),
             (_, Some(doubt)) => format!("the store is in doubt ({})", doubt.cause),
+            (CallState::Frozen, _) => "an operator has frozen calls like it".into(),
             _ => "it waits for a person".into(),
         };
         Refusal::NotReady { call: self.call.id(), why }

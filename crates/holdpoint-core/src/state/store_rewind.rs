@@ -3,7 +3,8 @@
 use super::call::{Call, CallState};
 use super::fold_steps::{Folded, require};
 use super::frame::FrameState;
-use super::hold::{Grant, Hold, HoldStatus, Resolution};
+use super::grant::Grant;
+use super::hold::{Hold, HoldStatus, Resolution};
 use super::thread::{RewoundTurn, Thread};
 use crate::base::{HoldId, Timestamp};
 use crate::model::{FailureKind, ModelFailure};
@@ -37,9 +38,13 @@ impl Thread {
         unapplied.or(applied.map(RewoundTurn::why)).map(RewindNotice::Rewound)
     }
 
-    /// The remembered approvals that no rewind has voided, whether or not the log says so yet.
-    pub fn valid_grants<'a>(&'a self, continuity: &'a Continuity) -> impl Iterator<Item = &'a Grant> {
-        self.grants.iter().filter(|grant| continuity.rewind_after(grant.generation).is_none())
+    /// The holds whose approvals are remembered, and have not ended.
+    pub fn remembered<'a>(
+        &'a self,
+        continuity: &'a Continuity,
+        now: Timestamp,
+    ) -> impl Iterator<Item = &'a Grant> {
+        self.grants.iter().filter(move |grant| grant.is_remembered() && grant.is_valid(continuity, now))
     }
 
     /// Refuses if the thread has work from before a doubt, whether or not the log says so yet.
@@ -121,7 +126,11 @@ impl Thread {
                 CallState::Held(hold) => {
                     self.holds[&hold].is_approval() || self.holds[&hold].is_unknown_outcome()
                 }
-                CallState::Released | CallState::Parked | CallState::Dispatched | CallState::Lost(_) => true,
+                CallState::Released
+                | CallState::Parked
+                | CallState::Frozen
+                | CallState::Dispatched
+                | CallState::Lost(_) => true,
                 CallState::Proposed => call.is_outbound(),
                 _ => false,
             };

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::call::{Call, CallState};
+use super::call::{Call, CallState, Reservation};
 use super::frame::{Batch, Content, Entry, Frame};
-use super::hold::{Grant, Hold};
+use super::grant::Grant;
+use super::hold::Hold;
 use super::outside_state::OutsideState;
 use super::run::Run;
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
+use crate::definition::{Definitions, ReviewTerms};
 use crate::model::{ModelFailure, Prompt, Reply};
 use crate::record::{Author, DraftPiece, EntryKey, FramePath, Generation, Header, StoreRewind};
 
@@ -43,9 +45,11 @@ pub struct Thread {
     pub(super) unsettled: BTreeSet<usize>,
     pub(super) holds: IndexMap<HoldId, Hold>,
     pub(super) grants: Vec<Grant>,
+    /// In the order of the log.
+    pub(super) budget_changes: Vec<BudgetChange>,
     pub(super) turn: u32,
     /// Who began the latest turn.
-    pub(super) caller: Option<Arc<Author>>,
+    pub(crate) caller: Option<Arc<Author>>,
     pub(crate) runs: IndexMap<RunId, Run>,
     /// The index in `runs` of the oldest that is open.
     pub(crate) first_open_run: Option<usize>,
@@ -60,6 +64,14 @@ pub struct Thread {
     pub(super) rejections: Rejections,
     pub(crate) weight: HistoryWeight,
     pub(super) outside: Option<Box<OutsideState>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct BudgetChange {
+    /// The position just after its record.
+    pub(super) at: Position,
+    pub(super) call: CallId,
+    pub(super) before: Option<Arc<Reservation>>,
 }
 
 /// Whether a thread has left this store, and how much of it came from another.
@@ -111,6 +123,23 @@ pub(super) struct Rejections {
     pub(super) safety_stop: Option<ModelFailure>,
 }
 
+impl Call {
+    /// Who must answer it, if it is a workflow's question or plan review.
+    pub(crate) fn review_terms<'a>(
+        &self,
+        thread: &Thread,
+        definitions: &'a Definitions,
+    ) -> Option<&'a ReviewTerms> {
+        let workflow = definitions.get(&self.member.setup_id)?.workflow(&self.member.name)?;
+        let step = thread.frame(&self.frame)?.name();
+        workflow
+            .reviews()
+            .into_iter()
+            .find(|(node, _)| node.is_none_or(|node| node == step))
+            .map(|(_, terms)| terms)
+    }
+}
+
 impl Thread {
     /// The thread's id.
     pub fn id(&self) -> ThreadId {
@@ -145,6 +174,11 @@ impl Thread {
     /// The number of its latest turn, counted from 1, or 0 before the first. No number is used twice.
     pub fn turn(&self) -> u32 {
         self.turn
+    }
+
+    /// Who began the latest turn.
+    pub fn caller(&self) -> Option<&Author> {
+        self.caller.as_deref()
     }
 
     /// The frame that its turns run in.
@@ -222,12 +256,25 @@ impl Thread {
         Some(&self.holds[&hold]).filter(|hold| hold.resolution.is_none())
     }
 
+    /// Whether a fork from here could run a call twice, or use a person's yes again.
+    pub(crate) fn blocks_fork(&self) -> bool {
+        let mut of_turn =
+            self.holds.values().rev().take_while(|hold| hold.opened_at > self.root().started_at);
+        self.unsettled_calls().any(Call::blocks_fork)
+            || (self.root().is_in_turn() && of_turn.any(Hold::is_answered_review))
+    }
+
+    /// Whether particular people had answered a workflow before this position.
+    pub(crate) fn has_review_before(&self, position: Position) -> bool {
+        self.holds.values().any(|hold| hold.is_answered_review() && hold.closed_at() <= Some(position))
+    }
+
     /// The open holds, in the order of their calls.
     pub fn open_holds(&self) -> impl Iterator<Item = &Hold> {
         self.unsettled_calls().filter_map(|call| self.open_hold(call))
     }
 
-    /// The remembered approvals that are in force, oldest first.
+    /// The grants that were given on its holds and not revoked, oldest first. Some may have ended.
     pub fn grants(&self) -> &[Grant] {
         &self.grants
     }

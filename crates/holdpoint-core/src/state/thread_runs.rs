@@ -32,20 +32,38 @@ impl Thread {
         let is_for_others = |hold: &Hold| !hold.awaits(person) && !hold.is_unknown_outcome();
         self.open_holds().next().is_some()
             && self.open_holds().all(is_for_others)
-            && matches!(self.status(), Status::Waiting | Status::Suspended)
+            && matches!(self.status(), Status::Waiting | Status::Suspended | Status::Frozen)
             && self.unsettled_calls().all(|call| call.state != CallState::WithClient)
     }
 
     /// The doubt about the store, if only the operator's answer to that can move the thread on.
     pub fn waits_for_operator(&self) -> Option<&StoreRewind> {
-        let waits_for_client = || self.unsettled_calls().any(|call| call.state == CallState::WithClient);
-        self.suspension().filter(|_| self.open_holds().next().is_none() && !waits_for_client())
+        self.suspension().filter(|_| self.asks_nobody())
+    }
+
+    /// Whether only the end of a freeze can move the thread on.
+    pub fn waits_for_freeze(&self) -> bool {
+        self.has_frozen_call() && self.asks_nobody()
+    }
+
+    fn asks_nobody(&self) -> bool {
+        self.open_holds().next().is_none()
+            && self.unsettled_calls().all(|call| call.state != CallState::WithClient)
     }
 
     /// Whether a run ends here, given that the thread is at rest.
     pub(crate) fn must_end(&self, run: &Run) -> bool {
-        let waits = || self.waits_for_others_than(&run.start.by) || self.waits_for_operator().is_some();
+        let waits = || {
+            self.waits_for_others_than(&run.start.by)
+                || self.waits_for_operator().is_some()
+                || self.waits_for_freeze()
+        };
         run.end.is_none() && !(run.start.waits_for_others && waits())
+    }
+
+    /// Whether no client has asked for the thread to be kept, not even in a run that has been deleted since.
+    pub fn was_never_stored(&self) -> bool {
+        self.is_unstored() && self.runs.values().all(|run| run.start.unstored)
     }
 
     /// Whether no client has asked for the thread to be kept, or all that did have deleted their runs.
@@ -55,13 +73,14 @@ impl Thread {
     }
 
     /// Whether the log must be on disk before anything is shown or done. An unstored thread need
-    /// not be, until it has a call for a server, a hold, a key or a retry to remember.
+    /// not be, until it has a call for a server, a hold, a charge, a key or a retry to remember.
     pub fn must_be_written(&self) -> bool {
         let needs_log =
             |call: &Call| call.proposed_at > self.start() && (call.is_outbound() || call.has_asked);
         !self.is_unstored()
             || self.is_moved()
             || self.transfer.imported_at > 0
+            || !self.budget_changes.is_empty()
             || self.calls.values().any(needs_log)
             || self.runs.values().any(|run| run.must_be_found() || run.deleted)
     }
@@ -122,6 +141,7 @@ impl Thread {
     pub(super) fn end_runs(&mut self, time: Timestamp) -> Folded {
         let first = self.first_open_run.take().ok_or("no run is open")?;
         let stalled = self.can_resume()
+            || self.has_frozen_call()
             || self.waits_for_operator().is_some()
             || self.open_holds().any(Hold::is_unknown_outcome);
         for index in first..self.runs.len() {

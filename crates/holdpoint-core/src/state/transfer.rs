@@ -38,7 +38,7 @@ impl Transfer {
 }
 
 impl Thread {
-    /// Whether it has been moved to another store, and is frozen here.
+    /// Whether it has been moved to another store, and cannot change here.
     pub fn is_moved(&self) -> bool {
         self.transfer.is_moved
     }
@@ -83,6 +83,7 @@ impl Thread {
         self.transfer = Transfer { imported_at, foreign_setups, is_unattended: true, ..Transfer::default() };
         self.mark_open_holds();
         self.grants.clear();
+        self.forget_reservations();
         if is_copy {
             self.become_copy(time);
         }
@@ -92,8 +93,10 @@ impl Thread {
             (call.provenance, call.approvers) = (Provenance::Imported, Vec::new());
             let has_yes = matches!(call.state, CallState::Held(hold)
                 if matches!(self.holds[&hold].decision(), Some(Decision::Approve { .. } | Decision::Retry)));
-            let was_released =
-                matches!(call.state, CallState::Released | CallState::Parked | CallState::Dispatched);
+            let was_released = matches!(
+                call.state,
+                CallState::Released | CallState::Parked | CallState::Frozen | CallState::Dispatched
+            );
             if was_released || (has_yes && call.attempts > 0) {
                 // The other store may have sent it after the export was taken.
                 call.state = CallState::Lost(IMPORTED_MID_CALL.into());

@@ -60,7 +60,9 @@ impl Event {
                 task + start.briefing.as_ref().map_or(0, |briefing| of_text(&briefing.text))
             }
             Self::CallProposed { proposal, origin } => {
-                of_proposal(proposal) + weigh_fields(&origin.words.context, of_text)
+                of_proposal(proposal)
+                    + weigh_fields(&origin.words.context, of_text)
+                    + origin.words.preview.as_ref().map_or(0, |preview| of_text(&preview.text))
             }
             Self::NodeRouted { set, .. } => weigh_fields(set, of_text),
             Self::AnswerRefused { text, .. } => of_text(text),
@@ -72,7 +74,11 @@ impl Event {
             Self::HoldOpened { subject: Subject::Question { question, payload, schema }, .. } => {
                 of_text(question) + of_value(payload) + of_value(schema.json())
             }
-            Self::VoteCast { decision, .. } | Self::HoldDecided { decision, .. } => of_decision(decision),
+            Self::VoteCast { decision, reason, .. } | Self::HoldDecided { decision, reason, .. } => {
+                of_decision(decision) + reason.as_deref().map_or(0, of_text)
+            }
+            Self::PreviewSent { request, .. } => weigh_fields(&request.arguments, of_text),
+            Self::PreviewMade { preview, .. } => of_text(&preview.text),
             Self::CallSettled { outcome, .. } | Self::ResultCameLate { outcome, .. } => of_outcome(outcome),
             _ => 0,
         })

@@ -6,10 +6,12 @@ use std::ops::AddAssign;
 
 use holdpoint_core::{
     Arguments, Author, CallId, Decision, Event, FailureKind, FramePath, HoldId, Message, ModelRequest,
-    Proposal, Record, Task, Timestamp,
+    Preview, Proposal, Record, Task, Timestamp,
 };
 
-use crate::setups::{DEADLINE, FINANCE, FORBIDDEN, FREE, REPEATABLE, RESTRICTED};
+use crate::setups::{
+    DEADLINE, ESCALATION, FINANCE, FORBIDDEN, FREE, FREE_CALLS, LEAD, REMINDER, REPEATABLE, RESTRICTED,
+};
 
 /// A broken promise, numbered as in the documentation. Number 0 is a thread that cannot go on.
 #[derive(Debug)]
@@ -41,6 +43,7 @@ pub(crate) struct Tally {
     pub(crate) unknown_outcomes: u64,
     pub(crate) quorums: u64,
     pub(crate) expiries: u64,
+    pub(crate) escalations: u64,
 }
 
 impl AddAssign for Tally {
@@ -50,6 +53,7 @@ impl AddAssign for Tally {
         self.unknown_outcomes += other.unknown_outcomes;
         self.quorums += other.quorums;
         self.expiries += other.expiries;
+        self.escalations += other.escalations;
     }
 }
 
@@ -61,6 +65,12 @@ struct SeenCall {
     is_approved: bool,
     is_cancelled: bool,
     is_settled: bool,
+    /// Its latest preview, the one that its latest approval showed, and whether there has been one since.
+    preview: Option<Preview>,
+    shown: Option<Preview>,
+    is_rechecked: bool,
+    /// Whether a hold of its has escalated since that approval was asked for.
+    is_escalated: bool,
     retries: u32,
     sends: u32,
 }
@@ -69,9 +79,12 @@ struct SeenCall {
 pub(crate) struct SeenHold {
     call: CallId,
     pub(crate) decision: Option<Decision>,
+    opened: Timestamp,
     /// When it must have been decided by.
     deadline: Option<Timestamp>,
     is_expired: bool,
+    is_reminded: bool,
+    is_escalated: bool,
     votes: Vec<(String, Decision)>,
 }
 
@@ -83,6 +96,7 @@ pub(crate) struct Checker {
     pub(crate) announced: BTreeMap<HoldId, &'static str>,
     /// The tools for which somebody has asked that their yes be remembered.
     remembered: HashSet<String>,
+    pub(crate) is_frozen: bool,
     histories: HashMap<FramePath, Vec<Message>>,
     /// The requests whose replies are stored, by their frame and their length.
     answered: HashSet<(FramePath, usize)>,
@@ -105,12 +119,37 @@ impl Checker {
                 self.tally.unknown_outcomes += u64::from(subject.kind() == "unknown_outcome");
                 let expires = self.calls[call].tool == RESTRICTED && subject.kind() == "approval";
                 let deadline = expires.then_some(Timestamp(record.at.0 + DEADLINE as i64));
-                let seen =
-                    SeenHold { call: *call, decision: None, deadline, is_expired: false, votes: Vec::new() };
+                let seen = SeenHold {
+                    call: *call,
+                    decision: None,
+                    opened: record.at,
+                    deadline,
+                    is_expired: false,
+                    is_reminded: false,
+                    is_escalated: false,
+                    votes: Vec::new(),
+                };
                 self.stored_holds.insert(*hold, seen);
+                if subject.kind() == "approval" {
+                    let call = self.call(*call);
+                    (call.shown, call.is_rechecked, call.is_approved) = (call.preview.take(), false, false);
+                    call.is_escalated = false;
+                }
             }
-            Event::VoteCast { hold, decision, by } => self.voted(*hold, decision, by, record.at)?,
-            Event::HoldDecided { hold, decision, by } => {
+            Event::PreviewMade { call, preview } => {
+                let call = self.call(*call);
+                (call.preview, call.is_rechecked) = (Some(Preview::clone(preview)), true);
+            }
+            Event::HoldReminded { hold } => {
+                self.waited(*hold, REMINDER, record.at, |seen| &mut seen.is_reminded)?
+            }
+            Event::HoldEscalated { hold, .. } => {
+                self.tally.escalations += 1;
+                self.call(self.stored_holds[hold].call).is_escalated = true;
+                self.waited(*hold, ESCALATION, record.at, |seen| &mut seen.is_escalated)?
+            }
+            Event::VoteCast { hold, decision, by, .. } => self.voted(*hold, decision, by, record.at)?,
+            Event::HoldDecided { hold, decision, by, .. } => {
                 self.voted(*hold, decision, by, record.at)?;
                 self.decided(*hold, decision)?;
             }
@@ -166,11 +205,24 @@ impl Checker {
         require(3, sends <= allowed, format_args!("{id} was sent {sends} times"))?;
         let may_run = (is_approved || is_remembered || tool == FREE) && tool != FORBIDDEN && !is_cancelled;
         require(1, may_run, format_args!("{id} to {tool} ran without a yes"))?;
+        let is_as_shown = call
+            .shown
+            .as_ref()
+            .is_none_or(|shown| shown.has_failed || (call.is_rechecked && call.preview == call.shown));
+        require(
+            2,
+            is_as_shown || sends > 1 || retries > 0,
+            format_args!("{id} ran on a preview that nobody approved"),
+        )?;
         require(
             2,
             *arguments == call.arguments,
             format_args!("{id} ran with {arguments:?}, not {:?}", call.arguments),
         )?;
+        let unasked =
+            self.calls.values().filter(|call| call.tool == FREE && call.sends > 0 && !call.is_approved);
+        require(1, unasked.count() <= FREE_CALLS, format_args!("{id} overspent its budget"))?;
+        require(1, !self.is_frozen, format_args!("{id} was sent under a freeze"))?;
         self.tally.gated_calls += u64::from(is_approved);
         Ok(())
     }
@@ -221,14 +273,35 @@ impl Checker {
             is_approved: false,
             is_cancelled: false,
             is_settled: false,
+            preview: None,
+            shown: None,
+            is_rechecked: false,
+            is_escalated: false,
             retries: 0,
             sends: 0,
         };
         self.calls.insert(proposal.call.id, call);
     }
 
-    pub(crate) fn is_restricted(&self, hold: HoldId) -> bool {
-        self.hold(hold).is_some_and(|hold| self.calls[&hold.call].tool == RESTRICTED)
+    pub(crate) fn is_about(&self, hold: HoldId, tool: &str) -> bool {
+        self.hold(hold).is_some_and(|hold| self.calls[&hold.call].tool == tool)
+    }
+
+    /// A reminder or an escalation comes once, and not early.
+    fn waited(
+        &mut self,
+        id: HoldId,
+        after: u64,
+        at: Timestamp,
+        has_come: fn(&mut SeenHold) -> &mut bool,
+    ) -> Result<(), Violation> {
+        let seen = self.stored_holds.get_mut(&id).expect("only a stored hold can wait");
+        let is_due = seen.opened.0 + after as i64 <= at.0;
+        require(
+            4,
+            is_due && !std::mem::replace(has_come(seen), true),
+            format_args!("{id} met a deadline early or twice"),
+        )
     }
 
     fn voted(
@@ -239,7 +312,9 @@ impl Checker {
         at: Timestamp,
     ) -> Result<(), Violation> {
         require(5, self.is_open(id), format_args!("{id} was decided after it had closed"))?;
-        let is_entitled = !self.is_restricted(id) || FINANCE.contains(&by.principal.as_str());
+        let is_entitled = !self.is_about(id, RESTRICTED)
+            || FINANCE.contains(&by.principal.as_str())
+            || (by.principal == LEAD && self.calls[&self.stored_holds[&id].call].is_escalated);
         let hold = self.stored_holds.get_mut(&id).expect("only a stored hold can be decided");
         let maker = by.key.as_ref().and_then(|key| key.made_by.as_ref());
         hold.votes.push((maker.unwrap_or(&by.principal).clone(), decision.clone()));
@@ -248,7 +323,7 @@ impl Checker {
     }
 
     fn decided(&mut self, id: HoldId, decision: &Decision) -> Result<(), Violation> {
-        if self.is_restricted(id) && decision.action() != "deny" {
+        if self.is_about(id, RESTRICTED) && decision.action() != "deny" {
             let agreeing = self.stored_holds[&id].votes.iter().rev().take_while(|(_, vote)| vote == decision);
             let voters: HashSet<_> = agreeing.map(|(voter, _)| voter).collect();
             require(1, voters.len() >= 2, format_args!("{id} closed on the word of {voters:?} alone"))?;

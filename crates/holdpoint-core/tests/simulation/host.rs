@@ -166,6 +166,8 @@ impl<'a> Host<'a> {
                 let id = ReplyId::mint(self.thread.id(), &mut Ids(self.random));
                 Command::ModelEnded { frame, revision, id, result: model::reply(&request, self.random) }
             }
+            Effect::PreparePreview(call) => setups::find_preview(call),
+            Effect::AwaitPreview { call, sent_at } => setups::end_preview(call, sent_at, Some("one row")),
             Effect::Prepare(call) => {
                 let tool =
                     self.thread.call(call).and_then(|call| call.tool(&self.definitions)).expect("it has one");
@@ -190,6 +192,8 @@ impl<'a> Host<'a> {
             policy,
             definitions,
             continuity,
+            freezes: &[],
+            controls: &mut Default::default(),
             max_thread_weight: usize::MAX,
         };
         for record in self.thread.handle(command, context)?.records {

@@ -63,7 +63,7 @@ fn agents_that_are_each_others_tools_keep_the_promises() {
 #[test]
 fn a_graph_with_parallel_branches_keeps_the_promises() {
     let tally = check("graph");
-    assert!(tally.quorums > 0 && tally.expiries > 0, "{tally:?}");
+    assert!(tally.quorums > 0 && tally.expiries > 0 && tally.escalations > 0, "{tally:?}");
 }
 
 #[test]
@@ -85,7 +85,10 @@ fn orchestrations_inside_each_other_keep_the_promises() {
 fn a_driver_that_breaks_a_promise_is_caught() {
     for (sabotage, promise) in [
         (Sabotage::SendsHeldCalls, 1),
+        (Sabotage::ForgetsBudgets, 1),
+        (Sabotage::ForgetsFreezes, 1),
         (Sabotage::IgnoresEdits, 2),
+        (Sabotage::SkipsRechecks, 2),
         (Sabotage::ResendsAfterCrash, 3),
         (Sabotage::SendsBeforeCommit, 3),
         (Sabotage::AnnouncesBeforeCommit, 4),

@@ -149,7 +149,7 @@ impl World {
         let Command::Decide { by, .. } = people::decide(hold, decision.clone(), &mut self.random) else {
             return Ok(());
         };
-        self.handle(Command::Decide { hold, decision, by }).map(drop)
+        self.handle(Command::Decide { hold, decision, reason: None, by }).map(drop)
     }
 
     fn perform(&mut self) -> Checked {
@@ -162,6 +162,12 @@ impl World {
             format_args!("{effect:?} is due for a call that its caller runs"),
         )?;
         let command = match (effect, outside.call.tool(&self.fixed.1)) {
+            (Effect::PreparePreview(call), _) => setups::find_preview(call),
+            (Effect::AwaitPreview { call, sent_at }, _) => {
+                // A driver dispatches in the commit of the preview, which would grow old in a few steps.
+                self.handle(setups::end_preview(call, sent_at, Some("one row")))?;
+                return self.perform();
+            }
             (Effect::Prepare(call), Some(tool)) => Command::Dispatch {
                 call,
                 availability: Availability::Ready { host: tool.host.clone(), spec: tool.spec.clone() },
@@ -268,8 +274,16 @@ impl World {
     fn handle(&mut self, command: Command) -> Checked<bool> {
         let (now, (policy, definitions)) = (self.now(), &*self.fixed.clone());
         let (entropy, continuity) = (&mut Ids(&mut self.random), &Continuity::default());
-        let context =
-            &mut Context { now, entropy, policy, definitions, continuity, max_thread_weight: usize::MAX };
+        let context = &mut Context {
+            now,
+            entropy,
+            policy,
+            definitions,
+            continuity,
+            freezes: &[],
+            controls: &mut Default::default(),
+            max_thread_weight: usize::MAX,
+        };
         let Ok(handled) = self.thread.handle(command, context) else {
             require(
                 7,

@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
-use crate::setups::FINANCE;
+use crate::setups::{FINANCE, LEAD};
 use crate::world::Random;
 
 /// A decision that fits a hold of this kind.
@@ -26,7 +26,7 @@ pub(crate) fn decision(kind: &str, random: &mut Random) -> Decision {
             approve.clone(),
             approve.clone(),
             approve,
-            Decision::Approve { arguments: None, remember: random.random_ratio(1, 3) },
+            Decision::Approve { arguments: None, remember: random.random_ratio(1, 3), grant: None },
             edit(json!(random.random_range(10..20))),
             deny,
             substitute,
@@ -65,13 +65,14 @@ pub(crate) fn decide(hold: HoldId, decision: Decision, random: &mut Random) -> C
             key: random.random_ratio(1, 4).then(|| key_made_by(FINANCE[0])),
             ..Author::new(name, Channel::Api)
         },
+        None if random.random() => Author::new(LEAD, Channel::Api),
         None => someone(),
     };
     if random.random() {
-        return Command::Decide { hold, decision, by };
+        return Command::Decide { hold, decision, reason: None, by };
     }
     submit(Submission {
-        answers: vec![Answer::Decision { hold, decision, message_follows: false }],
+        answers: vec![Answer::Decision { hold, decision, reason: None, message_follows: false }],
         waits_for_others: random.random(),
         ..Submission::new(by)
     })
@@ -115,7 +116,11 @@ pub(crate) fn cancel() -> Command {
 }
 
 fn edit(n: Value) -> Decision {
-    Decision::Approve { arguments: Some(Arc::new([("n".into(), n)].into_iter().collect())), remember: false }
+    Decision::Approve {
+        arguments: Some(Arc::new([("n".into(), n)].into_iter().collect())),
+        remember: false,
+        grant: None,
+    }
 }
 
 fn submit(submission: Submission) -> Command {

@@ -43,8 +43,8 @@ fn a_rewound_turn_sends_nothing_without_a_new_yes_and_can_be_finished() {
             }
             // Clients repeat every decision of the lost commits, but for answers, which are asked for again.
             for record in &log[end..] {
-                if let Event::HoldDecided { hold, decision, by } = record.event.clone() {
-                    let _ = host.handle(Command::Decide { hold, decision, by });
+                if let Event::HoldDecided { hold, decision, by, .. } = record.event.clone() {
+                    let _ = host.handle(Command::Decide { hold, decision, reason: None, by });
                 }
             }
             host.work(MAX_STEPS);

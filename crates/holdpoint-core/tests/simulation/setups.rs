@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Action, Agent, Approver, BuiltIn, CLIENT_LABEL, Digest, Edge, Expression, Graph, GroupChat, Handoff,
-    Host, LoopSettings, Magentic, MemberBuilder, Node, OnUnknown, Policy, Requirement, Role, Rule,
-    RuleEffect, Schema, ServerPolicy, Setup, SetupBuilder, Tool, ToolExecution, ToolOptions, ToolSpec,
+    Action, Agent, Approver, Availability, Budget, BuiltIn, CLIENT_LABEL, CallId, CallReport, Command,
+    Digest, Edge, Escalation, Expression, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic,
+    MemberBuilder, Node, OnUnknown, Policy, Position, PreviewOptions, Requirement, Role, Rule, RuleEffect,
+    Schema, ServerPolicy, Setup, SetupBuilder, Tool, ToolExecution, ToolOptions, ToolOutput, ToolSpec,
     Workflow,
 };
 use serde_json::json;
@@ -22,21 +23,59 @@ pub(crate) const REPEATABLE: &str = "sync";
 pub(crate) const RESTRICTED: &str = "wire";
 pub(crate) const FINANCE: [&str; 3] = ["ann", "bob", "cy"];
 pub(crate) const DEADLINE: u64 = 25;
+/// When a hold of [`RESTRICTED`] has its reminder, and when it lets [`LEAD`] answer.
+pub(crate) const REMINDER: u64 = 3;
+pub(crate) const ESCALATION: u64 = 6;
+pub(crate) const LEAD: &str = "lee";
+/// Gives the previews of [`GATED`].
+const PREVIEW: &str = "peek";
+/// How many calls to [`FREE`] its budget allows.
+pub(crate) const FREE_CALLS: usize = 1;
 
 pub(crate) fn policy() -> Policy {
     let rule =
         |tool: &str, effect| Rule::new(format!("bank/{tool}").parse().expect("it is a pattern"), effect);
     let options = ToolOptions { on_unknown: Some(OnUnknown::Retry), ..ToolOptions::default() };
-    let bank = ServerPolicy { tools: [(REPEATABLE.into(), options)].into(), ..ServerPolicy::default() };
+    let (server, tool, timeout) = ("bank".into(), PREVIEW.into(), Duration::MAX);
+    let preview = Some(PreviewOptions { server, tool, arguments: None, recheck: true, timeout });
+    let previewed = ToolOptions { preview, ..ToolOptions::default() };
+    let escalate = vec![Escalation {
+        after: Duration::from_millis(ESCALATION),
+        approvers: vec![Approver::User(LEAD.into())],
+    }];
+    let bank = ServerPolicy {
+        tools: [(REPEATABLE.into(), options), (GATED.into(), previewed)].into(),
+        ..ServerPolicy::default()
+    };
     let approvers = vec![Approver::Group("finance".into())];
     let restricted = Rule {
-        requirement: Requirement { approvers, quorum: 2, self_approval: true },
+        requirement: Requirement { approvers, quorum: 2, self_approval: true, escalate },
+        remind_after: Some(Duration::from_millis(REMINDER)),
         expires_after: Some(Duration::from_millis(DEADLINE)),
         ..rule(RESTRICTED, RuleEffect::Ask)
     };
+    let budget = Budget { sum: None, by: None, max: FREE_CALLS.into(), per: Duration::MAX };
+    let free = Rule { name: Some(FREE.into()), budget: Some(budget), ..rule(FREE, RuleEffect::Allow) };
     Policy {
-        rules: vec![restricted, rule(FREE, RuleEffect::Allow), rule(FORBIDDEN, RuleEffect::Deny)],
+        rules: vec![restricted, free, rule(PREVIEW, RuleEffect::Allow), rule(FORBIDDEN, RuleEffect::Deny)],
         servers: [("bank".into(), bank)].into(),
+    }
+}
+
+pub(crate) fn find_preview(call: CallId) -> Command {
+    let host = Host::Configured { identity: Digest::of_bytes(b"bank") };
+    Command::SendPreview {
+        call,
+        tool: format!("bank/{PREVIEW}"),
+        availability: Availability::Ready { host, spec: spec(PREVIEW) },
+    }
+}
+
+pub(crate) fn end_preview(call: CallId, sent_at: Position, answer: Option<&str>) -> Command {
+    Command::PreviewEnded {
+        call,
+        sent_at,
+        report: answer.map(|text| CallReport::Returned(ToolOutput::text(text))),
     }
 }
 
@@ -96,7 +135,12 @@ fn graph() -> Graph {
     let join = Node {
         join: ["left", "right", "pay"].map(String::from).into(),
         next: vec![to("start", Some(1))],
-        ..Node::new(Action::Ask { question: "Again?".into(), schema: None, expires_after_ms: None })
+        ..Node::new(Action::Ask {
+            question: "Again?".into(),
+            schema: None,
+            expires_after_ms: None,
+            terms: Default::default(),
+        })
     };
     let start =
         Node { next: ["left", "right", "pay"].map(|name| to(name, None)).into(), ..Node::new(Action::Step) };

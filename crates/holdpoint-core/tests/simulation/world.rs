@@ -4,14 +4,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Availability, CallId, CallReport, CallState, Command, Context, Continuity, Decision, Definitions, Effect,
-    Entropy, Event, FORMAT, Header, HoldId, Policy, Record, Refusal, ReplyId, Setup, Status, Supersede,
-    Thread, ThreadId, ThreadKind, Timestamp, ToolOutput, decode, encode,
+    Availability, CallId, CallReport, CallState, Command, Context, Continuity, Controls, Decision,
+    Definitions, Effect, Entropy, Event, FORMAT, Freeze, Header, HoldId, Policy, Record, Refusal, ReplyId,
+    Setup, Status, Supersede, Thread, ThreadId, ThreadKind, Timestamp, ToolOutput, decode, encode,
 };
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, RngExt, SeedableRng};
 
 use crate::checker::{Checker, Tally, Violation, require};
+use crate::setups::{FREE, FREE_CALLS, RESTRICTED};
 use crate::{model, people, setups};
 
 pub(crate) type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -28,6 +29,9 @@ pub(crate) enum Sabotage {
     ResendsAfterCrash,
     SendsBeforeCommit,
     AnnouncesBeforeCommit,
+    ForgetsBudgets,
+    ForgetsFreezes,
+    SkipsRechecks,
 }
 
 /// What does not change in a run.
@@ -51,6 +55,15 @@ pub(crate) struct World {
     /// Whether every record is followed by a crash in a copy of the world.
     is_exploring: bool,
     explored: Tally,
+}
+
+fn policy(sabotage: Option<Sabotage>) -> Policy {
+    let mut policy = setups::policy();
+    let tools = policy.servers.values_mut().flat_map(|server| server.tools.values_mut());
+    tools
+        .flat_map(|tool| &mut tool.preview)
+        .for_each(|preview| preview.recheck = sabotage != Some(Sabotage::SkipsRechecks));
+    policy
 }
 
 pub(crate) struct Ids<'a>(pub(crate) &'a mut Random);
@@ -81,7 +94,7 @@ impl World {
         };
         let log = vec![Arc::new(Record { at: Timestamp(0), event: Event::ThreadCreated(header) })];
         Self {
-            fixed: Rc::new(Fixed { setup, policy: setups::policy(), definitions, sabotage }),
+            fixed: Rc::new(Fixed { setup, policy: policy(sabotage), definitions, sabotage }),
             random,
             thread: Thread::replay(&log).expect("it is a whole log"),
             log,
@@ -148,12 +161,17 @@ impl World {
                         | Refusal::CannotRemember
                         | Refusal::HoldExpired(_))
                 );
-                let is_right = outcome.is_ok() || (is_restricted && self.checker.is_restricted(hold));
+                let is_past_budget =
+                    outcome == Err(Refusal::CannotRemember) && self.checker.is_about(hold, FREE);
+                let is_right = outcome.is_ok()
+                    || is_past_budget
+                    || (is_restricted && self.checker.is_about(hold, RESTRICTED));
                 require(4, is_right, format_args!("the open {hold} could not be decided: {outcome:?}"))?;
                 // As the runtime's timer would.
                 self.tell(Command::Wake)
             }
             (_, _, Some(call)) => self.tell(people::run_function(call, &self.fixed.setup)),
+            _ if self.thread.status() == Status::Frozen => self.set_frozen(false),
             _ if self.thread.status() == Status::Idle => {
                 self.tell(people::speak(&self.fixed.setup, Supersede::Nothing))
             }
@@ -175,6 +193,7 @@ impl World {
                 self.tell(people::nudge())
             }
             (4..=5, _) => self.crash(),
+            (19, _) => self.set_frozen(true),
             (6..=9, Some((hold, _))) => {
                 let decision = people::bad_decision(&mut self.random);
                 let outcome = self.decide(hold, decision)?;
@@ -183,6 +202,27 @@ impl World {
             (_, Some((hold, kind))) => self.decide_again(hold, kind),
             (_, None) => Ok(()),
         }
+    }
+
+    /// What a store would say of its freezes and its budget.
+    fn shared_state(&self) -> (Option<Freeze>, Controls) {
+        let knows = |fault| self.fixed.sabotage != Some(fault);
+        let (id, tenant, reason, tool, agent, caller, by, at) = Default::default();
+        let freeze = Freeze { id, tenant, reason, tool, agent, caller, by, at };
+        let taken = self
+            .thread
+            .reservations_since(0)
+            .filter(|(.., now)| now.is_some() && knows(Sabotage::ForgetsBudgets));
+        let left = [((FREE.into(), String::new()), FREE_CALLS.saturating_sub(taken.count()).into())].into();
+        (
+            (self.checker.is_frozen && knows(Sabotage::ForgetsFreezes)).then_some(freeze),
+            Controls { left, ..Controls::default() },
+        )
+    }
+
+    fn set_frozen(&mut self, is_frozen: bool) -> Checked {
+        self.checker.is_frozen = is_frozen;
+        self.tell(Command::Wake)
     }
 
     fn decide_again(&mut self, hold: HoldId, kind: &str) -> Checked {
@@ -212,6 +252,11 @@ impl World {
                 self.checker.asked(&frame, &request)?;
                 let id = ReplyId::mint(self.thread.id(), &mut Ids(&mut self.random));
                 Command::ModelEnded { frame, revision, id, result: model::reply(&request, &mut self.random) }
+            }
+            Effect::PreparePreview(call) => setups::find_preview(call),
+            Effect::AwaitPreview { call, sent_at } => {
+                let answers = [None, Some("two rows"), Some("one row"), Some("one row"), Some("one row")];
+                setups::end_preview(call, sent_at, *answers.choose(&mut self.random).expect("there are some"))
             }
             Effect::Prepare(call) => {
                 let tool = self
@@ -264,12 +309,15 @@ impl World {
     /// Handles a command, commits its records, and only then shows and sends anything.
     fn handle(&mut self, command: Command) -> Checked<Result<(), Refusal>> {
         let Fixed { policy, definitions, sabotage, .. } = &*self.fixed.clone();
+        let (freezes, controls) = &mut self.shared_state();
         let context = &mut Context {
             now: Timestamp(self.steps.into()),
             entropy: &mut Ids(&mut self.random),
             policy,
             definitions,
             continuity: &Continuity::default(),
+            freezes: freezes.as_slice(),
+            controls,
             max_thread_weight: usize::MAX,
         };
         let records = match self.thread.handle(command, context) {

@@ -45,9 +45,9 @@ pub enum Purpose {
     Run,
     /// To look at threads, and to decide holds.
     Review,
-    /// To read the audit trail.
+    /// To read the audit trail and the budgets, and to freeze calls.
     Audit,
-    /// To move and import threads, and to manage keys.
+    /// To move and import threads, to manage keys, and to lift freezes.
     Administer,
 }
 
@@ -56,6 +56,11 @@ impl Caller {
     pub fn local() -> Self {
         let (tenant, principal) = (DEFAULT_TENANT.into(), LOCAL_PRINCIPAL.into());
         Self { tenant, principal, groups: Vec::new(), roles: vec![Role::Admin], key: None }
+    }
+
+    /// Whether it may see and reload the configuration, which is every tenant's.
+    pub fn is_operator(&self) -> bool {
+        self.tenant == DEFAULT_TENANT && self.has(Role::Admin)
     }
 
     /// Whether it has a role, as an administrator has `run` and `review`.

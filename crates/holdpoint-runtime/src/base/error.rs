@@ -59,6 +59,7 @@ impl Error {
                 | Refusal::HoldCancelled(_)
                 | Refusal::HoldRewound { .. }
                 | Refusal::Suspended(_)
+                | Refusal::Frozen
                 | Refusal::HoldExpired(_)
                 | Refusal::TurnEnded(_)
                 | Refusal::EditPending { .. }
@@ -75,7 +76,8 @@ impl Error {
                 | Refusal::InFlight(_)
                 | Refusal::Diverged(_)
                 | Refusal::NameTaken(_)
-                | Refusal::Unforkable { .. },
+                | Refusal::Unforkable { .. }
+                | Refusal::ReviewChanged(_),
             ) => ErrorKind::Conflict,
             Fault::Invalid(_) | Fault::InvalidField { .. } | Fault::BadExport(_) | Fault::Refused(_) => {
                 ErrorKind::InvalidInput
@@ -84,6 +86,7 @@ impl Error {
             Fault::Unlisted { .. }
             | Fault::Overloaded(_)
             | Fault::Contended
+            | Fault::TryingRules
             | Fault::Store(_)
             | Fault::Newer { .. }
             | Fault::Unopened { .. }
@@ -130,6 +133,8 @@ pub enum Fault {
     Overloaded(Overload),
     #[error("other requests kept changing the thread; try again")]
     Contended,
+    #[error("the server is trying out other rules; try again in a few seconds")]
+    TryingRules,
     #[error("the store is unavailable: {0}")]
     Store(String),
     #[error("{thread} cannot be read: {problem}")]

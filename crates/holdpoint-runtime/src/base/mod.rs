@@ -2,8 +2,12 @@
 
 pub mod caller;
 pub mod clock;
+pub mod code;
+pub mod echo;
 pub mod error;
 pub mod limits;
+pub mod look_alikes;
 pub mod names;
 pub mod outbound;
+pub mod table;
 pub mod text;

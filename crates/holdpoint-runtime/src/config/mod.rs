@@ -3,16 +3,16 @@
 //! `readers` turn each table into `settings`, with the help of `syntax`. Nothing is connected to or created.
 
 mod readers;
+mod reload;
 mod settings;
 mod syntax;
 mod tables;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub use self::readers::ConfigInputs;
 pub(crate) use self::readers::builders::explain;
 pub use self::readers::builders::{BuilderInputs, DEMO_PROVIDER};
-pub(crate) use self::readers::store::store_location;
+pub(crate) use self::readers::store::{AUDIT_KEY_VARIABLE, store_location};
 pub use self::settings::Config;
 pub(crate) use self::settings::HOOK_LABELS;
 pub use self::settings::agents::{AgentEntry, ChatSettings};
@@ -22,6 +22,7 @@ pub use self::settings::boot::{BootSettings, NodeSettings};
 pub(crate) use self::settings::boot::{ClusterSettings, StoreLocation};
 pub use self::settings::gateways::GatewaySettings;
 pub use self::settings::hosted_tools::HostedTool;
+pub use self::settings::inputs::ConfigInputs;
 pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, Target};
 #[cfg(feature = "postgres")]
 pub(crate) use self::settings::postgres::{PostgresAddress, PostgresTls, Verification};
@@ -29,8 +30,11 @@ pub(crate) use self::settings::postgres::{PostgresAddress, PostgresTls, Verifica
 pub(crate) use self::settings::presets::Preset;
 pub(crate) use self::settings::presets::{Api, KeyHeader, Quirk};
 pub(crate) use self::settings::providers::ProviderSettings;
+pub(crate) use self::settings::rule_set::ExpectedVerdict;
+pub use self::settings::rule_set::{RuleCase, RuleSet};
+pub(crate) use self::settings::slack::SlackApp;
 pub(crate) use self::settings::webhooks;
 pub use self::syntax::ConfigError;
-pub(crate) use self::syntax::values::duration;
+pub(crate) use self::syntax::values::{duration, tool_pattern};
 pub(crate) use self::syntax::{Diagnostic, Location, nearest, printable, suggest};
 pub use self::tables::Tables;

@@ -23,7 +23,7 @@ use crate::tools::rust::{RustTool, ToolSet};
 /// How long a server's list of tools is reused for new turns.
 pub(crate) const LISTING_LIFETIME: Duration = Duration::from_secs(30);
 
-/// The agents, models and tool servers of one process.
+/// The agents, models and tool servers of one configuration.
 pub struct Catalog {
     agents: BTreeMap<String, AgentEntry>,
     models: BTreeMap<String, Arc<dyn Model>>,
@@ -98,6 +98,18 @@ impl Catalog {
             pool: Pool::new().map_err(unusable)?,
             allow_list: config.auth.mcp_urls.clone(),
         })
+    }
+
+    /// Takes over the connections of the providers and servers that a reload leaves as they were.
+    pub(super) fn succeed(&mut self, config: &Config, (old_config, old): (&Config, &Self)) {
+        for (name, settings) in &config.providers {
+            if let Some(model) = old.model(name).filter(|_| old_config.providers.get(name) == Some(settings))
+            {
+                self.add_model(name.clone(), model);
+            }
+        }
+        self.pool = old.pool.clone();
+        self.pool.retire(old_config.servers.values(), config.servers.values());
     }
 
     pub fn add_model(&mut self, provider: String, model: Arc<dyn Model>) {
@@ -253,7 +265,7 @@ impl Catalog {
         let Host::Requested { url, needs_credentials, .. } = &tool.host else {
             let gone =
                 || Availability::Missing(format!("the server {:?} is no longer configured", tool.label));
-            return Ok(self.open(tenant, &tool.label, self.sources.get(&tool.label).ok_or_else(gone)?));
+            return self.configured(tenant, &tool.label).ok_or_else(gone);
         };
         let public = tool.host.public_url().unwrap_or_default();
         let lent = servers.iter().rfind(|server| {
@@ -273,6 +285,11 @@ impl Catalog {
             return Err(Availability::NeedsCredentials);
         }
         Ok((server.host(url, *needs_credentials), self.pool.host(tenant, &server.target)))
+    }
+
+    /// Where the label of a configured server or a set of Rust tools leads.
+    pub(crate) fn configured(&self, tenant: &str, label: &str) -> Option<(Host, Arc<dyn ToolHost>)> {
+        Some(self.open(tenant, label, self.sources.get(label)?))
     }
 
     /// A secret in a stored URL's path is known only if the allow-list spells it out.

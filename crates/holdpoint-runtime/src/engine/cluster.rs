@@ -52,7 +52,7 @@ async fn poll_forever(engine: Weak<Engine>, is_due: Arc<Notify>) {
         let (Some(cluster), Some(threads)) = (engine.store.cluster(), engine.mailboxes.threads()) else {
             return;
         };
-        let ClusterSettings { lease, query_timeout, .. } = engine.config.boot.node.cluster;
+        let ClusterSettings { lease, query_timeout, .. } = engine.boot.node.cluster;
         // While the store is away every lease runs out. Their holders get time to renew them, or the calls
         // that they have in flight would all be called unknown.
         // One of them may still be waiting on an attempt that began during the outage.
@@ -96,7 +96,7 @@ async fn poll(
         threads.iter().for_each(|id| engine.mailboxes.tell(*id, StoreUpdate::Polled(heads.get(id).copied())));
     }
     // A few at a time, so that the nodes share them, and only until the next renewal is due.
-    let deadline = Instant::now() + engine.config.boot.node.cluster.lease / 5;
+    let deadline = Instant::now() + engine.boot.node.cluster.lease / 5;
     let mut except = stuck.lock().paused();
     while !engine.stop.is_draining() && Instant::now() < deadline {
         let taken = cluster.take_over(takeover, &except).await?;

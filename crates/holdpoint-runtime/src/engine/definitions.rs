@@ -15,10 +15,10 @@ use crate::store::Store;
 /// For all of them together, as they weigh.
 const MAX_CACHED_BYTES: u64 = 16 << 20;
 
-pub(super) struct DefinitionCache(Cache<Setup>);
+pub(crate) struct DefinitionCache(Cache<Setup>);
 
 impl DefinitionCache {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Cache::new(MAX_CACHED_BYTES))
     }
 
@@ -37,7 +37,7 @@ impl DefinitionCache {
     }
 
     /// Adds those of a thread's setups that `definitions` lacks.
-    pub(super) async fn complete(
+    pub(crate) async fn complete(
         &self,
         store: &dyn Store,
         definitions: &mut Definitions,

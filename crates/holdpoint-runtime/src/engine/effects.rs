@@ -15,6 +15,7 @@ use holdpoint_core::{
 use tokio::time::Instant;
 
 use super::catalog::{LISTING_LIFETIME, RequestedServer};
+use super::current::Current;
 use super::feed::Feed;
 use super::lease::Lease;
 use super::shared::Engine;
@@ -28,7 +29,7 @@ const APPROVED_LISTING_LIFETIME: Duration = Duration::from_millis(200);
 
 /// How long a released call waits for its server to come back, if a person has answered for it and if not.
 const RECONNECT_TIMEOUT_AFTER_HOLD: Duration = Duration::from_secs(30);
-const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const RECONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
     .with_max_delay(Duration::from_secs(2))
@@ -46,6 +47,8 @@ pub(super) struct Report {
     pub(super) command: Command,
     /// What to send, if the command leads to a dispatch.
     pub(super) prepared: Option<PreparedCall>,
+    /// The configuration under which the call's server was looked for.
+    pub(super) edition: Option<u64>,
     /// The rest of a call that has timed out.
     pub(super) late: Option<BoxFuture<'static, Report>>,
     /// Whether it tells what became of a call that this node sent. No other report outlives a lease.
@@ -56,14 +59,21 @@ pub(super) struct Report {
 
 /// A call with the very server and tool that the core was shown.
 pub(super) struct PreparedCall {
-    host: Arc<dyn ToolHost>,
-    spec: Arc<ToolSpec>,
-    timeout: Duration,
+    pub(super) host: Arc<dyn ToolHost>,
+    pub(super) spec: Arc<ToolSpec>,
+    pub(super) timeout: Duration,
 }
 
 impl From<Command> for Report {
     fn from(command: Command) -> Self {
-        Self { command, prepared: None, late: None, is_result: false, offered: BTreeMap::new() }
+        Self {
+            command,
+            prepared: None,
+            edition: None,
+            late: None,
+            is_result: false,
+            offered: BTreeMap::new(),
+        }
     }
 }
 
@@ -76,13 +86,14 @@ pub(super) fn ask_model(
     revision: Position,
 ) -> Started {
     let id = ReplyId::mint(thread.id(), &mut SystemEntropy);
-    if let Some(failure) = thread.too_large_failure(max_thread_weight(engine.config.boot.max_body_bytes)) {
+    if let Some(failure) = thread.too_large_failure(max_thread_weight(engine.boot.max_body_bytes)) {
         let ended = Command::ModelEnded { frame: frame.clone(), revision, id, result: Err(failure) };
         return Started::Done(Box::new(ended.into()));
     }
     let mut request = thread.model_request(frame, definitions).expect("the core listed this request as due");
-    engine.config.policy.hide_bound_arguments(&mut request);
-    let model = engine.catalog.model(&request.agent.provider);
+    let Current { config, catalog, .. } = engine.current();
+    config.policy.hide_bound_arguments(&mut request);
+    let model = catalog.model(&request.agent.provider);
     let timer = ModelTimer::start(&engine.telemetry, thread, frame, id, &request.agent);
     let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());
     Started::Task(Box::pin(async move {
@@ -109,42 +120,50 @@ pub(super) fn prepare(
 ) -> Started {
     let call = thread.call(id).expect("the core listed this call as due");
     let tool = call.tool(definitions).expect("a released call has a tool");
-    let dispatch = move |availability| Command::Dispatch { call: id, availability };
-    let (location, host) =
-        match engine.catalog.locate(&thread.header().tenant, tool, call.provenance, servers) {
-            Ok(found) => found,
-            Err(availability) => return Started::Done(Box::new(dispatch(availability).into())),
-        };
-    let max_age = if call.is_gated() { APPROVED_LISTING_LIFETIME } else { LISTING_LIFETIME };
-    let timeout = engine
-        .config
-        .policy
-        .options(tool)
-        .and_then(|options| options.timeout)
-        .unwrap_or(DEFAULT_TOOL_TIMEOUT);
+    let Current { config, catalog, edition } = engine.current();
+    let dispatch = move |availability| Report {
+        edition: Some(edition),
+        ..Command::Dispatch { call: id, availability }.into()
+    };
+    let (location, host) = match catalog.locate(&thread.header().tenant, tool, call.provenance, servers) {
+        Ok(found) => found,
+        Err(availability) => return Started::Done(Box::new(dispatch(availability))),
+    };
+    // A call that has just had its preview was checked before that, and must not let the preview grow old.
+    let max_age =
+        if call.is_gated() && !call.has_new_preview() { APPROVED_LISTING_LIFETIME } else { LISTING_LIFETIME };
+    let timeout =
+        config.policy.options(tool).and_then(|options| options.timeout).unwrap_or(DEFAULT_TOOL_TIMEOUT);
     let limit = timeout.min(if call.has_asked { RECONNECT_TIMEOUT_AFTER_HOLD } else { RECONNECT_TIMEOUT });
     let name = tool.spec.name.clone();
     let mut task = Box::pin(async move {
-        let found = list_with_retries(&*host, max_age, limit).await.map_err(|error| {
-            let cause = format!("its server could not be reached: {error}");
-            match error {
-                Unreachable::Down(_) => Availability::Missing(cause),
-                Unreachable::Unauthorised(_) => Availability::Unauthorised(cause),
-            }
-        });
-        let spec = found.and_then(|listing| {
-            let spec = listing.tools.iter().find(|spec| spec.name == name).cloned();
-            spec.ok_or_else(|| Availability::Missing("its server no longer offers the tool".into()))
-        });
-        match spec {
+        match find_tool(&*host, &name, max_age, limit).await {
             Ok(spec) => Report {
                 prepared: Some(PreparedCall { host, spec: spec.clone(), timeout }),
-                ..dispatch(Availability::Ready { host: location, spec }).into()
+                ..dispatch(Availability::Ready { host: location, spec })
             },
-            Err(availability) => dispatch(availability).into(),
+            Err(availability) => dispatch(availability),
         }
     });
     task.as_mut().now_or_never().map_or(Started::Task(task), |report| Started::Done(Box::new(report)))
+}
+
+/// A tool as its server describes it now, or else why it cannot be called.
+pub(super) async fn find_tool(
+    host: &dyn ToolHost,
+    name: &str,
+    max_age: Duration,
+    limit: Duration,
+) -> Result<Arc<ToolSpec>, Availability> {
+    let listing = list_with_retries(host, max_age, limit).await.map_err(|error| {
+        let cause = format!("its server could not be reached: {error}");
+        match error {
+            Unreachable::Down(_) => Availability::Missing(cause),
+            Unreachable::Unauthorised(_) => Availability::Unauthorised(cause),
+        }
+    })?;
+    let spec = listing.tools.iter().find(|spec| spec.name == name).cloned();
+    spec.ok_or_else(|| Availability::Missing("its server no longer offers the tool".into()))
 }
 
 /// Rides out a server's restart, which would otherwise cost a person their approval.

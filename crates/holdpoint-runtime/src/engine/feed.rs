@@ -50,6 +50,16 @@ pub(super) struct Unfinished {
     pub(super) reasoning: String,
     pub(super) text: String,
     pub(super) is_seen: AtomicBool,
+    pub(super) retry: Option<Retry>,
+}
+
+/// A model request that is being made again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Retry {
+    /// The number of the attempt, counted from 1.
+    pub attempt: u32,
+    /// Why the one before it failed.
+    pub cause: String,
 }
 
 /// A call's progress, numbered so that a follower can tell whether it is new.
@@ -134,8 +144,10 @@ impl Feed {
     }
 
     pub(super) fn draft(&self, frame: FramePath, revision: Position, id: ReplyId) -> FeedDraft {
-        let (reasoning, text, is_seen) = Default::default();
-        self.edit_quietly(|drafts| drafts.push(Unfinished { frame, revision, id, reasoning, text, is_seen }));
+        let (reasoning, text, is_seen, retry) = Default::default();
+        self.edit_quietly(|drafts| {
+            drafts.push(Unfinished { frame, revision, id, reasoning, text, is_seen, retry })
+        });
         FeedDraft { feed: self.clone(), id }
     }
 
@@ -226,6 +238,13 @@ impl Draft for FeedDraft {
             }
         });
         is_unseen
+    }
+
+    fn retrying(&self, cause: &str) {
+        self.edit(|draft| {
+            let attempt = draft.retry.as_ref().map_or(1, |retry| retry.attempt) + 1;
+            draft.retry = Some(Retry { attempt, cause: cause.into() });
+        });
     }
 }
 

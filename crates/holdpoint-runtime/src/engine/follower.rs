@@ -8,9 +8,10 @@ use holdpoint_core::{
     ReplyId, RunId, RunStart, Setup, Thread, ThreadId, Timestamp,
 };
 
-use super::feed::{Published, Subscription};
+use super::feed::{Published, Retry, Subscription};
 use super::shared::Engine;
 use crate::base::error::Fault;
+use crate::config::Config;
 use crate::store::replay;
 use crate::tools::Progress;
 
@@ -127,6 +128,11 @@ impl Follower {
         &self.thread
     }
 
+    /// The configuration that is in force.
+    pub fn config(&self) -> Arc<Config> {
+        self.engine.config()
+    }
+
     /// Definitions that cover what the thread is doing, and these setups besides.
     pub async fn definitions(
         &mut self,
@@ -138,6 +144,14 @@ impl Follower {
             .complete(&*self.engine.store, &mut self.definitions, self.thread.id(), setup_ids)
             .await?;
         Ok((&self.thread, &self.definitions))
+    }
+
+    /// A model request that this node is making again, and that has given no text yet.
+    pub fn retry(&self) -> Option<Retry> {
+        let published = self.subscription.published.borrow();
+        let mut empty =
+            published.drafts.iter().filter(|draft| draft.text.is_empty() && draft.reasoning.is_empty());
+        empty.find_map(|draft| draft.retry.clone())
     }
 
     /// Whether the records that its own command made have all been given.

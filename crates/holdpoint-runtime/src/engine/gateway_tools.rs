@@ -9,7 +9,8 @@ use holdpoint_core::{Host, Policy, Schema, Setup, Tool, ToolPattern};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-use super::catalog::{Catalog, LISTING_LIFETIME};
+use super::catalog::LISTING_LIFETIME;
+use super::current::Current;
 use crate::base::error::Fault;
 use crate::config::Config;
 use crate::tools::Listing;
@@ -28,6 +29,8 @@ type Listings = BTreeMap<String, (Host, Option<Arc<Listing>>)>;
 pub(super) struct GatewayTools(Mutex<HashMap<(String, String), Arc<Offer>>>);
 
 pub(super) struct Offer {
+    /// Of the configuration that it was worked out under.
+    edition: u64,
     listings: Listings,
     pub(super) tools: Vec<Arc<GatewayTool>>,
     by_name: HashMap<String, Arc<GatewayTool>>,
@@ -52,19 +55,27 @@ pub struct GatewayTool {
 }
 
 impl GatewayTools {
+    pub(super) fn forget_removed(&self, config: &Config) {
+        self.0.lock().retain(|(_, gateway), _| config.gateways.contains_key(gateway));
+    }
+
     /// The offer as it is now. With `wanted`, only the server of that tool is asked, if it is known which that is.
     pub(super) async fn offer(
         &self,
-        (config, catalog): (&Config, &Catalog),
+        Current { config, catalog, edition }: &Current,
         tenant: &str,
         gateway: &str,
         wanted: Option<&str>,
     ) -> Result<Arc<Offer>, Fault> {
         let (patterns, key) = (&config.gateways[gateway].tools, (tenant.to_owned(), gateway.to_owned()));
         let last = self.0.lock().get(&key).cloned();
-        let only = wanted.and_then(|name| Some(&last.as_ref()?.by_name.get(name)?.tool.label));
+        let current = last.as_ref().filter(|last| last.edition == *edition);
+        let only = wanted.and_then(|name| Some(&current?.by_name.get(name)?.tool.label));
         let listed = catalog.hosts(tenant, patterns).into_iter().map(|(label, location, host)| {
-            let known = last.as_ref().and_then(|last| last.listings.get(label)?.1.clone());
+            let known = last.as_ref().and_then(|last| last.listings.get(label));
+            // After a reload, the label may lead to another server.
+            let known =
+                known.filter(|(place, _)| *place == location).and_then(|(_, listing)| listing.clone());
             async move {
                 if only.is_some_and(|only| only != label) {
                     return (label.to_owned(), (location, known));
@@ -81,9 +92,11 @@ impl GatewayTools {
             let address = |(_, listing): &(Host, Option<Arc<Listing>>)| listing.as_ref().map(Arc::as_ptr);
             listings.values().map(address).eq(last.listings.values().map(address))
         };
-        let offer = last.filter(is_same).unwrap_or_else(|| {
-            let offer = Arc::new(Offer::new(listings, patterns, &config.policy));
-            self.0.lock().insert(key, offer.clone());
+        let offer = current.cloned().filter(is_same).unwrap_or_else(|| {
+            let offer = Arc::new(Offer::new(*edition, listings, patterns, &config.policy));
+            if last.as_ref().is_none_or(|last| last.edition <= *edition) {
+                self.0.lock().insert(key, offer.clone());
+            }
             offer
         });
         let has_enough = wanted.map_or(!offer.tools.is_empty(), |name| offer.by_name.contains_key(name));
@@ -100,7 +113,7 @@ impl GatewayTools {
 }
 
 impl Offer {
-    fn new(listings: Listings, patterns: &[ToolPattern], policy: &Policy) -> Self {
+    fn new(edition: u64, listings: Listings, patterns: &[ToolPattern], policy: &Policy) -> Self {
         let mut tools = Vec::new();
         for (label, (location, listing)) in &listings {
             let Some(listing) = listing else { continue };
@@ -136,7 +149,7 @@ impl Offer {
         let prefixed = tools.iter().map(|each| (each.prefixed_name(), each.clone()));
         let prefixed = prefixed.filter(|(name, _)| !shared.contains(name));
         let by_name = prefixed.chain(tools.iter().map(|each| (each.name.clone(), each.clone()))).collect();
-        Self { listings, tools, by_name }
+        Self { edition, listings, tools, by_name }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Arc<GatewayTool>> {

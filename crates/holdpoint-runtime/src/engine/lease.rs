@@ -61,9 +61,7 @@ impl Lease {
             (self.engine.clone(), self.thread, self.epoch, self.extended);
         async move {
             let Some((cluster, epoch)) = engine.store.cluster().zip(epoch) else { return true };
-            while extended
-                .is_none_or(|extended| extended.elapsed() >= engine.config.boot.node.cluster.lease / 2)
-            {
+            while extended.is_none_or(|extended| extended.elapsed() >= engine.boot.node.cluster.lease / 2) {
                 let asked = Instant::now();
                 match cluster.confirm(thread, epoch).await {
                     Ok(true) => extended = Some(asked),

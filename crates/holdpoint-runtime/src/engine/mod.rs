@@ -3,6 +3,7 @@
 pub(crate) mod actor;
 mod catalog;
 pub(crate) mod cluster;
+mod current;
 mod definitions;
 mod effects;
 mod feed;
@@ -12,14 +13,20 @@ mod hold_changes;
 mod lease;
 mod mailbox;
 mod notices;
+mod previews;
 mod scope;
 mod shared;
 mod stop;
 pub(crate) mod stuck;
 pub(crate) mod telemetry;
+mod unwritten_usage;
+pub(crate) mod usage;
 mod work;
 
 pub use self::catalog::{Catalog, RequestedServer, add_requested};
+pub(crate) use self::current::Current;
+pub(crate) use self::definitions::DefinitionCache;
+pub use self::feed::Retry;
 pub use self::follower::{Delta, Follower, Update, Watch};
 pub use self::gateway_tools::{GatewayTool, WAIT_TOOL};
 pub use self::hold_changes::HoldChanges;

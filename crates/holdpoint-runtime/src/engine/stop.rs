@@ -12,6 +12,8 @@ pub(crate) enum Stage {
     Draining,
     /// No call is in flight, or none is waited for any more.
     Ending,
+    /// The store is about to close, so a request to a webhook or to Slack is broken off.
+    Closing,
 }
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ pub(crate) struct Stop {
     pub(crate) actors: watch::Sender<()>,
     /// Each actor holds a receiver from before it may dispatch a call until that has its outcome recorded.
     pub(crate) calls: watch::Sender<()>,
+    /// Each attempt at a notice holds a receiver until its result is stored, and so does each click in Slack.
+    pub(crate) notifications: watch::Sender<()>,
 }
 
 impl Stop {
@@ -37,8 +41,21 @@ impl Stop {
         self.has_reached(Stage::Draining)
     }
 
+    /// Makes a stop wait for as long as the result is kept. Gives `None` if it no longer would.
+    pub(crate) fn begin_notification(&self) -> Option<watch::Receiver<()>> {
+        Some(self.notifications.subscribe()).filter(|_| !self.has_reached(Stage::Ending))
+    }
+
     /// Returns once no call is waited for any more.
     pub(crate) async fn ending(&self) {
-        let _ = self.stage.subscribe().wait_for(|stage| *stage == Stage::Ending).await;
+        self.reaching(Stage::Ending).await;
+    }
+
+    /// It does not keep the engine alive.
+    pub(crate) fn reaching(&self, stage: Stage) -> impl Future<Output = ()> + use<> {
+        let mut stages = self.stage.subscribe();
+        async move {
+            let _ = stages.wait_for(|reached| *reached >= stage).await;
+        }
     }
 }

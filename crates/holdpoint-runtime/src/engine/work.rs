@@ -13,6 +13,7 @@ use super::catalog::RequestedServer;
 use super::effects::{self, PreparedCall, Report, Started};
 use super::feed::Feed;
 use super::lease::Lease;
+use super::previews;
 use super::shared::Engine;
 use super::telemetry::timers::ToolTimer;
 use crate::tools::ResultBudget;
@@ -49,7 +50,7 @@ pub(super) struct Work {
     ///
     /// They outlast a commit that fails, but not the lease. Only a lease's holder can dispatch, so if one of them
     /// turns up in the log, it was only the acknowledgement that was lost.
-    prepared: HashMap<(CallId, u32), PreparedCall>,
+    prepared: HashMap<Effect, PreparedCall>,
     budgets: ResultBudgets,
     /// The servers that requests named, with their secrets, until those requests' runs end.
     servers: Vec<RequestedServer>,
@@ -137,6 +138,12 @@ impl Work {
         if self.engine.stop.is_draining() {
             self.discard_dispatches();
         }
+        // A reload may have removed the call's server or changed its credentials, so it is looked for again.
+        let is_outdated =
+            |report: &Report| report.edition.is_some_and(|edition| edition != self.engine.edition());
+        for (effect, _) in self.reports.extract_if(.., |(_, report)| is_outdated(report)) {
+            self.under_way.remove(&effect);
+        }
     }
 
     /// Passes each report in hand to the core, which gives back the records that it made of it.
@@ -149,7 +156,9 @@ impl Work {
         for (effect, report) in &mut self.reports {
             let position = thread.position();
             let made = handle(thread, report.command.clone());
-            self.prepared.extend(dispatched(thread, &made).zip(report.prepared.take()));
+            self.prepared.extend(
+                dispatched(thread, &made).and_then(|attempt| Some((attempt, report.prepared.take()?))),
+            );
             report
                 .offered
                 .extend(made.first().filter(|_| report.is_result).map(|first| (position, first.clone())));
@@ -205,7 +214,7 @@ impl Work {
         let is_draining = self.engine.stop.is_draining();
         let due: Vec<_> = thread
             .effects()
-            .filter(|effect| lease.is_some() && !(is_draining && matches!(effect, Effect::Prepare(_))))
+            .filter(|effect| lease.is_some() && !(is_draining && leads_to_sending(effect)))
             .collect();
         self.stop_all_but(&due);
         for effect in due {
@@ -246,7 +255,7 @@ impl Work {
 
     /// Each call's server is checked again before its dispatch is next tried.
     pub(super) fn discard_dispatches(&mut self) {
-        for (effect, _) in self.reports.extract_if(.., |(effect, _)| matches!(effect, Effect::Prepare(_))) {
+        for (effect, _) in self.reports.extract_if(.., |(effect, _)| leads_to_sending(effect)) {
             self.under_way.remove(&effect);
         }
         if self.prepared.is_empty() && !self.awaits_a_result() {
@@ -260,15 +269,17 @@ impl Work {
             Effect::AskModel { ref frame, revision } => {
                 effects::ask_model(engine, &self.feed, thread, definitions, frame, revision)
             }
+            Effect::PreparePreview(call) => previews::prepare(engine, thread, definitions, call),
+            Effect::AwaitPreview { call, sent_at } => {
+                previews::send(thread, call, sent_at, self.prepared.remove(&effect), lease)
+            }
             Effect::Prepare(call) => effects::prepare(engine, thread, definitions, call, &self.servers),
             Effect::AwaitResult { call, attempt } => effects::send(
                 &self.feed,
                 thread,
                 call,
                 attempt,
-                self.prepared
-                    .remove(&(call, attempt))
-                    .map(|prepared| (prepared, self.budgets.of(thread, call))),
+                self.prepared.remove(&effect).map(|prepared| (prepared, self.budgets.of(thread, call))),
                 lease,
                 |call| ToolTimer::start(&engine.telemetry, thread, call, definitions),
             ),
@@ -288,10 +299,19 @@ impl Work {
     }
 }
 
-/// The attempt that these records dispatch, if they do.
-fn dispatched(thread: &Thread, records: &[Arc<Record>]) -> Option<(CallId, u32)> {
+fn leads_to_sending(effect: &Effect) -> bool {
+    matches!(effect, Effect::Prepare(_) | Effect::PreparePreview(_))
+}
+
+/// The effect that sends the attempt or the preview that these records let out, if they do.
+fn dispatched(thread: &Thread, records: &[Arc<Record>]) -> Option<Effect> {
     records.iter().find_map(|record| match record.event {
-        Event::CallDispatched { call, .. } => Some((call, thread.call(call)?.attempts)),
+        Event::CallDispatched { call, .. } => {
+            Some(Effect::AwaitResult { call, attempt: thread.call(call)?.attempts })
+        }
+        Event::PreviewSent { call, .. } => thread
+            .effects()
+            .find(|effect| matches!(effect, Effect::AwaitPreview { call: id, .. } if *id == call)),
         _ => None,
     })
 }

@@ -32,4 +32,7 @@ pub trait Draft: Send + Sync {
 
     /// Discards what was written so far, to try again. Fails if a client has already seen some of it.
     fn retract(&self) -> bool;
+
+    /// Says that an attempt has failed and another follows. Clients may be shown the `cause`.
+    fn retrying(&self, _cause: &str) {}
 }

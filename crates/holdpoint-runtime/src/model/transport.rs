@@ -142,6 +142,10 @@ impl Transport {
                     // What follows a colon is the provider's own words, which may quote the prompt.
                     let summary = message.split(": ").next().unwrap_or_default();
                     tracing::warn!("{summary}; trying again in {} ms", wait.as_millis());
+                    // A request that is only amended has not failed.
+                    if fault.retry_after.is_some() {
+                        draft.retrying(summary);
+                    }
                     sleep(wait).await;
                 }
                 _ => {

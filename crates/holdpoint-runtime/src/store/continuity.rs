@@ -1,10 +1,10 @@
-//! What a store records about having gone back in time, and the changes that are made to that.
+//! The one row that every commit is worked out under: whether the store has gone back in time, and its freezes.
 //!
 //! Each kind of store detects lost commits in its own way, and records what it finds as a [`Change`].
 
 use std::sync::Arc;
 
-use holdpoint_core::{Author, Continuity, Generation, RewindNotice, StoreRewind, Timestamp};
+use holdpoint_core::{Author, Continuity, Freeze, Generation, RewindNotice, StoreRewind, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,6 +19,9 @@ pub(crate) struct ContinuityRow {
     #[serde(skip)]
     pub(crate) revision: i64,
     pub(crate) continuity: Continuity,
+    /// Those of all tenants, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) freezes: Vec<Freeze>,
     /// The last rewind that has been applied to every thread with an open turn.
     swept: Generation,
 }
@@ -30,11 +33,31 @@ pub(crate) enum Change {
     /// Commits were lost where this generation began, or else just now.
     Rewind(&'static str, Option<Generation>),
     /// The operator says that commits were lost: where the store is in doubt if `settles_doubt`, or else just now.
-    Declare { by: Author, settles_doubt: bool },
+    Declare {
+        by: Author,
+        settles_doubt: bool,
+    },
     /// The operator, or else every live node, says that none were.
     Confirm(Option<Author>),
     /// See [`ContinuityRow::swept`].
     Swept(Generation),
+    /// It changes nothing if a like freeze is in force, or the tenant has [`MAX_FREEZES`].
+    Freeze(Freeze, Author),
+    Unfreeze(Freeze, Author),
+}
+
+/// Every node keeps them all in memory.
+pub(crate) const MAX_FREEZES: usize = 100;
+
+impl Change {
+    /// The one tenant whose audit trail it is in, if it is not in all.
+    pub(super) fn tenant(&self) -> Option<&str> {
+        if let Self::Freeze(freeze, _) | Self::Unfreeze(freeze, _) = self {
+            Some(&freeze.tenant)
+        } else {
+            None
+        }
+    }
 }
 
 impl ContinuityRow {
@@ -51,7 +74,7 @@ impl ContinuityRow {
         self.continuity.rewind.as_ref().map(|rewind| rewind.generation).filter(|rewind| *rewind > self.swept)
     }
 
-    /// Gives the entry that the change adds to every tenant's audit trail.
+    /// Gives the entry that the change adds to the audit trail.
     pub(super) fn apply(&mut self, change: &Change, now: Timestamp) -> Option<AuditRow> {
         // By the time, so that a restore does not bring an old revision back with another meaning.
         self.revision = now.0.max(self.revision + 1);
@@ -70,6 +93,18 @@ impl ContinuityRow {
                 self.swept = self.swept.max(*generation);
                 return None;
             }
+            Change::Freeze(new, by) => {
+                let mut own = self.freezes.iter().filter(|freeze| freeze.tenant == new.tenant);
+                if own.clone().count() >= MAX_FREEZES || own.any(|freeze| freeze.is_like(new)) {
+                    return None;
+                }
+                self.freezes.push(new.clone());
+                return Some(freeze_entry(now, "freeze", by, new));
+            }
+            Change::Unfreeze(freeze, by) => {
+                self.freezes.remove(self.freezes.iter().position(|other| other == freeze)?);
+                return Some(freeze_entry(now, "unfreeze", by, freeze));
+            }
             Change::Rewind(cause, at) => (*at, *cause, None),
             Change::Declare { by, settles_doubt } => {
                 let doubted =
@@ -81,6 +116,12 @@ impl ContinuityRow {
         continuity.doubt.take_if(|doubt| doubt.generation <= generation);
         entry("store_rewound", by, continuity.rewind.insert(StoreRewind { generation, cause: cause.into() }))
     }
+}
+
+fn freeze_entry(now: Timestamp, action: &str, by: &Author, freeze: &Freeze) -> AuditRow {
+    let Freeze { id, reason, tool, agent, caller, .. } = freeze;
+    let detail = json!({ "id": id, "reason": reason, "tool": tool, "agent": agent, "caller": caller });
+    AuditRow::without_thread(now, action, Some(by), Some(detail))
 }
 
 /// The row that a process acts on.

@@ -1,5 +1,7 @@
 //! Why a store did not do what it was asked.
 
+use holdpoint_core::Amount;
+
 use crate::base::error::Fault;
 use crate::base::limits::Overload;
 
@@ -12,6 +14,12 @@ pub(crate) enum StoreError {
     /// The commit's caller has as many open holds as this limit allows.
     #[error("the caller has too many open holds")]
     TooManyHolds(u32),
+    /// These accounts, by their place in the commit, have only this much left.
+    #[error("a budget is spent")]
+    Overspent(Vec<(usize, Amount)>),
+    /// The shared grants are not as the commit took them to be.
+    #[error("the grants have changed")]
+    GrantsChanged,
     #[error("{0}")]
     Failed(String),
 }
@@ -19,7 +27,10 @@ pub(crate) enum StoreError {
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Conflict => Self::Contended,
+            StoreError::Conflict | StoreError::GrantsChanged => Self::Contended,
+            StoreError::Overspent(_) => {
+                Self::Invalid("a call that this would set going does not fit its budget".into())
+            }
             StoreError::TooManyHolds(limit) => Self::Overloaded(Overload::Holds(limit)),
             StoreError::Failed(cause) => Self::Store(cause),
         }

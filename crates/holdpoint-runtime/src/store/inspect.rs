@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use holdpoint_core::{Digest, Position, Record, StoreRewind, Thread, ThreadId, Timestamp};
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::commit::{audit, names, own_names};
+use super::commit::{names, own_names};
 use super::continuity::ContinuityRow;
 use super::error::StoreError;
+use super::grants::GrantRow;
 use super::interface::Store;
 use super::sql::Statement;
 
@@ -52,7 +54,7 @@ pub(crate) async fn facts(store: &dyn Store, thread: ThreadId) -> Result<BTreeSe
     Ok(select(store, FACTS, thread).await?.into_iter().collect())
 }
 
-/// Says where `facts`, the audit trail and the definitions disagree with the log.
+/// Says where `facts` and the definitions disagree with the log.
 pub(crate) async fn differences(
     store: &dyn Store,
     facts: &BTreeSet<String>,
@@ -66,19 +68,6 @@ pub(crate) async fn differences(
     problems.extend(
         facts.difference(&derived).map(|fact| format!("the index has {fact:?}, which the log does not")),
     );
-
-    // The trail may have more: it outlives an erasure, and an import makes what came before it only a claim.
-    let entries = audit(thread, own);
-    if !entries.is_empty() {
-        let sql = "SELECT action || ' at ' || position FROM audit WHERE thread = $1";
-        let trail = select(store, sql, thread.id()).await?;
-        let expected = entries.iter().map(|entry| format!("{} at {}", entry.action, entry.position));
-        problems.extend(
-            expected
-                .filter(|entry| !trail.contains(entry))
-                .map(|entry| format!("the audit trail lacks {entry:?}")),
-        );
-    }
 
     let pins = select(store, "SELECT digest FROM pins WHERE thread = $1", thread.id()).await?;
     let setup_ids: BTreeSet<_> =
@@ -99,6 +88,64 @@ pub(crate) async fn differences(
         }
     }
     Ok(problems)
+}
+
+/// Says where the table `grants`, which format 1 lacks, disagrees with the log.
+pub(crate) async fn grant_differences(
+    store: &dyn Store,
+    thread: &Thread,
+    now: Timestamp,
+) -> Result<Vec<String>, StoreError> {
+    // The rows of format 1 have neither a scope nor a body, so they can cover nothing.
+    let sql = "SELECT id, tenant, owner, scope, expires_at, uses, body FROM grants
+               WHERE thread = $1 AND (scope != '' OR body IS NOT NULL)";
+    let mut rows = store.select(Statement::new(sql).bind(thread.id())).await?.rows;
+    let (header, mut problems) = (thread.header(), Vec::new());
+    let parse = |body: &Value| body.as_str().map(|json| serde_json::from_str::<Value>(json).ok());
+    for grant in thread.grants().iter().filter(|grant| grant.bounds.is_some() && !thread.is_moved()) {
+        let GrantRow { id, scope, expires_at, uses, body } = GrantRow::of(grant);
+        let columns = [
+            json!(id),
+            json!(header.tenant),
+            json!(header.owner),
+            json!(scope),
+            json!(expires_at),
+            json!(uses),
+        ];
+        match rows.iter().position(|row| row[0] == columns[0]).map(|index| rows.swap_remove(index)) {
+            Some(row) if row[..6] == columns && parse(&row[6]) == parse(&body.into()) => {}
+            Some(_) => problems.push(format!("the index and the log differ in the grant {id}")),
+            None if expires_at.is_some_and(|end| end <= now) => {}
+            None => problems.push(format!("the index lacks the grant {id}")),
+        }
+    }
+    problems
+        .extend(rows.iter().map(|row| format!("the index has the grant {}, which the log does not", row[0])));
+    Ok(problems)
+}
+
+/// Names the threads that are gone, although they have grants, or entries that no `delete` or `erase` follows.
+pub(crate) async fn vanished_threads(store: &dyn Store) -> Result<Vec<String>, StoreError> {
+    let grants = "SELECT DISTINCT 'the table grants has rows of ' || thread || ', which does not exist' FROM grants
+        WHERE thread >= $1 AND NOT EXISTS (SELECT 1 FROM threads WHERE threads.id = grants.thread) LIMIT 1000";
+    // Retention left no entry in format 1.
+    let entries = "SELECT thread, NOT EXISTS (SELECT 1 FROM threads WHERE threads.id = audit.thread)
+            AND max(CASE WHEN is_migrated THEN 0 ELSE number END)
+                > max(CASE WHEN action IN ('delete', 'erase') THEN number ELSE 0 END) AS is_vanished
+        FROM audit WHERE thread > $1 GROUP BY thread ORDER BY thread LIMIT 1024";
+    let (mut problems, mut last) = (select(store, grants, "").await?, String::new());
+    loop {
+        let threads: Vec<(String, bool)> =
+            store.select(Statement::new(entries).bind(&last)).await?.tuples()?;
+        let Some((next, _)) = threads.last() else { return Ok(problems) };
+        last.clone_from(next);
+        let vanished = threads.iter().filter(|(_, is_vanished)| *is_vanished);
+        problems.extend(
+            vanished.map(|(thread, _)| {
+                format!("{thread}: it is gone, and no audit entry says that it was deleted")
+            }),
+        );
+    }
 }
 
 fn derive_facts(thread: &Thread, own: &[Arc<Record>]) -> BTreeSet<String> {

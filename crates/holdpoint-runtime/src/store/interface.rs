@@ -5,12 +5,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use holdpoint_core::Timestamp;
 
+use super::audit::Signer;
 use super::cluster::{Cluster, Epoch};
 use super::commit::{Commit, Erasure};
 use super::continuity::{Change, ContinuityRow};
 use super::error::StoreError;
 use super::rows::{AuditRow, KeyRow};
 use super::tables::Tables;
+use super::usage::UsageRow;
 use crate::config::ClusterSettings;
 
 /// An append-only log for each thread, with indexes that change in the same transaction.
@@ -29,11 +31,24 @@ pub(crate) trait Store: Tables {
     /// becomes the base of the others.
     async fn erase(&self, erasure: Erasure) -> Result<(), StoreError>;
 
+    /// Drops what the store still has of erased rows, as far as it can.
+    async fn scrub(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn signer(&self) -> &Signer;
+
     /// Also drops the sessions that have expired by `now`.
     async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError>;
 
     /// Removes a key with its sessions, or a session. It is a conflict if the tenant has none of this id.
     async fn remove_key(&self, tenant: &str, id: &str, entry: Option<AuditRow>) -> Result<(), StoreError>;
+
+    /// Counts the tokens of replies that no log has.
+    async fn add_usage(&self, rows: Vec<UsageRow>) -> Result<(), StoreError>;
+
+    /// Adds an entry that goes with no other change to the store.
+    async fn add_to_audit(&self, tenant: &str, entry: AuditRow) -> Result<(), StoreError>;
 
     /// Whether the store has gone back in time, as of the last reading.
     fn continuity_row(&self) -> Arc<ContinuityRow>;

@@ -1,28 +1,38 @@
 //! The statements behind lists.
 
-use holdpoint_core::Status;
+use holdpoint_core::{HoldId, Status};
 
-use super::query::{AuditQuery, HoldOrder, HoldQuery, Reach, ThreadQuery};
+use super::query::{HoldOrder, HoldQuery, Reach, ThreadQuery};
 use super::sql::{SqlDialect, Statement};
 
-/// The list is what these give in turn. `after` has the `seq` and `deadline` of the hold that it follows.
-pub(super) fn holds(
+/// Adds a query's filters to a `select` from the table of holds.
+pub(super) fn matching(
+    select: &'static str,
     dialect: &SqlDialect,
     reach: &Reach,
     query: &HoldQuery,
-    after: Option<(i64, Option<i64>)>,
-) -> Vec<Statement> {
-    // A thread's or an owner's few holds beat the index by tenant and status, and so does a plain scan.
-    let by_status = query.status.is_some() && query.thread.is_none() && reach.owner.is_none();
-    let holds = Statement::new("SELECT id FROM holds")
-        .and(if by_status { "tenant = ?" } else { dialect.unindexed_tenant }, [&reach.tenant])
+    has_audience: bool,
+) -> Statement {
+    // A thread's or an owner's few holds beat the indexes by tenant, and so does a plain scan.
+    let is_narrowed = query.status.is_some() || has_audience;
+    let by_tenant = is_narrowed && query.thread.is_none() && reach.owner.is_none();
+    Statement::new(select)
+        .and(if by_tenant { "tenant = ?" } else { dialect.unindexed_tenant }, [&reach.tenant])
         .filter("status = ?", query.status.map(|status| status.name()))
         .filter("thread = ?", query.thread)
         .filter("kind = ?", query.kind.as_ref())
         .filter("agent = ?", query.agent.as_ref())
         .filter("tool = ?", query.tool.as_ref())
         .filter("rule = ?", query.rule.as_ref())
-        .filter("thread IN (SELECT id FROM threads WHERE tenant = $1 AND owner = ?)", reach.owner.as_ref());
+        .filter("thread IN (SELECT id FROM threads WHERE tenant = $1 AND owner = ?)", reach.owner.as_ref())
+}
+
+/// A list of holds is what these give in turn. `after` has the `seq` and `deadline` of the hold that it follows.
+pub(super) fn pages(
+    holds: Statement,
+    query: &HoldQuery,
+    after: Option<(i64, Option<i64>)>,
+) -> Vec<Statement> {
     let seq = after.map(|(seq, _)| seq);
     match query.order {
         HoldOrder::Newest => vec![holds.filter("seq < ?", seq).page("seq DESC", query.limit)],
@@ -40,6 +50,13 @@ pub(super) fn holds(
     }
 }
 
+/// Gives the `seq` and `deadline` of a hold.
+pub(super) fn place_of(hold: HoldId) -> Statement {
+    Statement::new("SELECT seq, deadline FROM holds WHERE thread = $1 AND id = $2")
+        .bind(hold.thread())
+        .bind(hold)
+}
+
 pub(super) fn threads(dialect: &SqlDialect, reach: &Reach, query: ThreadQuery) -> Statement {
     // SQLite uses a partial index only where the query repeats its condition.
     let by_status =
@@ -50,19 +67,4 @@ pub(super) fn threads(dialect: &SqlDialect, reach: &Reach, query: ThreadQuery) -
         .filter(by_status, query.status.map(|status| status.name()))
         .filter("id < ?", query.after)
         .page("id DESC", query.limit)
-}
-
-pub(super) fn audit(dialect: &SqlDialect, tenant: &str, query: AuditQuery) -> Statement {
-    Statement::new("SELECT * FROM audit")
-        .and("(tenant = ? OR tenant IS NULL)", [tenant])
-        .filter("thread = ?", query.thread)
-        .filter("hold = ?", query.hold)
-        .filter(dialect.principal, query.principal)
-        .filter("action = ?", query.action)
-        .filter("tool = ?", query.tool)
-        .filter("rule = ?", query.rule)
-        .filter("time >= ?", query.since)
-        .filter("time < ?", query.until)
-        .filter("number < ?", query.after)
-        .page("number DESC", query.limit)
 }

@@ -49,7 +49,11 @@ pub(super) fn names(thread: &Thread, records: &[Arc<Record>]) -> impl Iterator<I
                 return Some(format!("{}/{call}", waiter.id));
             }
             Event::CallProposed { .. } => likeness.is_listed,
-            Event::HoldOpened { .. } | Event::CallerLeft { .. } | Event::CallerTold { .. } => true,
+            Event::HoldOpened { .. }
+            | Event::PreviewWanted { .. }
+            | Event::CallFrozen { .. }
+            | Event::CallerLeft { .. }
+            | Event::CallerTold { .. } => true,
             _ => false,
         };
         is_listed.then(|| format!("{}/{call}", like_prefix(likeness.content, likeness.number)))

@@ -1,6 +1,6 @@
 //! What can be asked of a store's indexes.
 
-use holdpoint_core::{Header, HoldId, HoldStatus, Status, ThreadId, Timestamp};
+use holdpoint_core::{CallId, Header, HoldId, HoldStatus, Status, ThreadId, Timestamp};
 
 /// Whose threads something may touch.
 #[derive(Clone, Debug)]
@@ -58,12 +58,15 @@ pub enum HoldOrder {
     Urgent,
 }
 
-/// Which entries of the audit trail to list, newest first.
-#[derive(Clone, Debug, Default)]
+/// Which entries of the audit trail to list.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct AuditQuery {
     pub thread: Option<ThreadId>,
     pub hold: Option<HoldId>,
-    /// Only what this principal did. Rows of format 1 that spell an e-mail address in capitals match too.
+    pub call: Option<CallId>,
+    /// Only those that have this in an argument, an id or a name, whatever the letter case.
+    pub text: Option<String>,
+    /// Only what this principal did. Letter case is ignored here, and in `tool` and `rule`.
     pub principal: Option<String>,
     pub action: Option<String>,
     /// As `server/tool`.
@@ -73,7 +76,8 @@ pub struct AuditQuery {
     pub since: Option<Timestamp>,
     /// Only those before this time.
     pub until: Option<Timestamp>,
-    /// Only those with a lower number than this.
+    pub is_oldest_first: bool,
+    /// Only those that the list has after this number.
     pub after: Option<i64>,
     pub limit: u32,
 }

@@ -1,13 +1,15 @@
 //! The rows of the tables. Those of the indexes are derived from a thread's records.
 
 use holdpoint_core::{
-    Author, Call, Event, Hold, HoldId, HoldStatus, Position, Record, Subject, Thread, ThreadId, Timestamp,
+    Author, Awaited, Call, CallId, Hold, HoldId, HoldStatus, Outcome, Position, Subject, Thread, ThreadId,
+    Timestamp,
 };
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// What lists of holds filter and sort by. Only the status ever changes.
+/// What lists of holds filter and sort by. Only its status and whom it awaits ever change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct HoldRow {
     pub(crate) id: HoldId,
@@ -17,6 +19,7 @@ pub(crate) struct HoldRow {
     pub(crate) deadline: Option<Timestamp>,
     /// Who made its call, if that is an outside one.
     pub(crate) caller: Option<String>,
+    pub(crate) awaited: Option<Awaited>,
 }
 
 /// What a hold is about, in the operator's words alone, so that it can outlive its thread.
@@ -28,11 +31,11 @@ pub(crate) struct Topic {
     pub(crate) rule: Option<String>,
 }
 
-/// Who did what and when, without the content. It stays when its thread is erased.
+/// An entry of the audit trail. It outlives its thread, and only its `content` is ever erased.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub(crate) struct AuditRow {
     pub(crate) thread: Option<ThreadId>,
-    /// Of its record, or for an erasure the log's length. Without a thread it is 0.
+    /// Of its record, or for a deletion the log's length. Without a thread it is 0.
     pub(crate) position: Position,
     pub(crate) time: Timestamp,
     /// A decision's action, or another that docs/audit.md lists.
@@ -47,21 +50,79 @@ pub(crate) struct AuditRow {
     pub(crate) hold: Option<HoldId>,
     #[serde(flatten)]
     pub(crate) topic: Topic,
-    /// The content of an entry that has no thread to read it from, as JSON.
+    /// Whatever else it tells, as JSON.
     pub(crate) detail: Option<String>,
+    pub(crate) call: Option<CallId>,
+    /// How the call stood at the end of the entry's commit.
+    pub(crate) outcome: Option<AuditOutcome>,
+    /// The number of the attempt that was sent in that commit.
+    pub(crate) attempt: Option<u32>,
+    /// Whether the upgrade from format 1 wrote it.
+    pub(crate) is_migrated: bool,
+    /// Its copy of the call, as JSON.
+    pub(crate) content: Option<String>,
+}
+
+/// What came of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AuditOutcome {
+    /// The call has no result yet.
+    Pending,
+    /// It ran.
+    Succeeded,
+    /// It was sent, and the tool or its server answered with an error.
+    Failed,
+    /// It may have run.
+    Unknown,
+    /// A different answer voided the vote, or the call had to be approved again.
+    Superseded,
+    /// A person denied it.
+    Denied,
+    /// A person gave its result, or said that it failed.
+    Substituted,
+    /// A question or a plan review got its answer.
+    Answered,
+    /// Its deadline passed.
+    Expired,
+    /// A rule, a cancel or an unreachable server kept it from running.
+    NotRun,
+    /// Its thread left for another store before it had a result.
+    Moved,
+}
+
+impl AuditOutcome {
+    pub(super) fn of(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Returned(output) if output.is_error => Self::Failed,
+            Outcome::Rejected { .. } => Self::Failed,
+            Outcome::Returned(_) | Outcome::StateUpdated | Outcome::HandedOff { .. } => Self::Succeeded,
+            Outcome::Substituted { .. } | Outcome::SubstitutedError { .. } => Self::Substituted,
+            Outcome::Answered { .. } => Self::Answered,
+            Outcome::Denied { .. } => Self::Denied,
+            Outcome::Expired | Outcome::Lapsed => Self::Expired,
+            Outcome::Unknown { .. } => Self::Unknown,
+            Outcome::Invalid { .. }
+            | Outcome::Forbidden { .. }
+            | Outcome::Repeated
+            | Outcome::OverLimit
+            | Outcome::NotRun { .. } => Self::NotRun,
+        }
+    }
 }
 
 impl HoldRow {
     pub(crate) fn of(thread: &Thread, hold: &Hold, call: &Call) -> Self {
         let (agent, topic) = (thread.root().name().into(), Topic::of(thread, hold, call));
         let caller = thread.outside_call().map(|_| thread.header().owner.clone());
-        Self { id: hold.id, status: hold.status(), agent, topic, deadline: hold.terms.deadline, caller }
+        let (deadline, awaited) = (hold.terms.deadline, hold.awaited());
+        Self { id: hold.id, status: hold.status(), agent, topic, deadline, caller, awaited }
     }
 }
 
 impl Topic {
     /// An unknown outcome or a server's question goes under the rule that held its call.
-    fn of(thread: &Thread, hold: &Hold, call: &Call) -> Self {
+    pub(super) fn of(thread: &Thread, hold: &Hold, call: &Call) -> Self {
         let approval = if hold.is_approval() { Some(hold.id) } else { call.approval.or(call.grant) };
         let (rule, server) =
             match approval.and_then(|approval| thread.hold(approval)).map(|(hold, _)| &hold.subject) {
@@ -75,33 +136,7 @@ impl Topic {
 }
 
 impl AuditRow {
-    /// `thread` has the record folded in.
-    pub(crate) fn of(thread: &Thread, record: &Record, position: Position) -> Option<Self> {
-        let (action, hold, by) = match &record.event {
-            Event::HoldDecided { hold, decision, by } | Event::VoteCast { hold, decision, by } => {
-                (decision.action(), Some(*hold), Some(by))
-            }
-            Event::HoldExpired { hold } => ("expire", Some(*hold), None),
-            Event::GrantUsed { hold, .. } => {
-                let granter = thread.hold(*hold).and_then(|(hold, _)| hold.votes.last());
-                ("reuse", Some(*hold), granter.map(|vote| &vote.by))
-            }
-            Event::GrantRevoked { hold, by } => ("revoke", Some(*hold), Some(by)),
-            Event::TurnCancelled { by, .. } => ("cancel", None, Some(by)),
-            Event::Moved { by, .. } => ("move", None, Some(by)),
-            Event::Imported { by, .. } => ("import", None, Some(by)),
-            _ => return None,
-        };
-        let topic = hold.and_then(|hold| thread.hold(hold)).map(|(hold, call)| Topic::of(thread, hold, call));
-        Some(Self {
-            is_vote: matches!(record.event, Event::VoteCast { .. }),
-            hold,
-            topic: topic.unwrap_or_default(),
-            ..Self::new(thread.id(), position, record.at, action, by)
-        })
-    }
-
-    pub(super) fn new(
+    pub(crate) fn new(
         thread: ThreadId,
         position: Position,
         time: Timestamp,
@@ -132,6 +167,11 @@ impl AuditRow {
             hold: None,
             topic: Topic::default(),
             detail: detail.map(|detail| detail.to_string()),
+            call: None,
+            outcome: None,
+            attempt: None,
+            is_migrated: false,
+            content: None,
         }
     }
 }
@@ -157,8 +197,8 @@ pub(crate) struct Notice {
     /// The webhook's name.
     pub(crate) webhook: String,
     pub(crate) hold: HoldId,
-    /// Whether it tells of the hold's closing, rather than of its opening.
-    pub(crate) is_closing: bool,
+    /// What it tells of, as in `hold.opened`.
+    pub(crate) event: String,
     /// The length of the log at the time.
     pub(crate) position: Position,
 }
@@ -181,6 +221,7 @@ pub(crate) struct ThreadRow {
     pub(crate) length: Position,
     /// The newest that any of its records has.
     pub(crate) format: u32,
+    pub(crate) is_unstored: bool,
     pub(crate) open_holds: Vec<HoldId>,
 }
 

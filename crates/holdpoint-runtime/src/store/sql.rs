@@ -13,8 +13,23 @@ use super::error::StoreError;
 pub(crate) struct SqlDialect {
     /// `tenant = ?`, where the planner should not use an index on it.
     pub(super) unindexed_tenant: &'static str,
-    /// `principal = ?`, where a stored e-mail address may have capitals.
-    pub(super) principal: &'static str,
+    /// Whether the column `NAME` is `?` in lower case, or has text whose case only Unicode's tables can tell.
+    pub(super) may_have_name: &'static str,
+    /// Whether an audit entry is `LIKE ?` in lower case, or has text whose case only Unicode's tables can tell.
+    pub(super) may_have_text: &'static str,
+    /// Whether an audit entry's thread and call, with a space between them, are in the list `?`.
+    pub(super) among_calls: &'static str,
+    /// Whether an audit entry is about no call, and its thread is in the list `?`.
+    pub(super) among_threads: &'static str,
+    /// Whether a thread is in the list `?`.
+    pub(super) among_ids: &'static str,
+    /// Whether a row of `thread_texts` has `?` in it.
+    pub(super) has_word: &'static str,
+    /// For finished threads and for paused ones: the indexed column that has their last change, and their condition.
+    pub(super) by_activity: [(&'static str, &'static str); 2],
+    /// Takes the columns of `token_usage`, and adds to any row that has its key.
+    pub(super) add_usage: &'static str,
+    pub(super) settled_audit_number: &'static str,
     pub(super) oldest_open_hold: &'static str,
     /// These three give the id and length of threads that are due by `$1`, and not in the list `$2`.
     pub(super) past_deadline: &'static str,
@@ -58,6 +73,11 @@ impl Statement {
         if value.is_some() { self.and(condition, value) } else { self }
     }
 
+    /// Counts its rows, up to a limit.
+    pub(super) fn count(self, limit: u32) -> Self {
+        Self { sql: format!("SELECT count(*) FROM ({} LIMIT {limit}) AS counted", self.sql).into(), ..self }
+    }
+
     pub(super) fn page(self, order: &str, limit: u32) -> Self {
         Self { sql: format!("{} ORDER BY {order} LIMIT {limit}", self.sql).into(), ..self }
     }
@@ -74,6 +94,15 @@ impl Rows {
     pub(super) fn structs<T: DeserializeOwned>(self) -> Result<Vec<T>, StoreError> {
         let columns = || self.columns.iter().map(String::as_str);
         collect(self.rows.into_iter().map(|row| T::deserialize(MapDeserializer::new(columns().zip(row)))))
+    }
+
+    /// The same, less the rows that do not fit.
+    pub(super) fn readable_structs<T: DeserializeOwned>(self) -> Vec<T> {
+        let columns = || self.columns.iter().map(String::as_str);
+        self.rows
+            .into_iter()
+            .filter_map(|row| T::deserialize(MapDeserializer::new(columns().zip(row))).ok())
+            .collect()
     }
 
     pub(super) fn tuples<T: DeserializeOwned>(self) -> Result<Vec<T>, StoreError> {

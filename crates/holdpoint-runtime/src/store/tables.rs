@@ -2,16 +2,16 @@
 
 use async_trait::async_trait;
 use holdpoint_core::{CallId, Digest, HoldId, Position, RunId, Status, ThreadId, Timestamp};
-use serde::Deserialize;
 
 use super::attempts::{LikeAttempts, run_of};
 use super::error::StoreError;
-use super::query::{AuditQuery, Due, HoldQuery, Reach, ThreadQuery};
-use super::rows::{AuditRow, Delivery, KeyRow, OpenHolds, Segment, StoredBatch, ThreadRow};
+use super::query::{Due, HoldQuery, Reach, ThreadQuery};
+use super::rows::{Delivery, KeyRow, OpenHolds, Segment, StoredBatch, ThreadRow};
 use super::sql::{Rows, SqlDialect, Statement};
+use super::usage::{UsageQuery, UsageSum};
 use super::{lists, outside_calls};
 
-/// A store implements the first three methods, and the rest follow.
+/// A store implements the first four methods, and the rest follow.
 #[async_trait]
 pub(crate) trait Tables: Send + Sync {
     fn dialect(&self) -> &'static SqlDialect;
@@ -21,6 +21,11 @@ pub(crate) trait Tables: Send + Sync {
 
     /// Runs a statement that writes, and returns once that is synced.
     async fn execute(&self, statement: Statement) -> Result<Rows, StoreError>;
+
+    /// Runs statements in one transaction, and returns once that is synced.
+    ///
+    /// A `guard` goes first. If it gives no row it must have changed nothing, and the whole is a conflict.
+    async fn transact(&self, guard: Option<Statement>, rest: Vec<Statement>) -> Result<(), StoreError>;
 
     /// The batches that are kept under a thread and begin before `end`.
     async fn batches(&self, thread: ThreadId, end: Position) -> Result<Segment, StoreError> {
@@ -67,26 +72,26 @@ pub(crate) trait Tables: Send + Sync {
 
     async fn thread_row(&self, thread: ThreadId) -> Result<Option<ThreadRow>, StoreError> {
         // A row for each open hold, or one without a hold.
-        let sql = "SELECT t.tenant, t.owner, t.position,
+        let sql = "SELECT t.tenant, t.owner, t.position, t.unstored AS is_unstored,
                        (SELECT coalesce(max(format), 0) FROM records WHERE thread = $1), h.id
                    FROM threads t LEFT JOIN holds h ON h.thread = t.id AND h.status = 'open'
                    WHERE t.id = $1 ORDER BY h.seq";
         let mut rows = self.select(Statement::new(sql).bind(thread)).await?.tuples()?;
-        let open_holds = rows.iter().filter_map(|&(_, _, _, _, hold)| hold).collect::<Vec<HoldId>>();
-        let Some((tenant, owner, length, format, _)) = rows.pop() else { return Ok(None) };
-        Ok(Some(ThreadRow { tenant, owner, length, format, open_holds }))
+        let open_holds = rows.iter().filter_map(|&(_, _, _, _, _, hold)| hold).collect::<Vec<HoldId>>();
+        let Some((tenant, owner, length, is_unstored, format, _)) = rows.pop() else { return Ok(None) };
+        Ok(Some(ThreadRow { tenant, owner, length, format, is_unstored, open_holds }))
     }
 
     async fn holds(&self, reach: &Reach, query: HoldQuery) -> Result<Vec<HoldId>, StoreError> {
         let (mut after, mut found) = (None, Vec::new());
         if let Some(hold) = query.after {
-            let sql = "SELECT seq, deadline FROM holds WHERE thread = $1 AND id = $2";
-            after = self.select(Statement::new(sql).bind(hold.thread()).bind(hold)).await?.tuples()?.pop();
+            after = self.select(lists::place_of(hold)).await?.tuples()?.pop();
             if after.is_none() {
                 return Ok(found);
             }
         }
-        for statement in lists::holds(self.dialect(), reach, &query, after) {
+        let holds = lists::matching("SELECT id FROM holds", self.dialect(), reach, &query, false);
+        for statement in lists::pages(holds, &query, after) {
             if found.len() < query.limit as usize {
                 found.extend(self.select(statement).await?.column::<HoldId>()?);
             }
@@ -99,16 +104,8 @@ pub(crate) trait Tables: Send + Sync {
         self.select(lists::threads(self.dialect(), reach, query)).await?.column()
     }
 
-    /// The tenant's rows and those about the whole store, each with its number.
-    async fn audit(&self, tenant: &str, query: AuditQuery) -> Result<Vec<(i64, AuditRow)>, StoreError> {
-        #[derive(Deserialize)]
-        struct Numbered {
-            number: i64,
-            #[serde(flatten)]
-            row: AuditRow,
-        }
-        let rows = self.select(lists::audit(self.dialect(), tenant, query)).await?.structs()?;
-        Ok(rows.into_iter().map(|Numbered { number, row }| (number, row)).collect())
+    async fn usage(&self, tenant: &str, query: &UsageQuery) -> Result<Vec<UsageSum>, StoreError> {
+        self.select(query.select(tenant)).await?.structs()
     }
 
     /// The threads that have work due.
@@ -163,6 +160,11 @@ pub(crate) trait Tables: Send + Sync {
         self.select(Statement::new(sql).bind(tenant).bind(limit)).await?.structs()
     }
 
+    async fn has_due_notices(&self, webhook: &str, now: Timestamp) -> Result<bool, StoreError> {
+        let sql = "SELECT number FROM outbox WHERE webhook = $1 AND due_at <= $2 LIMIT 1";
+        Ok(!self.select(Statement::new(sql).bind(webhook).bind(now)).await?.rows.is_empty())
+    }
+
     /// Takes on a webhook's oldest notices that are due at `now`. Nobody else gets them before `until`.
     async fn claim_notices(
         &self,
@@ -172,8 +174,7 @@ pub(crate) trait Tables: Send + Sync {
         limit: u32,
     ) -> Result<Vec<Delivery>, StoreError> {
         // A write that changes nothing would pass for a sign that the disk takes writes again.
-        let sql = "SELECT number FROM outbox WHERE webhook = $1 AND due_at <= $2 LIMIT 1";
-        if self.select(Statement::new(sql).bind(webhook).bind(now)).await?.rows.is_empty() {
+        if !self.has_due_notices(webhook, now).await? {
             return Ok(Vec::new());
         }
         let claim =
@@ -181,6 +182,14 @@ pub(crate) trait Tables: Send + Sync {
         let mut claimed: Vec<Delivery> = self.execute(claim).await?.structs()?;
         claimed.sort_by_key(|delivery| delivery.number);
         Ok(claimed)
+    }
+
+    /// Runs `change` if `find` gives a row, so that a sweep with nothing to do writes nothing.
+    async fn execute_if_any(&self, find: Statement, change: Statement) -> Result<bool, StoreError> {
+        if self.select(find).await?.rows.is_empty() {
+            return Ok(false);
+        }
+        self.execute(change).await.map(|_| true)
     }
 
     /// Makes a notice due again at a later time, or with `None` removes it.

@@ -33,7 +33,7 @@ pub(crate) struct Invocation {
     /// When the caller takes the result for lost, though it goes on listening.
     pub(crate) deadline: Option<Instant>,
     pub(crate) budget: Arc<ResultBudget>,
-    /// Whether the result goes to a gateway's caller, who is owed it whole, and not to a model.
+    /// Whether the result is wanted whole, as by a gateway's caller, and not cut to fit a model.
     pub(crate) is_relayed: bool,
 }
 

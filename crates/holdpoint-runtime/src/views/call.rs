@@ -8,6 +8,10 @@ use serde_json::Value;
 use super::id::HoldId;
 use crate::base::error::Fault;
 
+/// What a model is told of a frozen call.
+pub const FROZEN: &str =
+    "This call has not run: an operator has frozen calls like it. It waits until that is lifted.";
+
 /// A call of an agent that runs elsewhere.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "OutsideCall")]
@@ -27,7 +31,7 @@ pub struct CallView {
     claimed: bool,
     /// The hold that it waits for. Otherwise it is the approval that it had, or null if its outcome is unknown.
     hold_id: Option<HoldId>,
-    /// Why it is `refused` or `unknown`, in words that a model can act on.
+    /// Why it is `refused` or `unknown`, or that a freeze keeps it `waiting`, in words that a model can act on.
     reason: Option<String>,
     /// What its worker reported, or what a person gave in its place.
     result: Option<CallResult>,
@@ -37,7 +41,7 @@ pub struct CallView {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CallStatus {
-    /// It waits for a person.
+    /// It waits for a person, or for a freeze to be lifted.
     Waiting,
     /// A worker may claim it.
     Ready,
@@ -80,6 +84,7 @@ impl CallView {
         };
         let (result, reason) = match outcome {
             Some(outcome) if status == CallStatus::Done => (Some(CallResult::of(outcome)), None),
+            None if call.state == CallState::Frozen => (None, Some(FROZEN.into())),
             outcome => (None, outcome.map(|outcome| outcome.output().to_text())),
         };
         Ok(Self {

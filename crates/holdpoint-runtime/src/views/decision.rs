@@ -9,6 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::grant::GrantShape;
+
 /// A person's answer to a [`Hold`](super::Hold).
 ///
 /// It serialises as the HTTP API spells it, so a decision from a form or a queue can be read as it is.
@@ -32,7 +34,7 @@ impl Decision {
     /// Runs the call, and the thread's later calls to the same tool under the same rule, until that is
     /// revoked. A rule that restricts who approves does not allow it.
     pub fn approve_and_remember() -> Self {
-        Self::from(&core::Decision::Approve { arguments: None, remember: true })
+        Self::from(&core::Decision::Approve { arguments: None, remember: true, grant: None })
     }
 
     /// Runs the call with these arguments in place of the model's. They must fit the tool's schema.
@@ -82,6 +84,17 @@ impl Decision {
         Self::from(&core::Decision::Abandon)
     }
 
+    /// Says why, for the audit trail. The model is told only the reason for a denial.
+    #[must_use]
+    pub fn because(mut self, reason: impl Into<String>) -> Self {
+        self.0["reason"] = reason.into().into();
+        self
+    }
+
+    pub(crate) fn given(decision: &core::Decision, reason: Option<&str>) -> Self {
+        reason.into_iter().fold(Self::from(decision), Self::because)
+    }
+
     /// The action's name, which is one of [`Hold::actions`](super::Hold::actions).
     pub fn action(&self) -> &str {
         self.0["action"].as_str().unwrap_or_default()
@@ -103,14 +116,18 @@ impl From<&core::Decision> for Decision {
         if let Approve { remember: true, .. } = decision {
             json["remember"] = true.into();
         }
+        if let Some(request) = decision.grant() {
+            json["grant"] = json!(GrantShape::of(request));
+        }
         Self(json)
     }
 }
 
 impl<'de> Deserialize<'de> for Decision {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let decision = read_decision(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
-        Ok(Self::from(&decision))
+        let (decision, reason) =
+            read_decision(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
+        Ok(Self::given(&decision, reason.as_deref()))
     }
 }
 
@@ -137,6 +154,11 @@ enum Shape {
         /// Whether the thread's later calls to the same tool, under the same rule, may run too.
         #[serde(skip_serializing_if = "Option::is_none")]
         remember: Option<bool>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        grant: Option<GrantShape>,
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     /// Refuse the call, the plan or the question.
     Deny {
@@ -145,18 +167,46 @@ enum Shape {
         reason: Option<String>,
     },
     /// Send nothing, and take `value` for the call's result.
-    Substitute { value: Value },
+    Substitute {
+        value: Value,
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// Send nothing, and record that the call failed with `error`.
     #[serde(rename = "substitute")]
-    SubstituteError { error: String },
+    SubstituteError {
+        error: String,
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// Have the manager change its plan.
-    Revise { feedback: String },
+    Revise {
+        feedback: String,
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// Answer the question with a value that fits its schema.
-    Answer { value: Value },
+    Answer {
+        value: Value,
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// Send a call whose outcome is unknown again.
-    Retry,
+    Retry {
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
     /// Give up on a call whose outcome is unknown.
-    Abandon,
+    Abandon {
+        /// For the audit trail.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
 }
 
 /// Why some JSON is not a decision.
@@ -185,20 +235,29 @@ enum Action {
     Abandon,
 }
 
-/// Refuses a field that the action does not take. Ignoring a misspelt `arguments` would run the
+/// Gives the decision, and its reason unless it is a denial, which has that in itself.
+///
+/// It refuses a field that the action does not take. Ignoring a misspelt `arguments` would run the
 /// very call that the person meant to change.
-pub fn read_decision(body: &Value) -> Result<core::Decision, InvalidDecision> {
+pub fn read_decision(body: &Value) -> Result<(core::Decision, Option<String>), InvalidDecision> {
     use core::Decision::{Abandon, Answer, Approve, Deny, Retry, Revise, Substitute, SubstituteError};
     let fields = body.as_object().ok_or(InvalidDecision::NotAnObject)?;
+    let mut reason = optional::<Option<String>>(body, "reason")?.flatten();
     let (decision, taken): (_, &[&str]) = match required(body, "action")? {
         Action::Approve => {
             let remember = optional(body, "remember")? == Some(Some(true));
+            let invalid = |problem: String| InvalidDecision::Field("grant".into(), problem);
+            let grant = optional::<Option<GrantShape>>(body, "grant")?.flatten();
+            if remember && grant.is_some() {
+                return Err(invalid("give `grant` or `remember`, but not both".into()));
+            }
+            let grant = grant.map(GrantShape::read).transpose().map_err(invalid)?.map(Into::into);
             (
-                Approve { arguments: optional(body, "arguments")?.flatten(), remember },
-                &["arguments", "remember"],
+                Approve { arguments: optional(body, "arguments")?.flatten(), remember, grant },
+                &["arguments", "remember", "grant"],
             )
         }
-        Action::Deny => (Deny { reason: optional(body, "reason")?.flatten() }, &["reason"]),
+        Action::Deny => (Deny { reason: reason.take() }, &[]),
         Action::Substitute => match optional::<Option<String>>(body, "error")?.flatten() {
             None => (Substitute { value: required(body, "value")? }, &["value"]),
             Some(_) if !body["value"].is_null() => {
@@ -215,14 +274,13 @@ pub fn read_decision(body: &Value) -> Result<core::Decision, InvalidDecision> {
         Action::Retry => (Retry, &[]),
         Action::Abandon => (Abandon, &[]),
     };
-    match fields
-        .iter()
-        .find(|(key, value)| !value.is_null() && *key != "action" && !taken.contains(&key.as_str()))
-    {
+    match fields.iter().find(|(key, value)| {
+        !value.is_null() && *key != "action" && *key != "reason" && !taken.contains(&key.as_str())
+    }) {
         Some((key, _)) => {
             Err(InvalidDecision::Field(key.clone(), format!("`{}` takes no such field", decision.action())))
         }
-        None => Ok(decision),
+        None => Ok((decision, reason.filter(|text| !text.trim().is_empty()))),
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use holdpoint_core as core;
-use holdpoint_core::{Author, Call, CallId, Continuity, Definitions, Provenance, Subject, Thread};
+use holdpoint_core::{Author, Call, CallId, Continuity, Definitions, Policy, Provenance, Subject, Thread};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::decision::Decision;
 use super::id::{HoldId, ThreadId};
 use super::origin::{Origin, absence_notice};
+use super::preview::Preview;
 use super::step::frame_names;
 use super::time::Time;
 
@@ -33,6 +34,12 @@ pub struct Hold {
     /// Who began the turn that raised it.
     requested_by: String,
     expires_at: Option<Time>,
+    /// When people are, or were, reminded of it.
+    remind_at: Option<Time>,
+    /// Whether it has waited for so long that more people may now answer it. `requirements` includes them.
+    is_escalated: bool,
+    /// Whether it may be answered from Slack.
+    slack: bool,
     /// Each must be met. With none, anyone who can see the hold can decide it alone.
     requirements: Vec<Requirement>,
     /// The answers that stand, oldest first. They all agree.
@@ -60,6 +67,14 @@ struct Requirement {
     quorum: u32,
     self_approval: bool,
     description: String,
+    /// Those whose votes will count too, if it is still open by then.
+    escalations: Vec<Escalation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+struct Escalation {
+    at: Time,
+    approvers: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -77,7 +92,7 @@ struct Vote {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Asked {
-    Call(AboutCall),
+    Call(Box<AboutCall>),
     /// The fields of a plan review.
     Plan {
         payload: Value,
@@ -100,12 +115,22 @@ struct AboutCall {
     server_url: Option<String>,
     tool: String,
     description: Option<String>,
+    /// What the call does in one line, if the operator gave its tool a `summary`. After an edit, it tells of that.
+    summary: Option<String>,
+    #[serde(skip)]
+    summary_parts: Vec<core::SummaryPart>,
     arguments: Value,
     /// The names of the arguments that the operator fills in, which an edit cannot change.
     bound: Vec<String>,
     /// Whether an approval may have `remember`.
     can_remember: bool,
+    /// How long a `grant` may last, as in `8h`. It is null if an approval can have none.
+    max_grant: Option<String>,
+    /// In words, the later calls that its votes or its decision also cover.
+    grant_description: Option<String>,
     rule: Option<String>,
+    /// What the call would do, if its tool or its caller says.
+    preview: Option<Box<Preview>>,
     /// What hid the call's result, or what a reviewer should know of why the approval is asked for.
     reason: Option<String>,
 }
@@ -240,9 +265,25 @@ impl Hold {
         self.call()?.description.as_deref()
     }
 
+    /// For an approval or an unknown outcome: what the call does in one line, if its tool has a summary. After an
+    /// edit, it tells of that. It leaves things out, so show it beside the arguments and never in their place.
+    pub fn summary(&self) -> Option<&str> {
+        self.call()?.summary.as_deref()
+    }
+
+    #[doc(hidden)]
+    pub fn summary_parts(&self) -> &[core::SummaryPart] {
+        self.call().map_or(&[], |call| &call.summary_parts)
+    }
+
     /// For an approval or an unknown outcome: the call's arguments, as an object.
     pub fn arguments(&self) -> Option<&Value> {
         Some(&self.call()?.arguments)
+    }
+
+    /// For an approval: what the call would do, if its tool or its caller says.
+    pub fn preview(&self) -> Option<&Preview> {
+        self.call()?.preview.as_deref()
     }
 
     /// For an approval: the rule that said to ask, if a rule did.
@@ -308,23 +349,35 @@ pub fn show_hold(
     hold: &core::Hold,
     call: &Call,
     definitions: &Definitions,
+    policy: &Policy,
     continuity: &Continuity,
     viewer: Option<&Author>,
 ) -> Hold {
     let arguments = || Value::from(hold.arguments(call).clone());
+    let template = call.tool(definitions).and_then(|tool| policy.options(tool)?.summary.as_ref());
+    let summary = template.and_then(|template| template.fill(hold.edit().unwrap_or(hold.arguments(call))));
     let about_call = |rule, reason| {
-        Asked::Call(AboutCall {
+        Asked::Call(Box::new(AboutCall {
             call_id: call.id(),
             server: call.server().map(str::to_owned),
             server_url: call.tool(definitions).and_then(|tool| tool.host.public_url()),
             tool: call.tool_name().into(),
             description: call.tool(definitions).and_then(|tool| tool.spec.description.clone()),
+            summary: summary.as_ref().map(ToString::to_string),
+            summary_parts: summary.clone().map(|summary| summary.0).unwrap_or_default(),
             arguments: arguments(),
             bound: call.bound.iter().flat_map(|bound| bound.keys().cloned()).collect(),
             can_remember: hold.can_be_remembered(),
+            max_grant: hold.terms.grant.map(|offer| core::spell_duration(offer.max)),
+            grant_description: hold
+                .votes
+                .last()
+                .filter(|vote| vote.decision.makes_grant())
+                .and_then(|vote| thread.describe_grant(hold.id, &vote.decision).ok()),
             rule,
+            preview: Preview::of(hold).map(Box::new),
             reason,
-        })
+        }))
     };
     let (kind, asked) = match &hold.subject {
         Subject::Approval { rule, reason, .. } => {
@@ -357,24 +410,33 @@ pub fn show_hold(
         actions: hold.subject.actions(),
         requested_by: call.caller.principal.clone(),
         expires_at: hold.terms.deadline.map(Time::of),
-        requirements: hold.terms.requirements.iter().map(Requirement::of).collect(),
+        remind_at: hold.terms.reminder.map(Time::of),
+        is_escalated: hold.escalated_at.is_some(),
+        slack: hold.terms.slack,
+        requirements: hold.terms.requirements.iter().map(|each| Requirement::of(each, hold)).collect(),
         votes: hold.votes.iter().map(Vote::of).collect(),
         votes_needed: if is_open { hold.shortfall(hold.votes.iter().map(|vote| &vote.by)) } else { 0 },
         can_decide: is_open && viewer.is_some_and(|viewer| hold.admits(viewer)),
         notice: notices.reduce(|first, second| format!("{first} {second}")),
         origin: thread.outside_call().map(|outside| Origin::of(outside).into()),
         closed_at: hold.resolution.as_ref().map(|resolution| Time::of(resolution.time)),
-        decision: answer.map(|(answer, _)| Decision::from(answer)),
+        decision: answer.and(hold.votes.last()).map(|vote| Vote::of(vote).decision),
         decided_by: answer.map(|(_, by)| by.principal.clone()),
         asked: Box::new(asked),
     }
 }
 
 impl Requirement {
-    fn of(requirement: &core::Requirement) -> Self {
-        let approvers = requirement.approvers.iter().map(ToString::to_string).collect();
+    fn of(requirement: &core::Requirement, hold: &core::Hold) -> Self {
+        let names = |approvers: &[core::Approver]| approvers.iter().map(ToString::to_string).collect();
+        let escalation = |step: &core::Escalation| Escalation {
+            at: Time::of(hold.opened.after(step.after)),
+            approvers: names(&step.approvers),
+        };
+        let (approvers, escalations) =
+            (names(&requirement.approvers), requirement.escalate.iter().map(escalation).collect());
         let core::Requirement { quorum, self_approval, .. } = *requirement;
-        Self { approvers, quorum, self_approval, description: requirement.to_string() }
+        Self { approvers, quorum, self_approval, description: requirement.to_string(), escalations }
     }
 }
 
@@ -383,7 +445,7 @@ impl Vote {
         let (by, via) = (vote.by.principal.clone(), vote.by.via.name());
         let key = vote.by.key.as_deref();
         let (key_id, key_made_by) = (key.map(|key| key.id.clone()), key.and_then(|key| key.made_by.clone()));
-        let (at, decision) = (Time::of(vote.time), Decision::from(&vote.decision));
+        let (at, decision) = (Time::of(vote.time), Decision::given(&vote.decision, vote.reason.as_deref()));
         Self { by, via, key_id, key_made_by, at, decision }
     }
 }

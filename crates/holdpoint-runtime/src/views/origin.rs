@@ -4,11 +4,11 @@ use holdpoint_core as core;
 use holdpoint_core::{CallState, CallerWords, OutsideCall};
 use jiff::SignedDuration;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// Where a call came from, if an agent made it that runs elsewhere.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "CallOrigin")]
 pub struct Origin {
     /// The gateway that will send the call. With none, the caller runs it itself, and chose the tool's name
@@ -20,7 +20,7 @@ pub struct Origin {
     caller_says: CallerSays,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum CallerState {
@@ -32,7 +32,7 @@ enum CallerState {
     Gone,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 struct CallerSays {
     agent: Option<String>,
@@ -42,7 +42,7 @@ struct CallerSays {
 
 impl Origin {
     pub(crate) fn of(outside: OutsideCall<'_>) -> Self {
-        let CallerWords { agent, session, context } = outside.origin.words.clone();
+        let CallerWords { agent, session, context, .. } = outside.origin.words.clone();
         let gateway = (!outside.call.runs_in_caller()).then(|| outside.call.member.name.to_string());
         let caller_state = gateway.is_some().then(|| match outside.caller_state() {
             core::CallerState::Waiting => CallerState::Waiting,
@@ -50,6 +50,11 @@ impl Origin {
             core::CallerState::Gone => CallerState::Gone,
         });
         Self { gateway, caller_state, caller_says: CallerSays { agent, session, context } }
+    }
+
+    pub(crate) fn caller_words(&self) -> impl Iterator<Item = Value> {
+        let CallerSays { agent, session, context } = self.caller_says.clone();
+        agent.into_iter().chain(session).map(Value::from).chain([context.into()])
     }
 }
 

@@ -52,11 +52,13 @@ pub enum ThreadStatus {
     NeedsCredentials,
     /// It is from before a doubt about the store, and waits for the operator.
     Suspended,
+    /// A call is due, and waits for a freeze to be lifted.
+    Frozen,
     /// A model request failed, and waits to be tried again.
     Failed,
     /// Its last turn is over.
     Idle,
-    /// It has left for another store, and is frozen here.
+    /// It has left for another store, and cannot change here.
     Moved,
 }
 
@@ -151,6 +153,7 @@ impl From<Status> for ThreadStatus {
             Status::Waiting => Self::Waiting,
             Status::NeedsCredentials => Self::NeedsCredentials,
             Status::Suspended => Self::Suspended,
+            Status::Frozen => Self::Frozen,
             Status::Failed => Self::Failed,
             Status::Idle => Self::Idle,
             Status::Moved => Self::Moved,

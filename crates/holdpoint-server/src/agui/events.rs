@@ -157,6 +157,13 @@ impl Events {
         self.emit("RUN_ERROR", json!({ "message": message, "code": code }));
     }
 
+    /// Likewise, for a failure from before this run.
+    pub(super) fn fail_as_stored(&mut self, mut failure: Value) {
+        self.open.clear();
+        failure["metadata"]["holdpoint"]["isStored"] = true.into();
+        self.emit("RUN_ERROR", failure);
+    }
+
     /// Whether the client holds just these messages.
     pub(super) fn agrees_with(&self, messages: &[Value]) -> bool {
         self.held.iter().map(String::as_str).eq(messages.iter().map(id_of))

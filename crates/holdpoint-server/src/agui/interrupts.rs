@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Arguments, Author, Call, Continuity, Decision, Definitions, Hold, Subject, Thread};
+use holdpoint_core::{
+    Arguments, Author, Call, Continuity, Decision, Definitions, Hold, Policy, Subject, Thread,
+};
 use holdpoint_runtime::views::show_hold;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,6 +31,7 @@ pub(super) fn show(
     hold: &Hold,
     call: &Call,
     definitions: &Definitions,
+    policy: &Policy,
     viewer: &Author,
 ) -> Value {
     let tool = call.tool_name();
@@ -41,7 +44,8 @@ pub(super) fn show(
         }
     };
     // A thread that is being followed has the store's standing in its own log.
-    let mut metadata = json!(show_hold(thread, hold, call, definitions, &Continuity::default(), None));
+    let mut metadata =
+        json!(show_hold(thread, hold, call, definitions, policy, &Continuity::default(), None));
     metadata["can_decide"] = hold.awaits(viewer).into();
     if numbers::find_unsafe(&metadata, &Value::Null).is_some() {
         metadata["exact"] = metadata.to_string().into();
@@ -66,11 +70,16 @@ fn approval_schema(call: &Call, definitions: &Definitions) -> Value {
     })
 }
 
-pub(super) fn decision(hold: &Hold, call: &Call, entry: &Resume, index: usize) -> Result<Decision, ApiError> {
+pub(super) fn decision(
+    hold: &Hold,
+    call: &Call,
+    entry: &Resume,
+    index: usize,
+) -> Result<decision::Reasoned, ApiError> {
     let at = format!("resume[{index}].payload");
     match (entry.status, &entry.payload) {
-        (ResumeStatus::Cancelled, _) if hold.is_unknown_outcome() => Ok(Decision::Abandon),
-        (ResumeStatus::Cancelled, _) => Ok(Decision::Deny { reason: None }),
+        (ResumeStatus::Cancelled, _) if hold.is_unknown_outcome() => Ok((Decision::Abandon, None)),
+        (ResumeStatus::Cancelled, _) => Ok((Decision::Deny { reason: None }, None)),
         (ResumeStatus::Resolved, Value::String(text)) => {
             read_payload(hold, &decision::parse_text(text, &at)?, &at)
         }
@@ -89,14 +98,13 @@ pub(super) fn decision(hold: &Hold, call: &Call, entry: &Resume, index: usize) -
     }
 }
 
-fn read_payload(hold: &Hold, payload: &Value, at: &str) -> Result<Decision, ApiError> {
+fn read_payload(hold: &Hold, payload: &Value, at: &str) -> Result<decision::Reasoned, ApiError> {
     if payload.get("action").is_some() || (!hold.is_approval() && payload.get("approved").is_none()) {
         return decision::read(payload, at);
     }
-    Ok(match read_object(payload, at)? {
-        ApprovalPayload { approved: true, edited_args, remember, .. } => {
-            Decision::Approve { arguments: edited_args, remember }
-        }
-        ApprovalPayload { reason, .. } => Decision::Deny { reason },
-    })
+    let ApprovalPayload { approved, edited_args, reason, remember } = read_object(payload, at)?;
+    Ok(decision::yes_or_no(
+        approved.then_some(Decision::Approve { arguments: edited_args, remember, grant: None }),
+        reason,
+    ))
 }

@@ -35,13 +35,13 @@ use self::stream::Stream;
 use crate::access::Runner;
 use crate::error::{ApiError, or_not_found};
 use crate::extract::{Body, Params};
-use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
+use crate::routing::{Audience, CookieUse, RoutePolicy, Routes, own_client};
 use crate::sse;
 
 const POLICY: RoutePolicy = RoutePolicy {
     audience: Audience::SignedIn,
     cookie: CookieUse::Accepted,
-    channel: |_, _| Channel::AgUi,
+    channel: |headers, sign_in| own_client(headers, sign_in).unwrap_or(Channel::AgUi),
     allows_cors: true,
     rechecks_feeds: true,
 };
@@ -172,7 +172,8 @@ async fn connect(
     if scope.find(&input.thread_id).await?.is_none() {
         return Ok(sse::respond(slot, futures_util::stream::empty()));
     }
-    Ok(Stream::new(scope.connect(&input.thread_id).await?, &input, chat, scope.author()).respond(slot))
+    let follower = scope.connect(&input.thread_id).await?;
+    Ok(Stream::new(follower, &input, chat, scope.author()).restoring().respond(slot))
 }
 
 /// Gives one event once a hold is no longer open, so that a page which cannot decide it knows when to go on.

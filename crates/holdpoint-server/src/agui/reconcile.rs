@@ -29,10 +29,15 @@ pub(super) fn submission(
     let mut answers = Vec::new();
     for (index, entry) in input.resume.iter().enumerate() {
         if let Some((hold, call)) = entry.interrupt_id.parse().ok().and_then(|id| thread.hold(id)) {
-            let decision = interrupts::decision(hold, call, entry, index)?;
+            let (decision, reason) = interrupts::decision(hold, call, entry, index)?;
             // A card that is dismissed after it was answered elsewhere contradicts nothing.
             let is_superseded = sends_message || entry.status == input::ResumeStatus::Cancelled;
-            answers.push(Answer::Decision { hold: hold.id, decision, message_follows: is_superseded });
+            answers.push(Answer::Decision {
+                hold: hold.id,
+                decision,
+                reason,
+                message_follows: is_superseded,
+            });
         }
     }
     answers.extend(results(thread, input));

@@ -1,20 +1,21 @@
 //! Lists and exports the audit trail.
 
 use std::convert::identity;
+use std::pin::Pin;
 
 use axum::Json;
 use axum::body::Body;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
-use holdpoint_core::{HoldId, ThreadId, Timestamp};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use holdpoint_core::{CallId, HoldId, ThreadId, Timestamp};
 use holdpoint_runtime::base::error::Fault;
-use holdpoint_runtime::engine::Scope;
-use holdpoint_runtime::services::audit::{self, AuditEntry};
+use holdpoint_runtime::services::audit::{self, AuditEntry, Checkpoint};
 use holdpoint_runtime::store::AuditQuery;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::audit_csv;
 use super::openapi::Api;
 use super::page::{Page, Paging};
 use super::params::{Choice, Ordinal, Param};
@@ -24,25 +25,36 @@ use crate::extract::Filters;
 
 const JSON_LINES: &str = "application/jsonl";
 
-/// How many entries an export has in memory at a time.
-const EXPORT_BATCH: u32 = 100;
+/// An export is sent in pieces of about this size.
+const CHUNK_BYTES: usize = 64 << 10;
 
 #[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/audit", "listAudit", list)
-        .summary("List who decided what, newest first")
+        .summary("List each call, and who or what decided it")
         .query::<AuditFilters>()
         .query::<Paging>()
         .reply::<Page<AuditEntry, i64>>("200", "One page.");
     api.route(Method::GET, "/audit/export", "exportAudit", export)
-        .summary("Export every entry that matches, newest first")
+        .summary("Export every entry that matches")
         .query::<AuditFilters>()
+        .query::<ExportOptions>()
         .stream::<AuditEntry>(JSON_LINES, "One entry a line. A failure on the way breaks the connection.");
+    api.route(Method::GET, "/audit/checkpoints", "listAuditCheckpoints", checkpoints)
+        .summary("Seal the audit trail, and give its latest checkpoints")
+        .reply::<Checkpoints>("200", "Keep them where the store's operators cannot change them.");
+    api.route(Method::GET, "/audit/keys", "listAuditKeys", keys)
+        .summary("List the public keys that this node has on file for the audit trail")
+        .reply::<KeySet>("200", "A JWK Set. The first is the key that this node signs with.");
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct AuditFilters {
+    /// Only those that have this text in an argument, an answer, an id or a name, whatever its letter case.
+    q: Param<String>,
+    /// Only those about this call.
+    call_id: Param<CallId>,
     /// Only those about this thread.
     thread_id: Param<ThreadId>,
     /// Only those about this hold.
@@ -59,8 +71,42 @@ struct AuditFilters {
     since: Param<Timestamp>,
     /// Only those before this time.
     until: Param<Timestamp>,
-    /// Only those older than the entry with this id.
+    /// Which come first. The default is the newest.
+    order: Param<Order>,
+    /// Only those that the list has after the entry with this id.
     after: Param<Ordinal>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ExportOptions {
+    /// The default is JSON Lines. `signed` is the whole trail with its signatures, for `holdpoint audit verify`.
+    format: Param<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Newest,
+    Oldest,
+}
+
+impl Choice for Order {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        [("newest", Self::Newest), ("oldest", Self::Oldest)].into_iter()
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    JsonLines,
+    Csv,
+    Signed,
+}
+
+impl Choice for Format {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        [("jsonl", Self::JsonLines), ("csv", Self::Csv), ("signed", Self::Signed)].into_iter()
+    }
 }
 
 /// A misspelt one would match nothing, which an auditor could take for an answer.
@@ -69,10 +115,26 @@ struct Action(&'static str);
 impl Choice for Action {
     fn all() -> impl Iterator<Item = (&'static str, Self)> {
         let decisions = ["approve", "deny", "substitute", "revise", "answer", "retry", "abandon"];
-        let others = ["expire", "reuse", "revoke", "cancel", "move", "import", "erase"];
-        let without_thread =
-            ["create_key", "revoke_key", "store_in_doubt", "store_confirmed", "store_rewound"];
-        decisions.into_iter().chain(others).chain(without_thread).map(|name| (name, Self(name)))
+        let others = [
+            "allow", "refuse", "preview", "escalate", "expire", "reuse", "revoke", "cancel", "move",
+            "import", "delete", "erase",
+        ];
+        let without_thread = [
+            "freeze",
+            "unfreeze",
+            "create_key",
+            "revoke_key",
+            "store_in_doubt",
+            "store_confirmed",
+            "store_rewound",
+        ];
+        let configuration = ["load_config", "reload_config", "refuse_config"];
+        decisions
+            .into_iter()
+            .chain(others)
+            .chain(without_thread)
+            .chain(configuration)
+            .map(|name| (name, Self(name)))
     }
 }
 
@@ -81,6 +143,9 @@ impl AuditFilters {
         AuditQuery {
             thread: self.thread_id.0,
             hold: self.hold_id.0,
+            call: self.call_id.0,
+            text: self.q.0,
+            is_oldest_first: self.order.0 == Some(Order::Oldest),
             principal: self.principal.0,
             action: self.action.0.map(|action| action.0.into()),
             tool: self.tool.0,
@@ -107,28 +172,93 @@ async fn list(
 async fn export(
     Auditor(scope): Auditor,
     Filters(filters): Filters<AuditFilters>,
+    Filters(options): Filters<ExportOptions>,
 ) -> Result<Response, ApiError> {
-    // The first batch is read while a failure can still have a status.
-    let (first, rest) = read_lines(&scope, filters.into_query(EXPORT_BATCH)).await?;
-    let rest = stream::try_unfold((scope, rest), async |(scope, query)| {
-        let Some(query) = query else { return Ok(None) };
-        let (lines, rest) = read_lines(&scope, query)
-            .await
-            .inspect_err(|fault| tracing::error!("an export of the audit trail was cut off: {fault}"))?;
-        Ok::<_, Fault>(Some((lines, (scope, rest))))
-    });
-    let headers = [
-        (header::CONTENT_TYPE, JSON_LINES),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"audit.jsonl\""),
-    ];
-    Ok((headers, Body::from_stream(stream::iter([Ok(first)]).chain(rest))).into_response())
+    let query = filters.into_query(0);
+    let (is_whole, entries) = (query == AuditQuery::default(), audit::stream(&scope, query)?);
+    match options.format.0.unwrap_or(Format::JsonLines) {
+        Format::JsonLines => {
+            download(JSON_LINES, "audit.jsonl", entries.map_ok(|entry| json_line(&entry)).boxed()).await
+        }
+        Format::Signed if is_whole => {
+            let lines = audit::export(&scope).await?.map_ok(|line| json_line(&line));
+            download(JSON_LINES, "audit-signed.jsonl", lines.boxed()).await
+        }
+        Format::Signed => Err(ApiError::invalid(
+            "format",
+            "only a whole trail can be verified, so `signed` takes no filter",
+        )),
+        Format::Csv => {
+            let rows =
+                stream::iter([Ok(audit_csv::header())]).chain(entries.map_ok(|entry| audit_csv::row(&entry)));
+            download("text/csv; charset=utf-8", "audit.csv", rows.boxed()).await
+        }
+    }
 }
 
-/// One batch, and the query for the next if there may be one.
-async fn read_lines(scope: &Scope, query: AuditQuery) -> Result<(String, Option<AuditQuery>), Fault> {
-    let entries = audit::list(scope, query.clone(), identity).await?;
-    let last = entries.last().filter(|_| entries.len() == query.limit as usize);
-    let lines =
-        entries.iter().map(|entry| serde_json::to_string(entry).expect("its keys are strings") + "\n");
-    Ok((lines.collect(), last.map(|last| AuditQuery { after: Some(last.id), ..query })))
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditCheckpoints")]
+struct Checkpoints {
+    data: Vec<Checkpoint>,
+}
+
+async fn checkpoints(Auditor(scope): Auditor) -> Result<Json<Checkpoints>, ApiError> {
+    Ok(Json(Checkpoints { data: audit::checkpoints(&scope).await? }))
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AuditKeys")]
+struct KeySet {
+    keys: Vec<Jwk>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Jwk {
+    kty: &'static str,
+    crv: &'static str,
+    /// The same as `x`.
+    kid: String,
+    x: String,
+}
+
+async fn keys(Auditor(scope): Auditor) -> Result<Json<KeySet>, ApiError> {
+    let keys = audit::public_keys(&scope)?.into_iter().map(|key| key.to_string());
+    Ok(Json(KeySet { keys: keys.map(|x| Jwk { kty: "OKP", crv: "Ed25519", kid: x.clone(), x }).collect() }))
+}
+
+fn json_line(value: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(value).expect("its keys are strings");
+    line.push(b'\n');
+    line
+}
+
+type Lines = Pin<Box<dyn Stream<Item = Result<Vec<u8>, Fault>> + Send>>;
+
+async fn download(media_type: &str, name: &str, lines: Lines) -> Result<Response, ApiError> {
+    let mut chunks = Box::pin(stream::try_unfold(Some(lines), next_chunk));
+    // The first is read while a failure can still have a status.
+    let first = chunks.try_next().await?;
+    let rest =
+        chunks.inspect_err(|fault| tracing::error!("an export of the audit trail was cut off: {fault}"));
+    let headers = [
+        (header::CONTENT_TYPE, media_type.to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
+    ];
+    Ok((headers, Body::from_stream(stream::iter(first.map(Ok)).chain(rest))).into_response())
+}
+
+async fn next_chunk(lines: Option<Lines>) -> Result<Option<(Vec<u8>, Option<Lines>)>, Fault> {
+    let (Some(mut lines), mut chunk) = (lines, Vec::new()) else { return Ok(None) };
+    while let Some(line) = lines.try_next().await? {
+        if chunk.is_empty() {
+            chunk = line
+        } else {
+            chunk.extend(line)
+        }
+        if chunk.len() >= CHUNK_BYTES {
+            return Ok(Some((chunk, Some(lines))));
+        }
+    }
+    Ok(Some((chunk, None)))
 }

@@ -82,6 +82,9 @@ struct Proposal {
     session: Option<String>,
     /// Anything that a reviewer should know. With `join`, like calls have the same `cwd` in it.
     context: Option<Map<String, Value>>,
+    /// What the call would do, as text or as JSON. A reviewer sees it as the caller's own claim.
+    #[serde(default)]
+    preview: Value,
     /// How long its worker has to report, as in `90s`. The default is `5m`.
     timeout: Option<String>,
     /// Claims the call at once, if it is ready and nobody has edited it.
@@ -196,6 +199,7 @@ impl Proposal {
             agent,
             session,
             context,
+            preview,
             timeout,
             worker,
         } = self;
@@ -217,6 +221,9 @@ impl Proposal {
         agent.iter().try_for_each(|agent| check_name("agent", agent))?;
         let (label, name) = split_tool(&tool)?;
         let (schema, context) = (schema.map(Value::from), context.unwrap_or_default());
+        let preview =
+            (!preview.is_null()).then(|| preview.as_str().map_or_else(|| preview.to_string(), String::from));
+        let preview = preview.map(|text| holdpoint_core::Preview::claimed(text).into());
         let sizes = [
             ("description", description.as_ref().map_or(0, String::len), MAX_WORDS_BYTES),
             ("context", json_size(&context.clone().into()), MAX_WORDS_BYTES),
@@ -225,7 +232,8 @@ impl Proposal {
         if let Some((field, _, limit)) = sizes.into_iter().find(|(_, size, limit)| size > limit) {
             return Err(ApiError::invalid(field, format_args!("it is larger than {limit} bytes")));
         }
-        let (label, name, words) = (label.into(), name.into(), CallerWords { agent, session, context });
+        let (label, name, words) =
+            (label.into(), name.into(), CallerWords { agent, session, context, preview });
         Ok(CallRequest { key, label, name, description, schema, arguments, words, timeout, worker })
     }
 }

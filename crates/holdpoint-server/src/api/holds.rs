@@ -4,14 +4,14 @@ use axum::Json;
 use axum::http::{Method, StatusCode};
 use holdpoint_core::{HoldId, HoldStatus, ThreadId};
 use holdpoint_runtime::base::limits::RequestClass;
-use holdpoint_runtime::store::{HoldOrder, HoldQuery};
+use holdpoint_runtime::store::{HoldCounts, HoldOrder, HoldQuery};
 use holdpoint_runtime::views::{Decision, Hold, HoldKind, Snapshot};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
-use super::params::Param;
+use super::params::{Choice, Param};
 use crate::access::Reviewer;
 use crate::decision::{self, parse_hold_id};
 use crate::error::{ApiError, or_not_found};
@@ -25,6 +25,10 @@ pub(super) fn register(api: &mut Api) {
         .query::<HoldFilters>()
         .query::<Paging>()
         .reply::<Page<Hold>>("200", "One page.");
+    api.route(Method::GET, "/holds/count", "countHolds", count)
+        .class(RequestClass::Review)
+        .summary("Count the open holds, and those that wait for the caller")
+        .reply::<HoldCount>("200", "The counts.");
     api.route(Method::GET, "/holds/{id}", "getHold", show)
         .class(RequestClass::Review)
         .summary("Show a hold")
@@ -42,7 +46,7 @@ pub(super) fn register(api: &mut Api) {
         );
     api.route(Method::POST, "/holds/{id}/revoke", "revokeApproval", revoke)
         .class(RequestClass::Decision)
-        .summary("Withdraw the approval that is remembered from a hold")
+        .summary("Revoke the grant that was given on a hold, and show its thread")
         .reply::<Snapshot>("200", "The hold's thread.");
 }
 
@@ -51,6 +55,9 @@ pub(super) fn register(api: &mut Api) {
 struct HoldFilters {
     /// Only those with this status.
     status: Param<HoldStatus>,
+    /// Only the open ones that wait for the caller, who may agree to them and has not yet.
+    #[serde(rename = "for")]
+    whom: Param<Me>,
     /// Only those of this thread.
     thread_id: Param<ThreadId>,
     /// Only those of this kind.
@@ -65,6 +72,27 @@ struct HoldFilters {
     order: Param<HoldOrder>,
     /// The `last_id` of the page before.
     after: Param<HoldId>,
+}
+
+struct Me;
+
+impl Choice for Me {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        [("me", Self)].into_iter()
+    }
+}
+
+/// How many holds are open, among those that the caller may see.
+#[derive(Serialize, JsonSchema)]
+struct HoldCount {
+    open: u64,
+    /// Those that `for=me` lists. The count stops at 1,000.
+    for_me: u64,
+}
+
+async fn count(Reviewer(scope): Reviewer) -> Result<Json<HoldCount>, ApiError> {
+    let HoldCounts { open, for_me } = scope.count_holds().await?;
+    Ok(Json(HoldCount { open, for_me }))
 }
 
 async fn list(
@@ -83,7 +111,9 @@ async fn list(
         after: filters.after.0,
         limit: paging.probe(),
     };
-    let page = paging.cut(scope.holds(query).await?, HoldId::to_string);
+    let ids =
+        if filters.whom.0.is_some() { scope.holds_for_me(query).await } else { scope.holds(query).await };
+    let page = paging.cut(ids?, HoldId::to_string);
     let holds = scope.view_holds(page.data()).await?;
     Ok(page.showing(holds))
 }
@@ -100,8 +130,8 @@ async fn decide(
     ExactBody(body): ExactBody,
 ) -> Result<(StatusCode, Json<Hold>), ApiError> {
     let id = hold_id(&text)?;
-    let decision = decision::read(&body, "")?;
-    let decided = async { scope.view_hold(&scope.decide(id, decision).await?, id).await };
+    let (decision, reason) = decision::read(&body, "")?;
+    let decided = async { scope.view_hold(&scope.decide(id, decision, reason).await?, id).await };
     let hold = decided.await.map_err(or_not_found("hold", &text))?;
     let is_short_of_quorum = hold.status() == holdpoint_runtime::views::HoldStatus::Open;
     Ok((if is_short_of_quorum { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(hold)))

@@ -1,28 +1,33 @@
 //! `/api/v1`: the reviewer's and the operator's side, and the calls API.
 
 mod audit;
+mod audit_csv;
+mod budgets;
 mod calls;
 mod feed;
+mod freezes;
 mod gateways;
+mod grants;
 mod holds;
 mod keys;
+mod nodes;
 mod openapi;
 mod page;
 mod params;
+mod rules;
 mod threads;
 mod transfer;
+mod usage;
 
-use axum::http::HeaderMap;
 use holdpoint_core::Channel;
 
 use self::openapi::Api;
-use crate::access::SignIn;
-use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
+use crate::routing::{Audience, CookieUse, RoutePolicy, Routes, own_client};
 
 const POLICY: RoutePolicy = RoutePolicy {
     audience: Audience::SignedIn,
     cookie: CookieUse::Accepted,
-    channel,
+    channel: |headers, sign_in| own_client(headers, sign_in).unwrap_or(Channel::Api),
     allows_cors: false,
     rechecks_feeds: true,
 };
@@ -30,24 +35,23 @@ const POLICY: RoutePolicy = RoutePolicy {
 /// Every route, and `/openapi.json`, which describes them.
 #[inline]
 pub(crate) fn mount(routes: &mut Routes) {
-    let mut api = Api::new();
-    holds::register(&mut api);
-    feed::register(&mut api);
-    threads::register(&mut api);
-    transfer::register(&mut api);
-    audit::register(&mut api);
-    keys::register(&mut api);
-    calls::register(&mut api);
-    gateways::register(&mut api);
-    api.mount(routes, &POLICY);
+    Api::mount(register, routes, &POLICY);
     routes.reserve(&POLICY, "/api");
 }
 
-/// The cookie shows the console. Other clients can only say what they are, so nothing but the record may depend on that.
-fn channel(headers: &HeaderMap, sign_in: &SignIn) -> Channel {
-    let claims = |channel: Channel| headers.get("holdpoint-via").is_some_and(|via| via == channel.name());
-    if sign_in.csrf_token.is_some() || (!sign_in.is_required && claims(Channel::Console)) {
-        return Channel::Console;
-    }
-    if claims(Channel::Cli) { Channel::Cli } else { Channel::Api }
+fn register(api: &mut Api) {
+    holds::register(api);
+    feed::register(api);
+    threads::register(api);
+    transfer::register(api);
+    grants::register(api);
+    budgets::register(api);
+    freezes::register(api);
+    audit::register(api);
+    rules::register(api);
+    usage::register(api);
+    keys::register(api);
+    calls::register(api);
+    gateways::register(api);
+    nodes::register(api);
 }

@@ -1,6 +1,6 @@
 //! Registers a route and its description in one step, so that there is never one without the other.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::body::Bytes;
 use axum::extract::{Request, State};
@@ -25,6 +25,8 @@ const JSON: &str = "application/json";
 pub(super) struct Api {
     routes: Vec<Route>,
     paths: Value,
+    /// Whether it works out the schemas of bodies and replies, which only the document needs.
+    is_thorough: bool,
     /// A field that a request may leave out is always there in a reply, so each has its own schemas.
     requests: SchemaGenerator,
     replies: SchemaGenerator,
@@ -41,6 +43,7 @@ struct Route {
 /// The description of one route.
 pub(super) struct Operation<'a> {
     class: &'a mut RequestClass,
+    is_thorough: bool,
     json: &'a mut Value,
     requests: &'a mut SchemaGenerator,
     replies: &'a mut SchemaGenerator,
@@ -55,16 +58,19 @@ struct Failure {
 }
 
 impl Api {
-    pub(super) fn new() -> Self {
+    fn of(register: fn(&mut Self), is_thorough: bool) -> Self {
         let settings = SchemaSettings::draft2020_12().with(|settings| {
             settings.definitions_path = "/components/schemas".into();
         });
-        Self {
+        let mut api = Self {
+            is_thorough,
             routes: Vec::new(),
             paths: json!({}),
             requests: settings.clone().for_deserialize().into_generator(),
             replies: settings.for_serialize().into_generator(),
-        }
+        };
+        register(&mut api);
+        api
     }
 
     /// Serves `path`, which is relative to `/api/v1`. `id` names the operation in generated clients.
@@ -92,22 +98,36 @@ impl Api {
         let json = &mut self.paths[full_path][method];
         *json = json!({ "operationId": id, "tags": [path.split('/').nth(1)], "parameters": parameters });
         let class = &mut self.routes[index].class;
-        Operation { class, json, requests: &mut self.requests, replies: &mut self.replies }
-            .refusal(
-                "4XX",
-                "The request is faulty, its caller is unknown or lacks the role, or its id leads nowhere.",
-            )
-            .refusal("5XX", "The store is unavailable, or a thread is damaged.")
+        Operation {
+            class,
+            is_thorough: self.is_thorough,
+            json,
+            requests: &mut self.requests,
+            replies: &mut self.replies,
+        }
+        .refusal(
+            "4XX",
+            "The request is faulty, its caller is unknown or lacks the role, or its id leads nowhere.",
+        )
+        .refusal("5XX", "The store is unavailable, or a thread is damaged.")
     }
 
-    pub(super) fn mount(mut self, routes: &mut Routes, policy: &'static RoutePolicy) {
-        let table = self.routes.into_iter().map(|Route { path, method, class, handler }| {
-            let parameters = self.paths[&path][method]["parameters"].as_array().into_iter().flatten();
+    /// The document takes a fifth of a start to make, so that waits until someone asks for it.
+    pub(super) fn mount(register: fn(&mut Self), routes: &mut Routes, policy: &'static RoutePolicy) {
+        let api = Self::of(register, false);
+        let table = api.routes.into_iter().map(|Route { path, method, class, handler }| {
+            let parameters = api.paths[&path][method]["parameters"].as_array().into_iter().flatten();
             let in_query = parameters.filter(|parameter| parameter["in"] == "query");
             let known = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.into())).collect();
             (class, path, handler.route_layer(map_request_with_state(known, check_query)))
         });
         routes.add(policy, table);
+        let document = Arc::new(LazyLock::new(move || Self::of(register, true).document()));
+        let show = get(async move || ([(header::CONTENT_TYPE, JSON)], Bytes::clone(&document)));
+        routes.add(&RoutePolicy::PAGES, [(RequestClass::Review, "/openapi.json", show)]);
+    }
+
+    fn document(mut self) -> Bytes {
         let mut schemas = self.replies.take_definitions(true);
         schemas.extend(self.requests.take_definitions(true));
         let bearer =
@@ -124,9 +144,7 @@ impl Api {
             // A server on loopback that has no keys asks for none.
             "security": [{ "bearer": [] }, {}],
         });
-        let document = Bytes::from(document.to_string());
-        let show = get(async move || ([(header::CONTENT_TYPE, JSON)], document));
-        routes.add(&RoutePolicy::PAGES, [(RequestClass::Review, "/openapi.json", show)]);
+        Bytes::from(document.to_string())
     }
 }
 
@@ -168,7 +186,7 @@ impl Operation<'_> {
 
     /// It takes a JSON body.
     pub(super) fn body<T: JsonSchema>(self) -> Self {
-        let schema = self.requests.subschema_for::<T>();
+        let schema = self.is_thorough.then(|| self.requests.subschema_for::<T>());
         self.json["requestBody"] = json!({ "required": true, "content": { JSON: { "schema": schema } } });
         self
     }
@@ -180,6 +198,9 @@ impl Operation<'_> {
     }
 
     pub(super) fn reply<T: JsonSchema>(self, status: &str, meaning: &str) -> Self {
+        if !self.is_thorough {
+            return self;
+        }
         let schema = self.replies.subschema_for::<T>();
         self.json["responses"][status] =
             json!({ "description": meaning, "content": { JSON: { "schema": schema } } });
@@ -192,8 +213,8 @@ impl Operation<'_> {
 
     /// It answers with a sequence of `T`. OpenAPI has `itemSchema` for those only from 3.2.
     pub(super) fn stream<T: JsonSchema>(self, media_type: &str, meaning: &str) -> Self {
-        let content =
-            json!({ "schema": { "type": "string" }, "x-itemSchema": self.replies.subschema_for::<T>() });
+        let item = self.is_thorough.then(|| self.replies.subschema_for::<T>());
+        let content = json!({ "schema": { "type": "string" }, "x-itemSchema": item });
         self.json["responses"]["200"] = json!({ "description": meaning, "content": { media_type: content } });
         self
     }

@@ -42,6 +42,11 @@ impl Paging {
 }
 
 impl<T, Id> Page<T, Id> {
+    /// A list that is short enough to need no pages.
+    pub(super) fn whole(data: Vec<T>, id: impl Fn(&T) -> Id) -> Json<Self> {
+        Json(Self { has_more: false, first_id: data.first().map(&id), last_id: data.last().map(&id), data })
+    }
+
     pub(super) fn data(&self) -> &[T] {
         &self.data
     }

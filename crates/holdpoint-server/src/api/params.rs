@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use holdpoint_core::{HoldId, HoldStatus, Position, Status, ThreadId, Timestamp};
+use holdpoint_core::{CallId, HoldId, HoldStatus, Position, Status, ThreadId, Timestamp};
 use holdpoint_runtime::store::HoldOrder;
 use holdpoint_runtime::views::HoldKind;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -62,6 +62,12 @@ impl ParamValue for String {
 impl ParamValue for ThreadId {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| "a thread's id".into())
+    }
+}
+
+impl ParamValue for CallId {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|_| "a call's id".into())
     }
 }
 

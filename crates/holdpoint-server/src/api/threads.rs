@@ -1,28 +1,31 @@
 //! Threads, and their checkpoints.
 
+use std::str::FromStr;
+
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
-use holdpoint_core::{Position, Status, ThreadId};
+use holdpoint_core::{Position, Status, ThreadId, Timestamp};
 use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::node::Runtime;
-use holdpoint_runtime::store::ThreadQuery;
+use holdpoint_runtime::services::audit;
+use holdpoint_runtime::store::{ThreadQuery, ThreadSearch};
 use holdpoint_runtime::views::{Checkpoint, Snapshot, ThreadSummary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::openapi::Api;
 use super::page::{Page, Paging};
-use super::params::{Ordinal, Param};
-use crate::access::{Reviewer, Runner};
+use super::params::{Choice, Ordinal, Param};
+use crate::access::{Admin, Reviewer, Runner};
 use crate::error::ApiError;
 use crate::extract::{Body, Filters, Params, read};
 
 #[inline]
 pub(super) fn register(api: &mut Api) {
     api.route(Method::GET, "/threads", "listThreads", list)
-        .summary("List the threads that the caller may see, newest first")
+        .summary("List or search the threads that the caller may see")
         .query::<ThreadFilters>()
         .query::<Paging>()
         .reply::<Page<ThreadSummary>>("200", "One page.");
@@ -30,8 +33,11 @@ pub(super) fn register(api: &mut Api) {
         .summary("Show a thread, by its id or by the one that its AG-UI client chose")
         .reply::<Snapshot>("200", "The thread as it stands.");
     api.route(Method::DELETE, "/threads/{id}", "eraseThread", delete)
-        .summary("Erase a thread, all but who decided what and when")
+        .summary("Delete a thread. The audit trail keeps its calls")
         .reply::<Deleted>("200", "It is gone.");
+    api.route(Method::POST, "/threads/{id}/erase", "eraseThreadAndAudit", erase)
+        .summary("Delete a thread, unless that has been done, and erase the content of its audit entries")
+        .reply::<Deleted>("200", "Only who decided what, and when, is left.");
     api.route(Method::POST, "/threads/{id}/cancel", "cancelThread", cancel)
         .class(RequestClass::Decision)
         .summary("End a thread's turn, and close its holds")
@@ -78,8 +84,34 @@ impl FromRequestParts<Runtime> for PathThread {
 struct ThreadFilters {
     /// Only those with this status.
     status: Param<Status>,
-    /// The `last_id` of the page before.
-    after: Param<ThreadId>,
+    /// Only those whose user messages in one turn have all of these words, in any letter case. A thread's id
+    /// or alias finds that thread.
+    q: Param<String>,
+    /// Only those whose latest user message went to this agent or workflow.
+    agent: Param<String>,
+    /// Only those of this principal.
+    owner: Param<String>,
+    /// Only those that last changed at or after this time.
+    since: Param<Timestamp>,
+    /// Only those that last changed before this time.
+    until: Param<Timestamp>,
+    /// `newest` is by creation, and `active` by the last change. The default is `newest`, unless there is a `q`,
+    /// `agent`, `owner`, `since` or `until`, which need `active`.
+    order: Param<ThreadOrder>,
+    /// The `last_id` of the page before. In the order `active`, that is a place in the list and no thread's id.
+    after: Param<String>,
+}
+
+#[derive(Clone, Copy)]
+enum ThreadOrder {
+    Newest,
+    Active,
+}
+
+impl Choice for ThreadOrder {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        [("newest", Self::Newest), ("active", Self::Active)].into_iter()
+    }
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -121,10 +153,54 @@ async fn list(
     Filters(filters): Filters<ThreadFilters>,
     Filters(paging): Filters<Paging>,
 ) -> Result<Json<Page<ThreadSummary>>, ApiError> {
-    let query = ThreadQuery { status: filters.status.0, after: filters.after.0, limit: paging.probe() };
-    let page = paging.cut(scope.threads(query).await?, ThreadId::to_string);
-    let threads = scope.summarise(page.data()).await?;
-    Ok(page.showing(threads))
+    let ThreadFilters {
+        status: Param(status),
+        q: Param(text),
+        agent: Param(agent),
+        owner: Param(owner),
+        since: Param(since),
+        until: Param(until),
+        ..
+    } = filters;
+    let (after, limit) = (filters.after.0.as_deref(), paging.probe());
+    let is_search =
+        text.is_some() || agent.is_some() || owner.is_some() || since.is_some() || until.is_some();
+    let found: Vec<_> = match (filters.order.0, is_search) {
+        (Some(ThreadOrder::Newest), true) => {
+            return Err(ApiError::invalid(
+                "order",
+                "`q`, `agent`, `owner`, `since` and `until` need the order `active`",
+            ));
+        }
+        (Some(ThreadOrder::Newest) | None, false) => {
+            let query = ThreadQuery { status, after: read_after(after, "a thread's id")?, limit };
+            scope.threads(query).await?.into_iter().map(|id| (id, id.to_string())).collect()
+        }
+        _ => {
+            let after = read_after(after, "the `last_id` of a page in the order `active`")?;
+            let search = ThreadSearch {
+                status,
+                text,
+                agent,
+                owner,
+                since,
+                until,
+                is_oldest_first: false,
+                after,
+                limit,
+            };
+            let places = scope.search_threads(&search).await?;
+            places.into_iter().map(|place| (place.thread, place.to_string())).collect()
+        }
+    };
+    let page = paging.cut(found, |(_, place)| place.clone());
+    let ids: Vec<_> = page.data().iter().map(|(id, _)| *id).collect();
+    Ok(page.showing(scope.summarise(&ids).await?))
+}
+
+fn read_after<T: FromStr>(after: Option<&str>, expected: &str) -> Result<Option<T>, ApiError> {
+    let invalid = |text| ApiError::invalid("after", format_args!("expected {expected}, found {text:?}"));
+    after.map(|text| text.parse().map_err(|_| invalid(text))).transpose()
 }
 
 async fn show(Reviewer(scope): Reviewer, PathThread(id): PathThread) -> Result<Json<Snapshot>, ApiError> {
@@ -141,7 +217,12 @@ async fn cancel(
 }
 
 async fn delete(Runner(scope): Runner, PathThread(id): PathThread) -> Result<Json<Deleted>, ApiError> {
-    scope.erase(id).await?;
+    scope.delete(id).await?;
+    Ok(Deleted::of(id.to_string()))
+}
+
+async fn erase(Admin(scope): Admin, PathThread(id): PathThread) -> Result<Json<Deleted>, ApiError> {
+    audit::erase(&scope, id).await?;
     Ok(Deleted::of(id.to_string()))
 }
 

@@ -17,15 +17,17 @@ pub(crate) const ATTEMPT: &str = "holdpoint_sign_in";
 /// Reads one request's cookies, and writes those of its reply.
 pub(crate) struct Jar<'a> {
     parts: &'a Parts,
-    /// Behind HTTPS a name begins with `__Host-`, so that no neighbouring subdomain can plant one.
-    is_host_locked: bool,
+    is_behind_https: bool,
+    /// Other applications on the same host are not sent the cookies.
+    sub_path: String,
 }
 
 impl<'a> Jar<'a> {
     pub(crate) fn new(parts: &'a Parts, settings: &AuthSettings) -> Self {
         Self {
             parts,
-            is_host_locked: settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https"),
+            is_behind_https: settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https"),
+            sub_path: origin::sub_path(settings),
         }
     }
 
@@ -38,12 +40,12 @@ impl<'a> Jar<'a> {
 
     pub(crate) fn set(&self, name: &str, value: &str, lifetime: Duration) -> (HeaderName, String) {
         let cookie = Cookie::build((self.name(name), value))
-            .path("/")
+            .path(if self.sub_path.is_empty() { "/" } else { &self.sub_path })
             .http_only(true)
             // With `Strict`, a link in a notification or the provider's redirect would arrive signed out.
             .same_site(SameSite::Lax)
             // Over plain HTTP some browsers drop a secure cookie, even on loopback.
-            .secure(self.is_host_locked || origin::came_over_https(self.parts))
+            .secure(self.is_behind_https || origin::came_over_https(self.parts))
             .max_age(lifetime.try_into().unwrap_or(cookie::time::Duration::MAX));
         (header::SET_COOKIE, cookie.to_string())
     }
@@ -53,7 +55,12 @@ impl<'a> Jar<'a> {
     }
 
     fn name(&self, name: &str) -> String {
-        if self.is_host_locked { format!("__Host-{name}") } else { name.into() }
+        match (self.is_behind_https, self.sub_path.is_empty()) {
+            // No neighbouring subdomain can plant such a cookie, but browsers take one only for the root.
+            (true, true) => format!("__Host-{name}"),
+            (true, false) => format!("__Secure-{name}"),
+            (false, _) => name.into(),
+        }
     }
 }
 

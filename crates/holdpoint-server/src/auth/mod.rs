@@ -17,6 +17,7 @@ use holdpoint_runtime::base::caller::Caller;
 use holdpoint_runtime::config::{AuthSettings, OidcClient};
 use holdpoint_runtime::node::Runtime;
 use holdpoint_runtime::services::identity::Keyring;
+use parking_lot::Mutex;
 use url::Url;
 
 use self::cookies::Jar;
@@ -34,7 +35,8 @@ pub(crate) const METADATA_PREFIX: &str = "/.well-known/oauth-protected-resource"
 pub(crate) struct Authenticator {
     pub(crate) runtime: Runtime,
     pub(crate) keyring: Keyring,
-    provider: Option<Provider>,
+    /// With the settings that it was made from.
+    provider: Mutex<Option<(Arc<AuthSettings>, Arc<Provider>)>>,
 }
 
 /// What a request offers as proof of who sent it.
@@ -51,12 +53,11 @@ impl Authenticator {
         if runtime.config().auth.allows_anonymous {
             tracing::warn!("until a key is made, whoever can reach this server is its administrator");
         }
-        let provider = runtime.config().auth.oidc.clone().map(Provider::new);
-        Arc::new(Self { keyring: runtime.keyring(), provider, runtime })
+        Arc::new(Self { keyring: runtime.keyring(), provider: Mutex::default(), runtime })
     }
 
-    pub(crate) fn settings(&self) -> &AuthSettings {
-        &self.runtime.config().auth
+    pub(crate) fn settings(&self) -> Arc<AuthSettings> {
+        self.runtime.config().auth.clone()
     }
 
     /// Whose credential this is. Where nobody has to sign in, it is not looked at.
@@ -97,9 +98,19 @@ impl Authenticator {
     }
 
     /// The provider, if the console signs in through it.
-    pub(crate) fn console_client(&self) -> Option<(&Provider, &OidcClient)> {
-        let provider = self.provider.as_ref()?;
-        Some((provider, provider.settings.client.as_ref()?))
+    pub(crate) fn console_client(&self) -> Option<(Arc<Provider>, OidcClient)> {
+        let provider = self.provider()?;
+        provider.settings.client.clone().map(|client| (provider, client))
+    }
+
+    fn provider(&self) -> Option<Arc<Provider>> {
+        let settings = self.settings();
+        let (oidc, mut kept) = (settings.oidc.as_ref()?, self.provider.lock());
+        if !kept.as_ref().is_some_and(|(source, _)| Arc::ptr_eq(source, &settings)) {
+            let provider = Provider::new(oidc.clone(), kept.as_ref().map(|(_, last)| &**last));
+            *kept = Some((settings.clone(), provider.into()));
+        }
+        kept.as_ref().map(|(_, provider)| provider.clone())
     }
 
     /// It goes by the path alone, since a server has many names on loopback.
@@ -111,7 +122,7 @@ impl Authenticator {
     async fn bearer(&self, secret: &str, gateway: Option<&Url>) -> Result<Caller, ApiError> {
         let is_jwt = secret.starts_with("ey") && secret.split('.').count() == 3;
         let is_declared = || self.keyring.declares(secret);
-        let Some(provider) = self.provider.as_ref().filter(|_| is_jwt && !is_declared()) else {
+        let Some(provider) = self.provider().filter(|_| is_jwt && !is_declared()) else {
             let holder = self.keyring.key_holder(secret).await?;
             return holder.ok_or_else(|| unauthorized("the key is wrong, revoked or expired"));
         };

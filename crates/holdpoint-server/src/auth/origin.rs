@@ -87,6 +87,12 @@ pub(crate) fn base_url(parts: &Parts, settings: &AuthSettings) -> Option<String>
     }
 }
 
+/// The path under which browsers reach us, as in `/holdpoint`. It is empty at the root of a host.
+pub(crate) fn sub_path(settings: &AuthSettings) -> String {
+    let path = settings.public_url.as_ref().map_or("", |url| url.path().trim_matches('/'));
+    if path.is_empty() { String::new() } else { format!("/{path}") }
+}
+
 /// The address of one of our paths, as a client reaches it.
 pub(crate) fn own_url(parts: &Parts, settings: &AuthSettings, path: &str) -> Option<Url> {
     Url::parse(&(base_url(parts, settings)? + path)).ok()

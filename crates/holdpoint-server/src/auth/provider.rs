@@ -39,8 +39,12 @@ pub(crate) struct Flow<'a> {
 
 impl Provider {
     /// Nothing is fetched before the first token, so that keys work while the provider is down.
-    pub(super) fn new(settings: OidcSettings) -> Self {
-        Self { discovery: Discovery::new(settings.issuer.clone()), settings }
+    ///
+    /// After a reload it keeps the keys that the `last` one fetched, if the issuer is the same.
+    pub(super) fn new(settings: OidcSettings, last: Option<&Self>) -> Self {
+        let known =
+            last.filter(|last| last.settings.issuer == settings.issuer).map(|last| last.discovery.clone());
+        Self { discovery: known.unwrap_or_else(|| Discovery::new(settings.issuer.clone())), settings }
     }
 
     /// Whose access token this is, and its audiences. A gateway also takes those that are meant for its address.

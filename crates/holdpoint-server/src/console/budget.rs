@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use holdpoint_runtime::base::text::is_invisible;
+use holdpoint_runtime::base::text::{marks, right_to_left_words};
 use serde::Serialize;
 use serde_json::ser::{CharEscape, Formatter, Serializer};
 
@@ -10,7 +10,7 @@ use serde_json::ser::{CharEscape, Formatter, Serializer};
 const VALUE_BYTES: usize = 512;
 /// As in `&quot;`.
 const ENTITY_BYTES: usize = 6;
-/// The highlight that spells an invisible character.
+/// The highlight that spells a marked character.
 const MARK_BYTES: usize = 40;
 
 /// The bytes of markup that are left for some part of a page.
@@ -59,10 +59,11 @@ impl Formatter for &mut Budget {
         self.spend(text.len())?;
         let growth = |character| match character {
             '<' | '>' | '&' | '\'' | '/' => ENTITY_BYTES,
-            _ if is_invisible(character) => MARK_BYTES,
             _ => 0,
         };
-        self.spend(text.chars().map(growth).sum())
+        self.spend(text.chars().map(growth).sum())?;
+        self.spend(right_to_left_words(text).count() * "<bdi></bdi>".len())?;
+        marks(text).try_for_each(|_| self.spend(MARK_BYTES))
     }
 
     fn write_char_escape<W: ?Sized + Write>(&mut self, _: &mut W, escape: CharEscape) -> io::Result<()> {

@@ -1,16 +1,22 @@
 //! The page for trying an agent. Its script is an AG-UI client.
 
 use askama::Template;
+use axum::http::StatusCode;
 use axum::response::Response;
 use holdpoint_core::Role;
 use holdpoint_runtime::engine::Scope;
+use tokio::task::spawn_blocking;
 
-use super::icon;
 use super::page::{Page, PageRequest, Rendered};
+use super::{icon, markdown};
 use crate::access::Runner;
 use crate::error::{ApiError, or_not_found};
+use crate::extract::{Body, read};
 
 const DEFAULT_AGENT: &str = "default";
+/// The most text that one request may have rendered. `replies.js` keeps below it.
+const MAX_MARKDOWN_BYTES: usize = 512 << 10;
+const MAX_REPLIES: usize = 100;
 
 #[derive(Template)]
 #[template(path = "chat.html")]
@@ -38,6 +44,35 @@ async fn render(page: &Page, runner: Result<Runner, ApiError>) -> Rendered {
     };
     let agent = chosen.map(|(name, agent)| (name, &agent.role, &agent.description));
     Ok(ChatPage { page, agents: agents.keys().collect(), agent }.to_string())
+}
+
+/// Gives an element for each of the `replies` in the body, since the page's script may not turn text into markup.
+pub(super) async fn render_replies(
+    request: PageRequest,
+    runner: Result<Runner, ApiError>,
+    body: Result<Body, ApiError>,
+) -> Response {
+    let rendered = async {
+        let Body(body) = runner.and(body)?;
+        let replies: Vec<String> = read(&body["replies"], "replies")?;
+        if replies.len() > MAX_REPLIES || replies.iter().map(String::len).sum::<usize>() > MAX_MARKDOWN_BYTES
+        {
+            let limit = format!("expected at most {MAX_REPLIES}, with {MAX_MARKDOWN_BYTES} bytes in all");
+            return Err(ApiError::invalid("replies", limit));
+        }
+        let elements = spawn_blocking(move || replies.iter().map(|reply| element(reply)).collect()).await;
+        elements
+            .map_err(|_| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "a reply could not be rendered"))
+    };
+    request.page.respond(rendered.await)
+}
+
+/// It is empty and hidden if the page is to show the reply as plain text.
+fn element(reply: &str) -> String {
+    match markdown::render(reply) {
+        Some(markup) => format!("<div class=\"markdown\">{markup}</div>"),
+        None => "<div class=\"markdown\" hidden></div>".into(),
+    }
 }
 
 /// Who answered last in a thread, and so who goes on with it.

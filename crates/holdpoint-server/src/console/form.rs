@@ -2,7 +2,7 @@
 
 use askama::Template;
 use holdpoint_core::Arguments;
-use holdpoint_runtime::base::text::is_invisible;
+use holdpoint_runtime::base::text::marks;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -33,6 +33,8 @@ pub(super) struct Field {
     is_required: bool,
     /// Whether it is sent even if it is empty, as text that was there before is.
     is_kept: bool,
+    /// Whether its lines end in CRLF, which a text area turns into LF.
+    has_crlf: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -113,7 +115,7 @@ impl Field {
             (_, None) => control,
             (Control::One, _) if chosen().next().is_some() => control,
             (Control::Several, Some(Value::Array(items))) if chosen().eq(items) => control,
-            (_, Some(Value::String(text))) if !text.chars().any(is_invisible) => Control::Text,
+            (_, Some(Value::String(text))) if survives_a_text_area(text) => Control::Text,
             (_, Some(Value::Number(_))) => Control::Number,
             _ => Control::Json,
         };
@@ -134,6 +136,7 @@ impl Field {
             choices: choices.collect(),
             is_required: true,
             is_kept: value.is_some(),
+            has_crlf: value.and_then(Value::as_str).is_some_and(|text| text.contains("\r\n")),
         }
     }
 
@@ -147,6 +150,12 @@ impl Field {
             parent["required"].as_array().is_some_and(|all| all.iter().any(|each| each == name));
         Self { key: Some(source(&name.into())), label: label.into(), is_required, ..self }
     }
+}
+
+/// A text area shows no marks, and gives all its lines one kind of end.
+fn survives_a_text_area(text: &str) -> bool {
+    let crlf = text.matches("\r\n").count();
+    marks(text).next().is_none() && (crlf == 0 || crlf == text.matches('\n').count())
 }
 
 /// Looks through local references, and through a choice between one schema and null.
@@ -243,7 +252,7 @@ mod tests {
 
     #[test]
     fn a_value_that_its_control_would_alter_is_edited_as_json() {
-        assert_eq!(control(json!({ "type": "string" }), Some(json!("a\r\nb"))), "json");
+        assert_eq!(control(json!({ "type": "string" }), Some(json!("a\r\nb\nc"))), "json");
         assert_eq!(control(json!({ "type": ["string", "null"] }), Some(Value::Null)), "json");
         assert_eq!(control(json!({ "items": { "enum": [1, 2] } }), Some(json!([2, 1]))), "json");
     }

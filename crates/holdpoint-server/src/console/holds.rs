@@ -2,8 +2,8 @@
 
 use askama::Template;
 use axum::http::StatusCode;
-use axum::response::Response;
-use holdpoint_core::{CallId, Content, HoldId, HoldStatus, Message, Part, Thread};
+use axum::response::{IntoResponse, Redirect, Response};
+use holdpoint_core::{CallId, Content, HoldId, Message, Part, Thread};
 use holdpoint_runtime::engine::Scope;
 use holdpoint_runtime::store::{HoldOrder, HoldQuery};
 
@@ -30,14 +30,11 @@ struct HoldPage<'a> {
     conversation: Vec<(&'a Content, &'a str, bool)>,
     /// How many entries came before those.
     earlier: usize,
-    /// That of the rule which holds the call.
-    condition: Option<String>,
-    next: Option<HoldId>,
 }
 
 #[derive(Template)]
-#[template(path = "preview.html")]
-struct Preview {
+#[template(path = "edit_changes.html")]
+struct EditChanges {
     changes: Vec<Change>,
 }
 
@@ -55,16 +52,16 @@ pub(super) async fn show(request: PageRequest, Params(text): Params) -> Response
     request.page.respond(render(&request, &text).await)
 }
 
-pub(super) async fn show_card(PageRequest { scope, page }: PageRequest, Params(text): Params) -> Response {
+pub(super) async fn show_card(request: PageRequest, Params(text): Params) -> Response {
     let rendered = async {
-        let (thread, id) = read(&scope, &text).await?;
-        Ok(Card::of(&scope, &thread, id, 2, &mut Budget::HOLDS.clone()).await?.to_string())
+        let (thread, id) = read(&request.scope, &text).await?;
+        Ok(Card::of(&request, &thread, id, 2, &mut Budget::HOLDS.clone()).await?.to_string())
     };
-    page.respond(rendered.await)
+    request.page.respond(rendered.await)
 }
 
 /// Shows what an edit would change, as the server reads it.
-pub(super) async fn preview(
+pub(super) async fn changes(
     PageRequest { scope, page }: PageRequest,
     Params(text): Params,
     body: Result<ExactBody, ApiError>,
@@ -81,13 +78,14 @@ pub(super) async fn preview(
         let changes = values::changes(&asked.clone().into(), &edited, &mut Budget::HOLDS.clone());
         let problem = "this edit is too large to show; make it with `holdpoint holds approve --edit`";
         let changes = changes.ok_or_else(|| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem))?;
-        Ok(Preview { changes }.to_string())
+        Ok(EditChanges { changes }.to_string())
     };
     page.respond(rendered.await)
 }
 
 /// Shows several holds in full, before one action is taken on them all.
-pub(super) async fn batch(PageRequest { scope, page }: PageRequest, query: Query) -> Response {
+pub(super) async fn batch(request: PageRequest, query: Query) -> Response {
+    let PageRequest { scope, page } = &request;
     let rendered = async {
         let action = query.get("action", "approve or deny", |text| {
             ["approve", "deny"].into_iter().find(|action| *action == text)
@@ -101,7 +99,7 @@ pub(super) async fn batch(PageRequest { scope, page }: PageRequest, query: Query
         for id in ids.ok_or_else(|| ApiError::missing("holds"))? {
             let item = async {
                 let thread = scope.read(id.thread()).await?;
-                let item = BatchItem { card: Card::of(&scope, &thread, id, 3, &mut budget).await?, action };
+                let item = BatchItem { card: Card::of(&request, &thread, id, 3, &mut budget).await?, action };
                 count += usize::from(item.obstacle().is_none());
                 Ok(text::render(item))
             };
@@ -122,9 +120,9 @@ async fn read(scope: &Scope, text: &str) -> Result<(Thread, HoldId), ApiError> {
     if thread.hold(id).is_some() { Ok((thread, id)) } else { Err(unknown()) }
 }
 
-async fn render(PageRequest { scope, page }: &PageRequest, text: &str) -> Rendered {
+async fn render(request @ PageRequest { scope, page }: &PageRequest, text: &str) -> Rendered {
     let (thread, id) = &read(scope, text).await?;
-    let card = Card::of(scope, thread, *id, 1, &mut Budget::HOLDS.clone()).await?;
+    let card = Card::of(request, thread, *id, 1, &mut Budget::HOLDS.clone()).await?;
     let mut entries = thread.transcript();
     entries.retain(|(_, entry)| entry.at <= card.hold.opened_at);
     let earlier = entries.len().saturating_sub(RECENT_ENTRIES);
@@ -135,21 +133,23 @@ async fn render(PageRequest { scope, page }: &PageRequest, text: &str) -> Render
         Some((&entry.content, thread.frame(frame)?.name(), fits))
     });
     let conversation = latest_first.collect();
-    let name = card.view.rule();
-    let rule = scope.config().policy.rules.iter().find(|rule| name.is_some() && rule.name.as_deref() == name);
-    let condition = rule.and_then(|rule| rule.when.as_ref()).map(ToString::to_string);
-    let next = next_waiting(scope, *id).await?;
-    Ok(HoldPage { page, thread, card, conversation, earlier, condition, next }.to_string())
+    Ok(HoldPage { page, thread, card, conversation, earlier }.to_string())
 }
 
-/// The hold that follows in the inbox, or else its first, so that one can go round them all.
-async fn next_waiting(scope: &Scope, id: HoldId) -> Result<Option<HoldId>, ApiError> {
-    let (status, order) = (Some(HoldStatus::Open), HoldOrder::Urgent);
-    let after = |after| scope.holds(HoldQuery { status, order, after, limit: 1, ..HoldQuery::default() });
-    Ok(match after(Some(id)).await?.pop() {
-        None => after(None).await?.pop().filter(|first| *first != id),
-        next => next,
-    })
+/// Leads to the hold that now follows among those for the viewer, or else to their first, so that one can go round them all.
+pub(super) async fn next(PageRequest { scope, page }: PageRequest, Params(text): Params) -> Response {
+    let found = async {
+        let ((_, id), order) = (read(&scope, &text).await?, HoldOrder::Urgent);
+        let after = |after| scope.holds_for_me(HoldQuery { order, after, limit: 1, ..HoldQuery::default() });
+        Ok(match after(Some(id)).await?.pop() {
+            None => after(None).await?.pop().filter(|first| *first != id),
+            next => next,
+        })
+    };
+    match found.await {
+        Ok(next) => Redirect::to(&next.map_or("/".into(), |id| format!("/holds/{id}"))).into_response(),
+        Err(error) => page.respond(Err(error)),
+    }
 }
 
 /// Whether the budget covers an entry, or `None` for one that is never shown.

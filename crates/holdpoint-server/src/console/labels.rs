@@ -11,15 +11,24 @@ pub(super) const KINDS: &[(&str, &str)] = &[
 
 pub(super) const ACTIONS: &[(&str, &str)] = &[
     ("abandon", "Abandoned"),
+    ("allow", "Allowed"),
     ("answer", "Answered"),
     ("approve", "Approved"),
     ("cancel", "Turn stopped"),
     ("create_key", "Key made"),
+    ("delete", "Thread deleted"),
     ("deny", "Denied"),
     ("erase", "Erased"),
+    ("escalate", "Escalated"),
     ("expire", "Expired"),
+    ("freeze", "Freeze made"),
     ("import", "Imported"),
+    ("load_config", "Loaded"),
     ("move", "Moved"),
+    ("preview", "Previewed"),
+    ("refuse", "Refused"),
+    ("refuse_config", "Reload refused"),
+    ("reload_config", "Reloaded"),
     ("retry", "Sent again"),
     ("reuse", "Approval reused"),
     ("revise", "Changes requested"),
@@ -29,6 +38,7 @@ pub(super) const ACTIONS: &[(&str, &str)] = &[
     ("store_in_doubt", "Store in doubt"),
     ("store_rewound", "Store rewound"),
     ("substitute", "Result supplied"),
+    ("unfreeze", "Freeze lifted"),
 ];
 
 pub(super) const CHANNELS: &[(&str, &str)] = &[
@@ -38,6 +48,7 @@ pub(super) const CHANNELS: &[(&str, &str)] = &[
     ("console", "the console"),
     ("library", "the library"),
     ("mcp", "an MCP gateway"),
+    ("slack", "Slack"),
     ("responses", "the Responses API"),
 ];
 
@@ -66,9 +77,9 @@ pub(super) fn outcome(outcome: &Outcome) -> &'static str {
 /// The class that colours an action or a state.
 pub(super) fn tone(name: &str) -> &'static str {
     match name {
-        "approve" | "answer" | "answered" => "good",
-        "deny" | "denied" | "failed" => "bad",
-        "waiting" | "needs_credentials" | "suspended" | "outcome_unknown" => "warn",
+        "approve" | "allow" | "answer" | "answered" => "good",
+        "deny" | "refuse" | "denied" | "failed" => "bad",
+        "waiting" | "needs_credentials" | "suspended" | "frozen" | "outcome_unknown" => "warn",
         "running" | "substitute" | "revise" | "retry" => "info",
         _ => "",
     }

@@ -6,10 +6,11 @@ use axum::extract::FromRequestParts;
 use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use holdpoint_core::RewindNotice;
+use holdpoint_core::{Digest, RewindNotice};
 use holdpoint_runtime::base::caller::{Caller, Role};
 use holdpoint_runtime::engine::Scope;
 use holdpoint_runtime::node::Runtime;
+use holdpoint_runtime::views::FreezeView;
 use url::form_urlencoded::{self, Serializer};
 
 use super::icon;
@@ -43,9 +44,13 @@ pub(super) struct Page {
     pub(super) viewer: Caller,
     pub(super) can_run: bool,
     pub(super) can_review: bool,
+    pub(super) is_operator: bool,
+    /// Whether to warn that the nodes have different configurations.
+    pub(super) nodes_differ: bool,
     pub(super) csrf_token: Option<String>,
     /// The warning that the store may have lost work.
     pub(super) doubt: Option<String>,
+    pub(super) freezes: Vec<FreezeView>,
 }
 
 /// The links beneath a list.
@@ -67,16 +72,20 @@ impl FromRequestParts<Runtime> for PageRequest {
 
     async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, Response> {
         let uri = parts.uri.clone();
-        let Ok(caller) = caller(parts) else {
+        let Ok(caller) = caller(parts).cloned() else {
             let next = uri.path_and_query().map_or("/", |target| target.as_str());
             return Err(Redirect::to(&link("/sign-in", [("next", next)])).into_response());
         };
         let sign_in: SignIn = parts.extensions.get().cloned().unwrap_or_default();
+        let reviewer = Reviewer::from_request_parts(parts, runtime).await;
         let page = Page {
             uri,
             viewer: caller.clone(),
             can_run: caller.has(Role::Run),
             can_review: caller.has(Role::Review),
+            is_operator: caller.is_operator(),
+            nodes_differ: caller.is_operator() && runtime.nodes_differ(),
+            freezes: reviewer.as_ref().map(|Reviewer(scope)| scope.known_freezes()).unwrap_or_default(),
             csrf_token: sign_in.csrf_token,
             doubt: runtime
                 .continuity()
@@ -85,7 +94,7 @@ impl FromRequestParts<Runtime> for PageRequest {
         };
         let checked =
             parts.extensions.get().map_or(Ok(()), |Parameters(known)| filters::check(&page.uri, known));
-        match checked.and(Reviewer::from_request_parts(parts, runtime).await) {
+        match checked.and(reviewer) {
             Ok(Reviewer(scope)) => Ok(Self { scope, page }),
             Err(error) => Err(page.error(error)),
         }
@@ -100,6 +109,15 @@ impl Page {
     fn error(&self, error: ApiError) -> Response {
         let (message, status) = (error.message.clone(), error.into_response().status());
         (status, Html(ErrorPage { page: self, status: status.as_u16(), message }.to_string())).into_response()
+    }
+
+    pub(super) fn is_at(&self, path: &str) -> bool {
+        self.uri.path() == path
+    }
+
+    /// It changes whenever a freeze is made or lifted.
+    pub(super) fn freezes_tag(&self) -> String {
+        Digest::of_json(self.freezes.iter().map(|freeze| freeze.id.as_str()).collect()).to_string()
     }
 
     /// Cuts a list that was asked for one row too many, and gives the links to its first and next pages.
@@ -117,6 +135,11 @@ impl Page {
     /// A parameter of the query string for which any text will do.
     pub(super) fn param(&self, key: &str) -> Option<String> {
         self.query().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
+    /// The same for a name, which often brings a space along when it is pasted.
+    pub(super) fn trimmed_param(&self, key: &str) -> Option<String> {
+        self.param(key).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
     }
 
     fn query(&self) -> impl Iterator<Item = (String, String)> {

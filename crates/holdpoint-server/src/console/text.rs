@@ -1,14 +1,21 @@
 //! Turns text and numbers into what a page shows. Templates pass variables by reference.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Write};
 
 use askama::Template;
 use askama::filters::{Escaper, Html, Safe};
 use holdpoint_core::Timestamp;
-use holdpoint_runtime::base::text::{is_invisible, reveal};
+use holdpoint_runtime::base::code::Line;
+pub(super) use holdpoint_runtime::base::text::grouped;
+use holdpoint_runtime::base::text::{
+    Mark, MarkKind, is_invisible, marks_and_padding, reveal_only, right_to_left_words, spell,
+};
 
 /// How many characters of a text are shown where a hold or an audit entry is only named.
 pub(super) const ABRIDGED: usize = 500;
+
+/// How many characters of a question head its hold.
+pub(super) const HEADLINE: usize = 140;
 
 /// HTML that a template prints as it is.
 pub(super) type Markup = Safe<String>;
@@ -19,7 +26,8 @@ pub(super) struct RevealingEscaper;
 
 impl Escaper for RevealingEscaper {
     fn write_escaped_str<W: Write>(&self, out: W, text: &str) -> fmt::Result {
-        Html.write_escaped_str(out, &reveal(text))
+        // It also writes what forms send back, where a mark on a visible letter would change the value.
+        Html.write_escaped_str(out, &reveal_only(text, |mark| mark.kind == MarkKind::Invisible))
     }
 }
 
@@ -27,35 +35,51 @@ pub(super) fn render(template: impl Template) -> Markup {
     Safe(template.to_string())
 }
 
-/// Markup for text in which every character counts. A highlight tells a real invisible character from
-/// text that merely spells one.
+/// Markup for text in which every character counts. A highlight tells a real mark from text that merely spells one.
 pub(super) fn exact(text: &str) -> Markup {
-    mark(text, |_, _| false)
+    highlight(text, marks_and_padding(text).into_iter(), escape)
 }
 
-/// Like [`exact`], but it leaves alone what emoji, joining scripts and typography need.
-pub(super) fn prose(text: &str) -> Markup {
-    mark(&text.replace("\r\n", "\n"), |before, character| match character {
-        '\u{a0}' | '\u{202f}' | '\u{3000}' => true,
-        '\u{200d}' if before == '\u{fe0f}' => true,
-        '\u{200c}' | '\u{200d}' | '\u{fe0f}' => !before.is_ascii() && !is_invisible(before),
-        _ => false,
+/// Like [`exact`], but its words keep their order from left to right, in whatever script.
+pub(super) fn code_line(line: &Line<'_>) -> Markup {
+    highlight(line.text, line.marks.iter().copied(), |markup, piece| {
+        let mut done = 0;
+        for word in right_to_left_words(piece) {
+            escape(markup, &piece[done..word.start]);
+            markup.push_str("<bdi>");
+            done = word.end;
+            escape(markup, &piece[word]);
+            markup.push_str("</bdi>");
+        }
+        escape(markup, &piece[done..]);
     })
 }
 
-fn mark(text: &str, is_harmless: impl Fn(char, char) -> bool) -> Markup {
-    let mut markup = String::with_capacity(text.len());
-    let (mut done, mut before) = (0, ' ');
-    for (at, character) in text.char_indices() {
-        if is_invisible(character) && !is_harmless(before, character) {
-            let _ = Html.write_escaped_str(&mut markup, &text[done..at]);
-            let _ = write!(markup, "<mark class=\"unseen\">⟦U+{:04X}⟧</mark>", u32::from(character));
-            done = at + character.len_utf8();
-        }
-        before = character;
-    }
-    let _ = Html.write_escaped_str(&mut markup, &text[done..]);
-    Safe(markup)
+/// Like [`exact`], but it leaves alone what joining scripts and typography need.
+pub(super) fn prose(text: &str) -> Markup {
+    let is_typography = |mark: &Mark| match (text[..mark.at].chars().next_back(), mark.character) {
+        (_, '\u{a0}' | '\u{202f}' | '\u{3000}') => true,
+        (Some(before), '\u{200c}' | '\u{200d}') => !before.is_ascii() && !is_invisible(before),
+        _ => false,
+    };
+    highlight(text, marks_and_padding(text).into_iter().filter(|mark| !is_typography(mark)), escape)
+}
+
+fn escape(markup: &mut String, piece: &str) {
+    let _ = Html.write_escaped_str(markup, piece);
+}
+
+fn highlight(text: &str, marks: impl Iterator<Item = Mark>, plain: fn(&mut String, &str)) -> Markup {
+    Safe(spell(text, marks, plain, |markup, mark| {
+        markup.push_str(&format!("<mark class=\"unseen\">{mark}</mark>"))
+    }))
+}
+
+/// Its first line, cut down to so many characters. An ellipsis stands for whatever is left out.
+pub(super) fn first_line(text: &str, characters: usize) -> String {
+    let mut lines = text.trim().lines();
+    let first = shorten(lines.next().unwrap_or_default(), characters);
+    if lines.next().is_some() && !first.ends_with('…') { first + " …" } else { first }
 }
 
 /// Cuts a text down to so many characters and an ellipsis.
@@ -79,13 +103,6 @@ pub(super) fn duration(&milliseconds: &i64) -> String {
     }
 }
 
-/// As in `12,345`.
-pub(super) fn grouped(count: impl Display) -> String {
-    let mut digits = count.to_string();
-    (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
-    digits
-}
-
 /// As RFC 3339.
 pub(super) fn instant(time: &Timestamp) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(time.0).unwrap_or_default())
@@ -93,14 +110,22 @@ pub(super) fn instant(time: &Timestamp) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{duration, exact, grouped, prose};
+    use holdpoint_runtime::base::code::{Language, list_lines};
+
+    use super::{code_line, duration, exact, grouped, prose};
 
     #[test]
-    fn only_prose_keeps_the_joiners_of_emoji() {
-        let emoji = "❤\u{fe0f}\u{200d}🔥";
-        assert_eq!(prose(emoji).to_string(), emoji);
-        assert_eq!(exact(emoji).to_string().matches("<mark").count(), 2);
+    fn only_prose_keeps_the_joiners_of_scripts() {
+        let persian = "می\u{200c}روم";
+        assert_eq!(prose(persian).to_string(), persian);
+        assert_eq!(exact(persian).to_string().matches("<mark").count(), 1);
         assert_eq!(prose("<a\u{200d}b").to_string(), "&#60;a<mark class=\"unseen\">⟦U+200D⟧</mark>b");
+    }
+
+    #[test]
+    fn the_words_of_a_command_cannot_change_places() {
+        let shown = code_line(&list_lines(Language::Shell, "cp אא/בב גג")[0]).to_string();
+        assert_eq!(shown, "cp <bdi>אא</bdi>/<bdi>בב</bdi> <bdi>גג</bdi>");
     }
 
     #[test]

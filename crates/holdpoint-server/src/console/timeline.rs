@@ -6,8 +6,8 @@ use std::sync::Arc;
 use askama::Template;
 use holdpoint_core::{
     Arguments, Author, Call, CallId, CancelReason, Decision, Ending, Event, FrameKind, FramePath, FrameRole,
-    FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Record, Reply, Runner, Subject, Task, Thread,
-    Timestamp, Usage,
+    FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Preview, Record, Reply, Runner, Subject, Task,
+    Thread, Timestamp, Usage,
 };
 use serde_json::Value;
 
@@ -36,7 +36,9 @@ enum Step<'a> {
     Value(&'a Value),
     Result { call: &'a Call, outcome: &'a Outcome, is_late: bool, took: Option<i64> },
     Hold { hold: &'a Hold, call: &'a Call, event: &'a Event, waited: i64 },
-    Reuse(HoldId),
+    Reuse { hold: HoldId, call: &'a Call, rule: Option<&'a str>, by: &'a [Author] },
+    Frozen(&'a Call),
+    Preview(&'a Call, &'a Preview),
     Act { by: &'a Author, action: String },
     Note { title: &'a str, detail: &'a str },
     End(Ending, &'a Option<Arc<Output>>),
@@ -102,6 +104,10 @@ fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
         | Event::Annotated { .. }
         | Event::NodeRouted { .. }
         | Event::CallerWaits(_)
+        | Event::BudgetReserved { .. }
+        | Event::PreviewWanted { .. }
+        | Event::PreviewSent { .. }
+        | Event::GrantMade { .. }
         | Event::CallReleased { .. }
         | Event::CallDispatched { .. }
         | Event::InputRequired { .. } => return Some(()),
@@ -112,17 +118,24 @@ fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
         Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {
             return budget.take(&(thread.call(*call)?.tool_name(), outcome));
         }
-        Event::HoldOpened { hold, .. } | Event::HoldExpired { hold } | Event::GrantRevoked { hold, .. } => {
-            (hold, None)
+        Event::GrantUsed { call, .. } | Event::CallFrozen { call, .. } | Event::PreviewMade { call, .. } => {
+            return budget.take(&(thread.call(*call)?.tool_name(), event));
         }
-        Event::VoteCast { hold, decision, .. } | Event::HoldDecided { hold, decision, .. } => {
+        Event::HoldOpened { hold, .. }
+        | Event::HoldReminded { hold }
+        | Event::HoldEscalated { hold, .. }
+        | Event::HoldExpired { hold }
+        | Event::GrantRevoked { hold, .. } => (hold, None),
+        Event::VoteCast { hold, decision, reason, .. }
+        | Event::HoldDecided { hold, decision, reason, .. } => {
+            budget.take(reason)?;
             (hold, Some(decision))
         }
         _ => return budget.take(event),
     };
     let (hold, call) = thread.hold(*hold)?;
     let question = if let Subject::Question { question, .. } = &hold.subject { Some(question) } else { None };
-    budget.take(&(call.tool_name(), question, decision))?;
+    budget.take(&(call.tool_name(), question, plan(hold, call), decision))?;
     values::edits(hold.arguments(call), decision, budget).map(drop)
 }
 
@@ -223,15 +236,28 @@ impl<'a> Timeline<'a> {
             Event::HoldOpened { hold, .. }
             | Event::VoteCast { hold, .. }
             | Event::HoldDecided { hold, .. }
+            | Event::HoldReminded { hold }
+            | Event::HoldEscalated { hold, .. }
             | Event::HoldExpired { hold } => {
                 let (hold, call) = thread.hold(*hold)?;
                 let waited = at.saturating_sub(hold.opened.0);
                 self.add(&call.frame, Step::Hold { hold, call, event, waited });
             }
-            Event::GrantUsed { hold, call } => self.add(&thread.call(*call)?.frame, Step::Reuse(*hold)),
+            Event::GrantUsed { hold, call, rule, by } => {
+                let call = thread.call(*call)?;
+                self.add(&call.frame, Step::Reuse { hold: *hold, call, rule: rule.as_deref(), by });
+            }
+            Event::CallFrozen { call, .. } => {
+                let call = thread.call(*call)?;
+                self.add(&call.frame, Step::Frozen(call));
+            }
+            Event::PreviewMade { call, preview } => {
+                let call = thread.call(*call)?;
+                self.add(&call.frame, Step::Preview(call, preview));
+            }
             Event::GrantRevoked { hold, by } => {
                 let tool = thread.hold(*hold)?.1.tool_name();
-                self.act(by, &format!("revoked the remembered approval of {tool}"));
+                self.act(by, &format!("revoked the grant for {tool}"));
             }
             Event::TurnCancelled { by, reason: CancelReason::Superseded } => {
                 self.act(by, "ended the turn by changing the conversation")
@@ -312,6 +338,11 @@ impl<'a> Timeline<'a> {
 /// Its hold and the answer say all that there is to say of it.
 fn is_only_a_question(call: &Call) -> bool {
     call.runner() == Some(Runner::Core) && call.has_asked && !call.is_gated()
+}
+
+/// The plan that a review is about.
+fn plan<'a>(hold: &'a Hold, call: &'a Call) -> Option<&'a str> {
+    hold.arguments(call).get("plan").filter(|_| matches!(hold.subject, Subject::PlanReview))?.as_str()
 }
 
 /// A call's arguments as it was proposed, with what the operator binds. An edit shows where it was made.

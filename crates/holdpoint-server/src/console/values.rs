@@ -2,12 +2,14 @@
 
 use askama::Template;
 use holdpoint_core::{Arguments, Call, Decision};
+use holdpoint_runtime::base::code::{Language, MAX_COMPARED_LINES, Replacement};
+pub(super) use holdpoint_runtime::base::table::spell_key;
 use holdpoint_runtime::base::text::escape_invisible;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::budget::Budget;
-use super::icon;
 use super::text::{self, Markup};
+use super::{code, icon};
 
 const GLANCE_ARGUMENTS: usize = 4;
 const GLANCE_CHARACTERS: usize = 48;
@@ -16,6 +18,8 @@ const GLANCE_CHARACTERS: usize = 48;
 #[template(path = "outline.html")]
 struct Outline {
     rows: Vec<Row>,
+    /// How many more lines may be laid out as code. Beyond that, code is plain text.
+    lines_left: usize,
 }
 
 /// One line of a value's outline. The outline is flat, so that no depth can exhaust a template's stack.
@@ -23,6 +27,8 @@ struct Row {
     key: Option<String>,
     kind: &'static str,
     text: String,
+    /// What stands for `text`, if that is code or an edit.
+    code: Option<Markup>,
     /// How many members follow beneath it.
     members: usize,
     /// How many objects and lists end with it.
@@ -57,37 +63,62 @@ pub(super) fn arguments(arguments: &Arguments, call: Option<&Call>) -> Markup {
 
 /// An object's members stand at the top level.
 fn outline_of_call(value: &Value, call: Option<&Call>) -> Markup {
-    let mut rows = Vec::new();
+    let mut outline = Outline { rows: Vec::new(), lines_left: MAX_COMPARED_LINES };
     match value.as_object().filter(|members| !members.is_empty()) {
-        Some(members) => {
-            for (key, member) in members {
-                let first = rows.len();
-                add_rows(&mut rows, Some(spell_key(key)), member);
-                rows[first].is_bound = call.is_some_and(|call| call.is_bound(key));
-            }
-        }
-        None => add_rows(&mut rows, None, value),
+        Some(members) => outline.add_members(members, call),
+        None => outline.add(None, value),
     }
-    text::render(Outline { rows })
+    text::render(outline)
 }
 
-fn add_rows(rows: &mut Vec<Row>, key: Option<String>, value: &Value) {
-    let own = rows.len();
-    rows.push(Row::of(key, value));
-    match value {
-        Value::Object(members) => {
-            members.iter().for_each(|(key, each)| add_rows(rows, Some(spell_key(key)), each))
+impl Outline {
+    fn add(&mut self, key: Option<String>, value: &Value) {
+        let own = self.rows.len();
+        self.rows.push(Row::of(key, value));
+        match value {
+            Value::Object(members) => self.add_members(members, None),
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, each)| self.add(Some(format!("[{index}]")), each));
+            }
+            _ => {}
         }
-        Value::Array(items) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, each)| add_rows(rows, Some(format!("[{index}]")), each));
+        if let Some(last) = self.rows[own + 1..].last_mut() {
+            last.closes += 1;
         }
-        _ => {}
     }
-    if let Some(last) = rows[own + 1..].last_mut() {
-        last.closes += 1;
+
+    /// A text and its replacement share one row.
+    fn add_members(&mut self, members: &Map<String, Value>, call: Option<&Call>) {
+        let is_bound = |key: &str| call.is_some_and(|call| call.is_bound(key));
+        let edit =
+            Replacement::among(members).filter(|edit| !is_bound(edit.names.0) && !is_bound(edit.names.1));
+        let edit = edit.filter(|edit| self.take_lines(edit.before) && self.take_lines(edit.after));
+        let edit = edit.and_then(|edit| Some((edit.names, code::comparison(edit.before, edit.after)?)));
+        for (key, member) in members {
+            if edit.as_ref().is_some_and(|((old, new), _)| key == old || key == new) {
+                continue;
+            }
+            let own = self.rows.len();
+            self.add(Some(spell_key(key)), member);
+            self.rows[own].is_bound = is_bound(key);
+            if let Some(text) = member.as_str()
+                && let Some(language) = Language::of(key, text).filter(|_| self.take_lines(text))
+            {
+                (self.rows[own].kind, self.rows[own].code) =
+                    (language.name(), Some(code::listing(language, text)));
+            }
+        }
+        if let Some(((old, new), lines)) = edit {
+            let row = Row::of(Some(format!("{old} → {new}")), &Value::Null);
+            self.rows.push(Row { kind: "edit", code: Some(lines), ..row });
+        }
+    }
+
+    fn take_lines(&mut self, text: &str) -> bool {
+        self.lines_left
+            .checked_sub(text.split('\n').count())
+            .inspect(|left| self.lines_left = *left)
+            .is_some()
     }
 }
 
@@ -106,17 +137,11 @@ impl Row {
             _ if members > 0 => String::new(),
             _ => value.to_string(),
         };
-        Self { key, kind, text, members, closes: 0, is_bound: false }
+        Self { key, kind, text, code: None, members, closes: 0, is_bound: false }
     }
 }
 
-/// Quotes a key that could pass for another, for an index or for a path.
-fn spell_key(key: &str) -> String {
-    let is_plain = |character: char| character.is_alphanumeric() || "_-$@".contains(character);
-    if !key.is_empty() && key.chars().all(is_plain) { key.into() } else { Value::from(key).to_string() }
-}
-
-pub(super) fn glance(arguments: &Arguments) -> Markup {
+pub(super) fn glance(arguments: &Map<String, Value>) -> Markup {
     let mut shortened = 0;
     let rows = arguments.iter().take(GLANCE_ARGUMENTS).map(|(key, value)| {
         let (key, row) = (spell_key(key), Row::of(None, value));

@@ -85,7 +85,7 @@ fn words(headers: &HeaderMap, meta: &RequestMetaObject) -> CallerWords {
     let client = meta.client_info().map(|client| format!("{} {}", client.name, client.version));
     let client = client.or_else(|| header(header::USER_AGENT.as_str()));
     let context = client.map(|client| ("client".into(), shorten(client).into())).into_iter().collect();
-    CallerWords { agent: None, session: session.map(shorten), context }
+    CallerWords { agent: None, session: session.map(shorten), context, preview: None }
 }
 
 /// Two long texts stay apart, since a session tells like calls from each other.

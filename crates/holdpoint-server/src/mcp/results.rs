@@ -3,6 +3,7 @@
 use holdpoint_core::{Call, CallState, Outcome, Part, Refusal, Schema, Subject, Thread, ToolOutput};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{GatewayTool, WAIT_TOOL};
+use holdpoint_runtime::views::FROZEN;
 use serde_json::{Value, json};
 
 use crate::error::is_unknown_id;
@@ -98,6 +99,7 @@ fn pending(thread: &Thread, call: &Call) -> ToolOutput {
         }
         (_, CallState::Dispatched) => "This call is running, and has no result yet.".into(),
         _ if call.may_have_acted() => "This call has not finished: it waits to be sent again.".into(),
+        (_, CallState::Frozen) => FROZEN.into(),
         (Some(_), _) => {
             "This call has not run: it waits for a person's approval, and will run if it gets that.".into()
         }

@@ -41,7 +41,7 @@ pub(super) async fn update(
 }
 
 pub(super) async fn delete(Runner(scope): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
-    scope.erase(find(&scope, &id).await?.id()).await.map_err(or_not_found("conversation", &id))?;
+    scope.delete(find(&scope, &id).await?.id()).await.map_err(or_not_found("conversation", &id))?;
     Ok(Json(json!({ "id": id, "object": "conversation.deleted", "deleted": true })))
 }
 

@@ -42,6 +42,7 @@ pub(super) enum Item<'a> {
     Decision {
         request_id: &'a str,
         decision: Decision,
+        reason: Option<String>,
     },
     ToolList {
         label: &'a str,
@@ -160,8 +161,8 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
         "mcp_approval_request" => Item::ApprovalRequest { id: text("id")? },
         "mcp_approval_response" => {
             let DecisionFields { approval_request_id, approve, reason } = read(item, at)?;
-            let decision = if approve { Decision::APPROVE } else { Decision::Deny { reason } };
-            Item::Decision { request_id: approval_request_id, decision }
+            let (decision, reason) = crate::decision::yes_or_no(approve.then_some(Decision::APPROVE), reason);
+            Item::Decision { request_id: approval_request_id, decision, reason }
         }
         "mcp_list_tools" => Item::ToolList { label: text("server_label")? },
         "item_reference" if is_skipped(text("id")?) => Item::Skipped,

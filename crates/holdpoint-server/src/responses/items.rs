@@ -3,6 +3,7 @@
 use holdpoint_core::{
     AGENTS_LABEL, Arguments, Batch, Call, CutOff, Hold, Outcome, Part, ReplyId, Subject, ToolSpec,
 };
+use holdpoint_runtime::views::Preview;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -47,6 +48,9 @@ pub(super) enum Item {
         server_label: String,
         name: String,
         arguments: String,
+        /// Our own addition.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        preview: Option<Box<Preview>>,
     },
     McpCall(McpCall),
     // The rest come from a client, and appear only in lists.
@@ -215,6 +219,7 @@ impl Item {
             server_label: call.server().unwrap_or_default().into(),
             name: call.tool_name().into(),
             arguments: to_text(hold.arguments(call)),
+            preview: Preview::of(hold).map(Box::new),
         }
     }
 }

@@ -21,6 +21,9 @@ impl ResponseState {
         if thread.waits_for_operator().is_some() {
             return Self::Incomplete("suspended");
         }
+        if thread.waits_for_freeze() {
+            return Self::Incomplete("frozen");
+        }
         // The answer to a hold also tries a failed request again, so the hold comes first.
         if let Some(failure) = thread.failure().filter(|_| thread.open_holds().next().is_none()) {
             return Self::Failed(model_error(failure));

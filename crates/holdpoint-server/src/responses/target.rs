@@ -139,15 +139,22 @@ fn answers(items: &[Item<'_>], belongs: impl Fn(usize, LogId) -> bool) -> Result
                 return Err(history::no_call("input", index, call_id));
             }
             (_, Some(log_id)) if !belongs(index, log_id) => {}
-            (Item::Decision { decision, .. }, Some(LogId::Hold(hold))) => {
-                answers.push(Answer::Decision { hold, decision: decision.clone(), message_follows });
+            (Item::Decision { decision, reason, .. }, Some(LogId::Hold(hold))) => {
+                answers.push(Answer::Decision {
+                    hold,
+                    decision: decision.clone(),
+                    reason: reason.clone(),
+                    message_follows,
+                });
             }
             (Item::Decision { request_id, .. }, _) if !message_follows => {
                 return Err(unknown_request(index, request_id));
             }
             (Item::FunctionOutput { output, .. }, Some(LogId::Hold(hold))) => {
                 match decision::read_text(&output.to_text(), format_args!("input[{index}].output")) {
-                    Ok(decision) => answers.push(Answer::Decision { hold, decision, message_follows }),
+                    Ok((decision, reason)) => {
+                        answers.push(Answer::Decision { hold, decision, reason, message_follows })
+                    }
                     Err(_) if message_follows => {}
                     Err(error) => return Err(error),
                 }

@@ -38,7 +38,7 @@ pub(super) async fn admit(
     let (has_body, has_query) = (!body.is_end_stream(), parts.uri.query().is_some());
     let credential = match Credential::bearer(&parts) {
         Credential::Missing if policy.cookie != CookieUse::Ignored => {
-            Credential::session(&parts, auth.settings())
+            Credential::session(&parts, &auth.settings())
         }
         // A bearer token wins over the cookie, even if it is wrong.
         bearer => bearer,
@@ -50,17 +50,17 @@ pub(super) async fn admit(
             // A token cannot be revoked, and may well expire while a call runs.
             let has_key = caller.as_ref().is_some_and(|caller| caller.key.is_some());
             let is_revocable_call = has_key && matches!(policy.audience, Audience::Gateway);
+            let may_be_feed = policy.rechecks_feeds && (is_reading(&parts) || is_revocable_call);
+            let reader = caller.as_ref().filter(|_| may_be_feed).cloned().map(Box::new);
             if let Some(caller) = caller {
                 let channel = (policy.channel)(&parts.headers, &sign_in);
                 parts.extensions.insert(RequestContext { caller, channel, received_at });
             }
             parts.extensions.insert(sign_in);
-            let may_be_feed = policy.rechecks_feeds && (is_reading(&parts) || is_revocable_call);
             let response = next.run(Request::from_parts(parts, body)).await;
-            if may_be_feed && is_event_stream(&response) {
-                response.map(|body| cut_off_on_lapse(body, auth, credential))
-            } else {
-                response
+            match reader.filter(|_| is_event_stream(&response)) {
+                Some(reader) => response.map(|body| cut_off_on_lapse(body, auth, credential, reader)),
+                None => response,
             }
         }
         Err(error) => refusal(error, cors_origin(&auth, policy, &parts)),
@@ -88,9 +88,13 @@ async fn identify(
     parts: &Parts,
 ) -> Result<(Option<Caller>, SignIn), ApiError> {
     let is_required = auth.keyring.is_required().await?;
-    let mut sign_in = SignIn { is_required, has_oidc: auth.console_client().is_some(), csrf_token: None };
+    let mut sign_in = SignIn {
+        is_required,
+        has_oidc: auth.settings().oidc.as_ref().is_some_and(|oidc| oidc.client.is_some()),
+        csrf_token: None,
+    };
     if !is_required {
-        origin::refuse_foreign(parts, auth.settings(), cors_origin(auth, policy, parts))?;
+        origin::refuse_foreign(parts, &auth.settings(), cors_origin(auth, policy, parts))?;
     }
     if let Credential::Bearer(secret) = credential {
         auth.limit_guesses(parts, secret)?;
@@ -99,11 +103,11 @@ async fn identify(
     let is_preflight = policy.allows_cors && parts.method == Method::OPTIONS;
     let is_gateway = matches!(policy.audience, Audience::Gateway);
     if is_gateway {
-        origin::refuse_other_origin(parts, auth.settings())?;
+        origin::refuse_other_origin(parts, &auth.settings())?;
     }
     let takes_own_tokens = is_gateway && auth.settings().oidc.is_some();
     let address =
-        takes_own_tokens.then(|| origin::own_url(parts, auth.settings(), parts.uri.path())).flatten();
+        takes_own_tokens.then(|| origin::own_url(parts, &auth.settings(), parts.uri.path())).flatten();
     let caller = match auth.caller_at(credential, address.as_ref()).await {
         Ok(caller) => caller,
         Err(error) if (is_gateway || matches!(policy.audience, Audience::SignedIn)) && !is_preflight => {
@@ -126,7 +130,7 @@ async fn identify(
 fn challenge(auth: &Authenticator, policy: &RoutePolicy, parts: &Parts) -> HeaderValue {
     let has_metadata = matches!(policy.audience, Audience::Gateway) && auth.settings().oidc.is_some();
     let path = has_metadata.then(|| format!("{METADATA_PREFIX}{}", parts.uri.path()));
-    let metadata = path.and_then(|path| origin::own_url(parts, auth.settings(), &path));
+    let metadata = path.and_then(|path| origin::own_url(parts, &auth.settings(), &path));
     let challenge = metadata.and_then(|url| format!(r#"Bearer resource_metadata="{url}""#).try_into().ok());
     challenge.unwrap_or(HeaderValue::from_static("Bearer"))
 }
@@ -144,7 +148,7 @@ fn refuse_forgery(parts: &Parts, token: &str) -> Result<(), ApiError> {
 /// The request's `Origin`, if pages from there may use this route.
 fn cors_origin<'a>(auth: &Authenticator, policy: &RoutePolicy, parts: &'a Parts) -> Option<&'a HeaderValue> {
     let origin = parts.headers.get(header::ORIGIN).filter(|_| policy.allows_cors)?;
-    auth.runtime.config().boot.cors_origins.iter().any(|listed| origin == listed).then_some(origin)
+    auth.runtime.boot().cors_origins.iter().any(|listed| origin == listed).then_some(origin)
 }
 
 fn refusal(error: ApiError, cors_origin: Option<&HeaderValue>) -> Response {
@@ -165,11 +169,22 @@ fn refusal(error: ApiError, cors_origin: Option<&HeaderValue>) -> Response {
 }
 
 /// Otherwise a revoked key would go on seeing new holds for as long as it kept the connection.
-fn cut_off_on_lapse(body: Body, auth: Arc<Authenticator>, credential: Credential) -> Body {
+fn cut_off_on_lapse(
+    body: Body,
+    auth: Arc<Authenticator>,
+    credential: Credential,
+    reader: Box<Caller>,
+) -> Body {
+    let mut reloads = auth.runtime.reloads();
     Body::from_stream(body.into_data_stream().take_until(async move {
+        // A reload can also give the key to someone else, or take a role from it.
+        let is_as_before = |now: Caller| {
+            (&now.tenant, &now.principal) == (&reader.tenant, &reader.principal)
+                && reader.roles.iter().all(|role| now.has(*role))
+        };
         // Boxed, since thousands of streams may be asleep here.
-        while Box::pin(auth.caller(&credential)).await.is_ok() {
-            tokio::time::sleep(RECHECK).await;
+        while Box::pin(auth.caller(&credential)).await.is_ok_and(is_as_before) {
+            let _ = tokio::time::timeout(RECHECK, reloads.changed()).await;
         }
     }))
 }

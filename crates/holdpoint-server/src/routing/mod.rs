@@ -5,6 +5,7 @@
 mod guard;
 mod limits;
 mod policy;
+mod sub_path;
 
 use std::mem::take;
 use std::sync::Arc;
@@ -14,13 +15,14 @@ use axum::Router;
 use axum::handler::Handler;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn_with_state, map_request_with_state};
 use axum::routing::{MethodRouter, any};
 use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::node::Runtime;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-pub(crate) use self::policy::{Audience, CookieUse, RoutePolicy};
+pub(crate) use self::policy::{Audience, CookieUse, RoutePolicy, own_client};
+pub(crate) use self::sub_path::prefix_paths;
 use crate::access;
 use crate::auth::Authenticator;
 use crate::error::ApiError;
@@ -71,14 +73,18 @@ impl Routes {
 
     pub(crate) fn into_router(self) -> Router {
         let runtime = &self.auth.runtime;
-        self.known.fallback_service(self.unknown.with_state(runtime.clone())).with_state(runtime.clone())
+        let known = self.known.with_state(runtime.clone());
+        // A path that is not known as it stands is tried once more without the sub-path.
+        let again = known.clone().fallback_service(self.unknown.with_state(runtime.clone()));
+        let strip = map_request_with_state(self.auth.clone(), sub_path::strip);
+        known.fallback_service(Router::new().fallback_service(again).layer(strip))
     }
 }
 
 fn cors(runtime: &Runtime) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::list(
-            runtime.config().boot.cors_origins.iter().filter_map(|origin| origin.parse().ok()),
+            runtime.boot().cors_origins.iter().filter_map(|origin| origin.parse().ok()),
         ))
         .allow_methods([Method::GET, Method::POST])
         .allow_headers(AllowHeaders::mirror_request())

@@ -50,3 +50,13 @@ impl RoutePolicy {
         rechecks_feeds: true,
     };
 }
+
+/// The console or the CLI, if the request is theirs. The cookie shows the console. Other clients can only say what
+/// they are, so nothing but the record may depend on that.
+pub(crate) fn own_client(headers: &HeaderMap, sign_in: &SignIn) -> Option<Channel> {
+    let claims = |channel: Channel| headers.get("holdpoint-via").is_some_and(|via| via == channel.name());
+    if sign_in.csrf_token.is_some() || (!sign_in.is_required && claims(Channel::Console)) {
+        return Some(Channel::Console);
+    }
+    claims(Channel::Cli).then_some(Channel::Cli)
+}

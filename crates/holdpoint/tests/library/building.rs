@@ -161,6 +161,24 @@ async fn a_file_and_rust_share_their_names_and_the_files_rules_come_first() {
 }
 
 #[tokio::test]
+async fn a_reload_takes_the_files_changes_and_keeps_what_rust_added() {
+    let world = World::new();
+    let draft = Function::new("draft", async |to: String, _: Value, _| Ok(json!({ "to": to, "amount": 5 })));
+    let builder = world.clerk(&ScriptedModel::from_fn(pay_ann), world.pay()).function(draft);
+    let holdpoint = builder.config(config(&world, "")).open().await.unwrap();
+    let write = |text: &str| std::fs::write(world.folder.join("holdpoint.toml"), text).unwrap();
+
+    write("[[rules]]\ntool = 'bank/pya'\neffect = 'allow'");
+    assert_eq!(holdpoint.reload().await.unwrap_err().kind(), ErrorKind::Config);
+    only_hold(&holdpoint.run("clerk", "Pay.").await.unwrap());
+
+    write(&format!("limits.runs = 5\n{}", GRAPH_OF_RUST_PARTS.replace("ask", "allow")));
+    assert_eq!(holdpoint.reload().await.unwrap(), ["limits.runs"]);
+    holdpoint.run("payout", "ann").await.unwrap();
+    assert_eq!(world.payments(), ["ann 5"]);
+}
+
+#[tokio::test]
 async fn a_files_mistake_points_at_its_line() {
     let world = World::new();
     let from_file = || world.builder().config(config(&world, GRAPH_OF_RUST_PARTS));

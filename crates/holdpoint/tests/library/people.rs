@@ -69,4 +69,7 @@ async fn another_tenant_finds_nothing() {
         ErrorKind::NotFound
     );
     assert_eq!(holdpoint.delete(hold.thread()).await.unwrap_err().kind(), ErrorKind::NotFound);
+    holdpoint.in_tenant("acme").delete(hold.thread()).await.unwrap();
+    assert_eq!(holdpoint.erase(hold.thread()).await.unwrap_err().kind(), ErrorKind::NotFound);
+    holdpoint.in_tenant("acme").erase(hold.thread()).await.unwrap();
 }

@@ -135,3 +135,25 @@ async fn a_tool_whose_type_has_changed_needs_a_new_approval() {
     assert!(again.reason().unwrap().contains("has changed"));
     assert_eq!(after.decide(again.id(), Decision::approve()).await.unwrap().answer(), Some("All to ann."));
 }
+
+#[tokio::test]
+async fn a_preview_is_shown_and_a_changed_one_needs_a_new_approval() {
+    let (world, balance) = (World::new(), std::sync::Arc::new(std::sync::Mutex::new(100)));
+    let seen = balance.clone();
+    let pay = world.pay().preview(move |arguments: serde_json::Value| {
+        let text = format!("{} has {}", arguments["to"], seen.lock().unwrap());
+        async { Ok(text) }
+    });
+    let holdpoint = world.clerk(&ScriptedModel::from_fn(pay_ann), pay).open().await.unwrap();
+    let first = only_hold(&holdpoint.run("clerk", "Pay Ann.").await.unwrap());
+    assert_eq!(first.preview().unwrap().text.as_deref(), Some(r#""ann" has 100"#));
+
+    *balance.lock().unwrap() = 7;
+    let second =
+        only_hold(&holdpoint.decide(first.id(), Decision::approve().because("Looks right.")).await.unwrap());
+
+    assert_eq!(second.preview().unwrap().text.as_deref(), Some(r#""ann" has 7"#));
+    assert!(world.payments().is_empty());
+    holdpoint.decide(second.id(), Decision::approve()).await.unwrap();
+    assert_eq!(world.payments().len(), 1);
+}

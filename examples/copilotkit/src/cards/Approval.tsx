@@ -1,6 +1,7 @@
 import type { ReactElement } from "react";
 import { parseExactly } from "../exact";
 import type { Arguments, CardProps } from "./hold";
+import { PreviewPanel } from "./PreviewPanel";
 import { ArgumentList, CallHeading, TextForm } from "./parts";
 import { useDraft } from "./useDraft";
 
@@ -12,6 +13,7 @@ export function Approval({ hold, onAnswer }: CardProps): ReactElement {
     <>
       <CallHeading hold={hold} />
       {step !== "edit" && <ArgumentList values={hold.arguments} />}
+      {hold.preview && <PreviewPanel preview={hold.preview} />}
       {step === "choose" && (
         <div className="actions">
           <button type="button" className="primary" onClick={() => onAnswer({ approved: true })}>

@@ -2,6 +2,17 @@ import type { Interrupt } from "@ag-ui/client";
 
 export type Arguments = Record<string, unknown>;
 
+/** The answer of a read-only call that says what a held call would do. The model cannot write it. */
+export interface Preview {
+  /** Without one, it is only the claim of whoever made the call. */
+  tool: string | null;
+  text: string | null;
+  error: string | null;
+  is_cut: boolean;
+  /** The answer that the call was last approved on, if that was another. */
+  previous: string | null;
+}
+
 /** What Holdpoint puts in an interrupt's `metadata`. */
 export interface Hold {
   id: string;
@@ -13,6 +24,9 @@ export interface Hold {
   tool?: string;
   description?: string | null;
   arguments?: Arguments;
+  /** The operator's one line about the call. It never stands in for the arguments. */
+  summary?: string | null;
+  preview?: Preview | null;
   /** Why an outcome is unknown, or why a call needs a new approval. */
   reason?: string | null;
   /** What a question is about, or the task and plan of a plan review. */

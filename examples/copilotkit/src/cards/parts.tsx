@@ -9,6 +9,7 @@ export function CallHeading({ hold }: { hold: Hold }): ReactElement {
       <h2>
         <code>{hold.tool}</code> <small>on {hold.server}</small>
       </h2>
+      {hold.summary && <p className="subject">{show(hold.summary)}</p>}
       {hold.description && <p>{hold.description}</p>}
       {hold.reason && <p className="reason">{hold.reason}</p>}
     </>

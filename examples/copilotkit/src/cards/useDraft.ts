@@ -1,14 +1,13 @@
 import { useState } from "react";
+import { keep, recall } from "../storage";
 
-const drafts = new Map<string, unknown>();
-
-/** State that outlives its card. Every run draws the cards anew, also one whose answer was refused. */
+/** State that outlives its card and a reload. Every run draws the cards anew, also one whose answer was refused. */
 export function useDraft<T>(key: string, initial: T): [T, (value: T) => void] {
-  const [value, setValue] = useState(() => (drafts.get(key) as T | undefined) ?? initial);
+  const [value, setValue] = useState(() => recall(key, initial));
   return [
     value,
     (next) => {
-      drafts.set(key, next);
+      keep(key, next);
       setValue(next);
     },
   ];

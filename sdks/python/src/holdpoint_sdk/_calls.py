@@ -75,6 +75,7 @@ class Proposal:
     session: str | None = None
     context: Json | None = None
     timeout: str | None = None
+    preview: Any = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar, overload
 
 from holdpoint_sdk._attempt import Attempt, Codec
@@ -49,7 +50,13 @@ class Holdpoint:
 
     @overload
     def gate(
-        self, /, *, name: str | None = None, key: Callable[..., str] | None = None, hide: Collection[str] = ()
+        self,
+        /,
+        *,
+        name: str | None = None,
+        key: Callable[..., str] | None = None,
+        hide: Collection[str] = (),
+        preview: Callable[..., object] | None = None,
     ) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
 
     def gate(
@@ -60,6 +67,7 @@ class Holdpoint:
         name: str | None = None,
         key: Callable[..., str] | None = None,
         hide: Collection[str] = (),
+        preview: Callable[..., object] | None = None,
     ) -> Callable[..., Any]:
         """Decorates a function, async or not. A call that gives no value raises a `CallError`.
 
@@ -68,12 +76,16 @@ class Holdpoint:
             It must name whatever is hidden, `self` included, that makes one call differ from another.
         hide: parameters that are not sent to Holdpoint, such as a connection. `self` never is.
             Results and error text are stored. Hidden strings are taken out of error text only.
+        preview: gets the function's arguments before every call, and says what it would do. It must
+            change nothing. It may be async if the function is.
         """
         if function is None:
-            return functools.partial(self.gate, name=name, key=key, hide=hide)
+            return functools.partial(self.gate, name=name, key=key, hide=hide, preview=preview)
         is_async = _is_async(function)
         if not (tool := name or getattr(function, "__name__", None)):
             raise TypeError(f"a {type(function).__name__} has no name of its own, so pass `name=`")
+        if preview and _is_async(preview) and not is_async:
+            raise TypeError("only an async function can have an async `preview`")
         signature = Signature(function, hide)
 
         def prepare(*args: object, **kwargs: object) -> tuple[Proposal, Callable[[Json], Any], Codec[Any]]:
@@ -91,10 +103,25 @@ class Holdpoint:
             return self.proposal(tool, shown, key=own_key, **about), call, codec
 
         def gated(*args: object, **kwargs: object) -> Any:
-            return self._run(*prepare(*args, **kwargs)).value
+            proposal, call, codec = prepare(*args, **kwargs)
+            if preview:
+                try:
+                    seen = to_json(preview(*args, **kwargs))
+                except Exception as error:
+                    seen = _failed_preview(error)
+                proposal = replace(proposal, preview=seen)
+            return self._run(proposal, call, codec).value
 
         async def gated_async(*args: object, **kwargs: object) -> Any:
-            return (await self._arun(*prepare(*args, **kwargs))).value
+            proposal, call, codec = prepare(*args, **kwargs)
+            if preview:
+                try:
+                    seen = preview(*args, **kwargs)
+                    seen = to_json(await seen if inspect.isawaitable(seen) else seen)
+                except Exception as error:
+                    seen = _failed_preview(error)
+                proposal = replace(proposal, preview=seen)
+            return (await self._arun(proposal, call, codec)).value
 
         return functools.wraps(function)(gated_async if is_async else gated)
 
@@ -108,6 +135,7 @@ class Holdpoint:
         schema: Json | None = None,
         session: str | None = None,
         context: Json | None = None,
+        preview: object = None,
     ) -> Proposal:
         """A call of the tool `LABEL/name`, to pass to `run`. With no `key` it is a new call."""
         return Proposal(
@@ -119,6 +147,7 @@ class Holdpoint:
             agent=self._agent,
             session=session,
             context=to_json(context),
+            preview=to_json(preview),
             timeout=self._timeout,
         )
 
@@ -158,3 +187,8 @@ def _user_key(label: str, tool: str, key: object) -> str:
         raise TypeError(f"`key` must return a string that is not empty, not {key!r}")
     # A plain `str` and no `MadeKey`, so that its call is not withdrawn.
     return str(key_of(label, tool, key))
+
+
+def _failed_preview(error: Exception) -> str:
+    """A reviewer may decide without one. The error's text stays here, since it may have a secret."""
+    return f"There is no preview: it failed with {type(error).__name__}."

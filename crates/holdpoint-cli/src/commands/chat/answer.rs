@@ -12,6 +12,9 @@ pub(super) fn choices(held: &Value) -> &'static str {
         Some("question") => "your answer, or: deny [REASON]",
         Some("plan_review") => "approve | revise FEEDBACK | deny [REASON]",
         Some("unknown_outcome") => "retry | substitute RESULT | fail ERROR | abandon",
+        _ if held["grant_description"].is_string() => {
+            "agree (with the grant above) | approve (this call only, which voids the votes) | deny [REASON]"
+        }
         _ if held["can_remember"] == true => {
             "approve | remember | edit NAME=VALUE | edit JSON | deny [REASON] | substitute RESULT | fail ERROR"
         }
@@ -31,6 +34,7 @@ pub(super) fn read(line: &str, held: &Value) -> Result<Value> {
         ("approve" | "yes" | "y", None) => {
             json!({ "action": "approve", "arguments": hold::pending_edit(held) })
         }
+        ("agree", None) if held["grant_description"].is_string() => held["votes"][0]["decision"].clone(),
         ("no" | "n", None) => json!({ "action": "deny" }),
         ("remember", None) => json!({ "action": "approve", "remember": true }),
         ("edit", Some(change)) => json!({ "action": "approve", "arguments": edited(change, held)? }),

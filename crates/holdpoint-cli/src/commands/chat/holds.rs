@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::answer;
-use super::session::{Session, with_retries};
+use super::session::{LEAVING, Session, with_retries};
 use crate::client::HoldFeed;
 use crate::commands::holds::decide;
 use crate::exit::{Result, Status};
@@ -77,7 +77,7 @@ impl Session<'_> {
             return Ok(Status::Pending);
         }
         if self.keyboard.is_terminal {
-            output::note("Ctrl-C leaves. The thread goes on without you.");
+            output::note(LEAVING);
         }
         let feed = with_retries(async || HoldFeed::open(self.client, Some(&id)).await).await?;
         let has_changed = async |_| {

@@ -30,7 +30,7 @@ pub(crate) struct Chat {
     /// Go on with this thread
     #[arg(long, value_name = "ID")]
     thread: Option<String>,
-    /// Leave, rather than wait, when a hold is for other people
+    /// Leave, rather than wait, when a hold is for other people or a call is frozen
     #[arg(long)]
     no_wait: bool,
     #[command(flatten)]
@@ -110,18 +110,19 @@ impl Session<'_> {
         Ok(Status::Done)
     }
 
-    /// Follows the thread until it wants another message. Gives `Pending` if the person leaves a hold open.
+    /// Follows the thread until it wants another message. Gives `Pending` if the person leaves it waiting.
     async fn take_turn(&mut self, mut message: Option<Value>) -> Result {
         loop {
-            let RunEnd { has_holds, failure } = self.follow(message.take()).await?;
+            let RunEnd { has_holds, is_frozen, failure } = self.follow(message.take()).await?;
             if let Some(failure) = failure {
                 self.report_or_fail(failure)?;
             }
-            if !has_holds {
+            if !has_holds && !is_frozen {
                 return Ok(Status::Done);
             }
             self.has_acted = true;
-            if self.resolve_hold().await? == Status::Pending {
+            let waited = if has_holds { self.resolve_hold().await? } else { self.wait_for_thaw().await? };
+            if waited == Status::Pending {
                 return Ok(Status::Pending);
             }
         }

@@ -12,6 +12,7 @@ use crate::output;
 
 /// How long a server may be away in the middle of a turn, as it is during a restart.
 pub(super) const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const LEAVING: &str = "Ctrl-C leaves. The thread goes on without you.";
 
 pub(super) struct Session<'a> {
     pub(super) client: &'a Client,

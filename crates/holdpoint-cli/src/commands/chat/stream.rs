@@ -1,19 +1,25 @@
 //! Follows a chat's thread until it rests, through lost connections.
 
+use std::time::Duration;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::session::{RETRY_TIMEOUT, Session};
+use super::session::{LEAVING, RETRY_TIMEOUT, Session};
 use crate::client::{Backoff, Events};
 use crate::exit::{Failure, Result, Status};
 use crate::input::unique_name;
 use crate::output::{self, text};
 
 const RETRY: &str = "type /retry to try again";
+/// No event says that a freeze was lifted.
+const THAW_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct RunEnd {
     pub(super) has_holds: bool,
+    /// Whether a call waits for a freeze to be lifted.
+    pub(super) is_frozen: bool,
     pub(super) failure: Option<Failure>,
 }
 
@@ -27,8 +33,10 @@ struct Attempts {
 impl Session<'_> {
     pub(super) async fn follow(&mut self, message: Option<Value>) -> Result<RunEnd> {
         // To AG-UI an unknown thread is a new one, which would go on without the history.
-        if self.has_begun && message.is_some() {
-            self.read(&["threads", &self.thread]).await?;
+        if self.has_begun && message.is_some() && self.is_frozen().await? {
+            let failure =
+                Failure::new(Status::Conflict, "the message was not sent, because the thread is frozen");
+            return Ok(RunEnd { has_holds: false, is_frozen: true, failure: Some(failure) });
         }
         let mut attempts = Attempts { message, backoff: None };
         let mut ending = loop {
@@ -46,7 +54,7 @@ impl Session<'_> {
             }
         };
         if self.has_begun {
-            // A stream tells only of failures that happen while it is open.
+            // A failure may have come before the stream was open.
             let thread = self.read(&["threads", &self.thread]).await?;
             self.thread = text::plain(&thread["id"]);
             match thread_failure(&thread).filter(|_| ending.failure.is_none()) {
@@ -55,6 +63,27 @@ impl Session<'_> {
             }
         }
         Ok(ending)
+    }
+
+    /// Returns once the thread is no longer frozen, or with `Pending` if the person will not wait.
+    pub(super) async fn wait_for_thaw(&self) -> Result {
+        output::line("A call is frozen, and has not been sent. The turn goes on once the freeze is lifted.")?;
+        if !self.waits {
+            return Ok(Status::Pending);
+        }
+        if self.keyboard.is_terminal {
+            output::note(LEAVING);
+        }
+        loop {
+            tokio::time::sleep(THAW_POLL).await;
+            if !self.is_frozen().await? {
+                return Ok(Status::Done);
+            }
+        }
+    }
+
+    async fn is_frozen(&self) -> Result<bool> {
+        Ok(self.read(&["threads", &self.thread]).await?["status"] == "frozen")
     }
 
     async fn stream(&mut self, attempts: &mut Attempts) -> Result<RunEnd> {
@@ -70,6 +99,10 @@ impl Session<'_> {
                 "RUN_ERROR" if event["code"] == "unavailable" => {
                     return Err(Failure::new(Status::Unreachable, text::plain(&event["message"])));
                 }
+                // The run that follows says which calls wait.
+                "RUN_ERROR" if event["code"] == "frozen" => {}
+                // `follow` works out whether it is this chat's own.
+                "RUN_ERROR" if event["metadata"]["holdpoint"]["isStored"] == true => {}
                 "RUN_ERROR" => failure = Some(run_failure(&event)),
                 "CUSTOM" if event["name"] == "holdpoint.message_refused" => {
                     failure = Some(Failure::new(Status::Conflict, text::plain(&event["value"]["message"])));
@@ -83,7 +116,7 @@ impl Session<'_> {
         if has_started && failure.is_none() {
             return Err(self.client.disconnected("the stream ended early"));
         }
-        Ok(RunEnd { has_holds: false, failure })
+        Ok(RunEnd { failure, ..RunEnd::default() })
     }
 
     fn finish(&mut self, event: &Value, failure: Option<Failure>) -> Result<RunEnd> {
@@ -95,7 +128,8 @@ impl Session<'_> {
         if event["outcome"]["type"] == "cancelled" {
             output::line("The turn was cancelled.")?;
         }
-        Ok(RunEnd { has_holds: event["outcome"]["type"] == "interrupt", failure })
+        let is_frozen = event["metadata"]["holdpoint"]["frozenToolCallIds"].is_array() && failure.is_none();
+        Ok(RunEnd { has_holds: event["outcome"]["type"] == "interrupt", is_frozen, failure })
     }
 }
 

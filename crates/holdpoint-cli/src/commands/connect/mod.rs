@@ -139,7 +139,10 @@ async fn gateways(command: &Connect, client: &Client) -> Result<Vec<Gateway>> {
         text::elements(&listed["data"]).iter().filter_map(|each| each["name"].as_str()).collect();
     let refuse = |problem: String| {
         Failure::invalid(problem).fix(match &names[..] {
-            [] => "add a table such as [gateways.ops] to the server's configuration, and restart it".into(),
+            [] => {
+                "add a table such as [gateways.ops] to the server's configuration, and run `holdpoint reload`"
+                    .into()
+            }
             names => format!("pass --gateway with one of: {}", names.join(", ")),
         })
     };

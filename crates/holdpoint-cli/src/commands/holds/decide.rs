@@ -6,11 +6,12 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::editor;
+use super::grant::GrantFlags;
 use crate::client::Client;
 use crate::exit::{Failure, Result, Status};
 use crate::input::json::Arguments;
 use crate::input::{self};
-use crate::output::{Format, hold};
+use crate::output::{Format, hold, note, text};
 
 #[derive(Subcommand)]
 pub(crate) enum Action {
@@ -31,6 +32,8 @@ pub(crate) enum Action {
         /// Record that the call failed, with this text for the error
         #[arg(long)]
         error: bool,
+        #[command(flatten)]
+        why: Why,
     },
     /// Have a team's manager change its plan
     Revise {
@@ -38,18 +41,29 @@ pub(crate) enum Action {
         id: String,
         /// What should change
         feedback: String,
+        #[command(flatten)]
+        why: Why,
     },
     /// Answer a question
-    Answer(ValueArgs),
+    Answer {
+        #[command(flatten)]
+        given: ValueArgs,
+        #[command(flatten)]
+        why: Why,
+    },
     /// Send a call whose outcome is unknown again, although it may have run
     Retry {
         /// The hold
         id: String,
+        #[command(flatten)]
+        why: Why,
     },
     /// Give up on a call whose outcome is unknown, and tell the model so
     Abandon {
         /// The hold
         id: String,
+        #[command(flatten)]
+        why: Why,
     },
 }
 
@@ -72,6 +86,17 @@ pub(crate) struct Approve {
     /// Also approve the thread's later calls to this tool under this rule, until `revoke`
     #[arg(long)]
     remember: bool,
+    #[command(flatten)]
+    grant: GrantFlags,
+    #[command(flatten)]
+    why: Why,
+}
+
+#[derive(Args)]
+pub(crate) struct Why {
+    /// Why, which the hold and the audit trail keep; the model is not told
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
 }
 
 #[derive(Args)]
@@ -87,29 +112,52 @@ pub(crate) struct ValueArgs {
 }
 
 pub(super) async fn run(client: &Client, format: Format, action: Action) -> Result {
-    let (decision, id) = match action {
+    let reason = match &action {
+        Action::Deny { reason, .. }
+        | Action::Approve(Approve { why: Why { reason }, .. })
+        | Action::Substitute { why: Why { reason }, .. }
+        | Action::Revise { why: Why { reason }, .. }
+        | Action::Answer { why: Why { reason }, .. }
+        | Action::Retry { why: Why { reason }, .. }
+        | Action::Abandon { why: Why { reason }, .. } => json!(reason),
+    };
+    let (mut decision, id) = match action {
         Action::Approve(approve) => {
             let arguments = approve.arguments(client).await?;
-            (json!({ "action": "approve", "arguments": arguments, "remember": approve.remember }), approve.id)
+            let (remember, grant) = (approve.remember, approve.grant.json());
+            (
+                json!({ "action": "approve", "arguments": arguments, "remember": remember, "grant": grant }),
+                approve.id,
+            )
         }
-        Action::Deny { id, reason } => (json!({ "action": "deny", "reason": reason }), id),
-        Action::Substitute { given, error: true } => {
+        Action::Deny { id, .. } => (json!({ "action": "deny" }), id),
+        Action::Substitute { given, error: true, .. } => {
             (json!({ "action": "substitute", "error": given.text()? }), given.id)
         }
-        Action::Substitute { given, error: false } => {
+        Action::Substitute { given, error: false, .. } => {
             (json!({ "action": "substitute", "value": input::json::value(&given.text()?)? }), given.id)
         }
-        Action::Revise { id, feedback } => (json!({ "action": "revise", "feedback": feedback }), id),
-        Action::Answer(given) => {
+        Action::Revise { id, feedback, .. } => (json!({ "action": "revise", "feedback": feedback }), id),
+        Action::Answer { given, .. } => {
             let held = client.get(&["holds", &given.id]).await?;
             let value = input::json::answer(&given.text()?, &held["schema"])?;
             (json!({ "action": "answer", "value": value }), given.id)
         }
-        Action::Retry { id } => (json!({ "action": "retry" }), id),
-        Action::Abandon { id } => (json!({ "action": "abandon" }), id),
+        Action::Retry { id, .. } => (json!({ "action": "retry" }), id),
+        Action::Abandon { id, .. } => (json!({ "action": "abandon" }), id),
     };
+    decision["reason"] = reason;
     let held = send(client, &id, &decision).await?;
-    match format.show(&held, hold::headline(&held)) {
+    let covered =
+        held["grant_description"].as_str().map(|words| format!("\nIts grant: {}", text::line(words)));
+    if held["decision"]["arguments"].is_object() && held["preview"]["tool"].is_string() && !format.json {
+        let thread = text::plain(&held["thread_id"]);
+        note(format!(
+            "The edit is previewed before it runs. If that shows something else, it waits in a new hold: \
+             holdpoint holds list --thread {thread}"
+        ));
+    }
+    match format.show(&held, hold::headline(&held) + &covered.unwrap_or_default()) {
         Err(failure) if failure.status != Status::Done => {
             Err(failure.fix("the decision is stored all the same"))
         }

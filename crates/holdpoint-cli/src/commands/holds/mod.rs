@@ -2,9 +2,11 @@
 
 pub(super) mod decide;
 mod editor;
+mod grant;
 mod watch;
 
 use clap::{Args, Subcommand};
+use holdpoint_runtime::store::HoldCounts;
 use serde_json::{Value, json};
 
 use crate::client::{Client, Connection, Paging};
@@ -16,6 +18,8 @@ use crate::output::{self, Format, hold};
 pub(crate) enum Verb {
     /// List holds: by default the open ones, newest first
     List(List),
+    /// Count the open holds, and those that wait for you
+    Count,
     /// Show all that a hold asks, and where it stands
     Show {
         /// The hold
@@ -41,6 +45,9 @@ pub(crate) struct List {
     /// Only those that stand so
     #[arg(long, default_value = "open", value_parser = ["open", "decided", "expired", "cancelled", "moved", "any"])]
     status: String,
+    /// Only those that wait for you, since you may agree to them and have not yet
+    #[arg(long)]
+    for_me: bool,
     /// Only those of this kind
     #[arg(long, value_parser = ["approval", "plan_review", "question", "unknown_outcome"])]
     kind: Option<String>,
@@ -67,6 +74,7 @@ pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> 
     let client = connection.open()?;
     let done = match verb {
         Verb::List(filters) => list(&client, format, filters).await,
+        Verb::Count => count(&client, format).await,
         Verb::Show { id } => show(&client, format, &id).await,
         Verb::Watch { thread } => watch::run(&client, format, thread.as_deref()).await,
         Verb::Decide(action) => decide::run(&client, format, action).await,
@@ -82,6 +90,7 @@ async fn list(client: &Client, format: Format, list: List) -> Result {
     let status = Some(list.status.as_str()).filter(|status| *status != "any");
     let filters = [
         ("status", status),
+        ("for", list.for_me.then_some("me")),
         ("kind", list.kind.as_deref()),
         ("thread_id", thread.as_deref()),
         ("agent", list.agent.as_deref()),
@@ -90,8 +99,15 @@ async fn list(client: &Client, format: Format, list: List) -> Result {
         ("order", Some(&*list.order)),
     ];
     let holds = client.list(&["holds"], &filters, list.paging).await?;
-    let things = status.map_or("holds".into(), |status| format!("{status} holds"));
+    let things = status.map_or("holds".into(), |status| format!("{status} holds"))
+        + if list.for_me { " for you" } else { "" };
     format.list(&holds, &things, ["ID", "KIND", "STATUS", "CREATED", "DEADLINE", "ABOUT"], row)
+}
+
+async fn count(client: &Client, format: Format) -> Result {
+    let counts = client.get(&["holds", "count"]).await?;
+    let more = if counts["for_me"] == HoldCounts::MOST_FOR_ME { " or more" } else { "" };
+    format.show(&counts, format_args!("{}{more} for you, of {} open", counts["for_me"], counts["open"]))
 }
 
 fn row(held: &Value) -> [String; 6] {

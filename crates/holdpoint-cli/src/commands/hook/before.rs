@@ -170,6 +170,9 @@ impl Attempt<'_> {
 }
 
 fn still_waiting(call: &Call) -> String {
+    if let Some(reason) = &call.reason {
+        return format!("{reason} Repeat the very same call later. Do not try another way.");
+    }
     format!(
         "This call has not run: it is still waiting for a person in Holdpoint, as {}. Repeat the very same call \
          later, with every argument unchanged, any description included, and it will run if it has been approved. Do not try another way.",

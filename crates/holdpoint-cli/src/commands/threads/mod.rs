@@ -21,11 +21,23 @@ pub(crate) struct Named {
 
 #[derive(Subcommand)]
 pub(crate) enum Verb {
-    /// List threads, newest first
+    /// List or search threads
     List {
         /// Only those that stand so
-        #[arg(long, value_parser = ["running", "waiting", "needs_credentials", "suspended", "failed", "idle", "moved"])]
+        #[arg(long, value_parser = ["running", "waiting", "needs_credentials", "suspended", "frozen", "failed", "idle", "moved"])]
         status: Option<String>,
+        /// Only those whose user messages in one turn have all of these words
+        #[arg(long, value_name = "WORDS")]
+        search: Option<String>,
+        /// Only those whose latest user message went to this agent or workflow
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// Only those of this person or key
+        #[arg(long, value_name = "NAME")]
+        owner: Option<String>,
+        /// By last activity, or by creation [default: active, but newest with --json and no --search, --agent or --owner]
+        #[arg(long, value_parser = ["active", "newest"])]
+        order: Option<String>,
         #[command(flatten)]
         paging: Paging,
     },
@@ -84,8 +96,16 @@ pub(crate) enum Verb {
         #[arg(long, value_name = "NUMBER")]
         turn: Option<u32>,
     },
-    /// Erase a thread for good
+    /// Delete a thread for good. The audit trail keeps its calls
     Delete {
+        #[command(flatten)]
+        thread: Named,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Delete a thread, unless that has been done, and erase the content of its audit entries
+    Erase {
         #[command(flatten)]
         thread: Named,
         /// Do not ask first
@@ -102,8 +122,17 @@ pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> 
 
 async fn run_verb(client: &Client, format: Format, verb: Verb) -> Result {
     match verb {
-        Verb::List { status, paging } => {
-            let threads = client.list(&["threads"], &[("status", status.as_deref())], paging).await?;
+        Verb::List { status, search, agent, owner, order, paging } => {
+            // Scripts keep the order that they were written for.
+            let order = order.as_deref().or((!format.json).then_some("active"));
+            let filters = [
+                ("status", status.as_deref()),
+                ("q", search.as_deref()),
+                ("agent", agent.as_deref()),
+                ("owner", owner.as_deref()),
+                ("order", order),
+            ];
+            let threads = client.list(&["threads"], &filters, paging).await?;
             let headings = ["ID", "STATUS", "AGENT", "OWNER", "UPDATED", "ALIAS"];
             format.list(&threads, "threads", headings, thread_row)
         }
@@ -139,10 +168,17 @@ async fn run_verb(client: &Client, format: Format, verb: Verb) -> Result {
         }
         Verb::Delete { thread: Named { id }, yes } => {
             if !yes && io::stdin().is_terminal() {
-                confirm_deletion(&id)?;
+                confirm_deletion(&id, "its history and its holds")?;
             }
             let deleted = client.delete(&["threads", &id]).await?;
             format.show(&deleted, format_args!("Deleted {}.", plain(&deleted["id"])))
+        }
+        Verb::Erase { thread: Named { id }, yes } => {
+            if !yes && io::stdin().is_terminal() {
+                confirm_deletion(&id, "its history, its holds and the content of its audit entries")?;
+            }
+            let erased = client.post(&["threads", &id, "erase"], &json!({})).await?;
+            format.show(&erased, format_args!("Erased {}.", plain(&erased["id"])))
         }
     }
 }
@@ -160,7 +196,7 @@ fn checkpoint_row(checkpoint: &Value) -> [String; 5] {
     [position, text::time(&checkpoint["created_at"]), can_fork.into(), kind, description]
 }
 
-fn confirm_deletion(id: &str) -> Result<()> {
-    let question = format!("Erase {} for good, with its history and its holds?", text::line(id));
+fn confirm_deletion(id: &str, along_with: &str) -> Result<()> {
+    let question = format!("Erase {} for good, with {along_with}?", text::line(id));
     if crate::input::confirms(&question) { Ok(()) } else { Err(Failure::failed("nothing was deleted")) }
 }

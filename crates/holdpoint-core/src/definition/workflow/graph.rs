@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::{Expression, Schema};
+use crate::definition::approvers::ReviewTerms;
 use crate::definition::built_in::FUNCTIONS_LABEL;
 
 /// Nodes that pass values along edges. A node starts as soon as its input is there.
@@ -56,7 +57,13 @@ pub enum Action {
     /// Calls a Rust function with `{input, state}`.
     Function(String),
     /// Shows it to a person, whose answer must fit `schema`.
-    Ask { question: String, schema: Option<Arc<Schema>>, expires_after_ms: Option<u64> },
+    Ask {
+        question: String,
+        schema: Option<Arc<Schema>>,
+        expires_after_ms: Option<u64>,
+        #[serde(default, skip_serializing_if = "ReviewTerms::is_empty")]
+        terms: ReviewTerms,
+    },
     /// Passes it on.
     Step,
 }

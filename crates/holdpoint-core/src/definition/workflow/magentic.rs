@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::base::lenient;
 use crate::definition::agent::Agent;
+use crate::definition::approvers::ReviewTerms;
 
 /// See [`Workflow::Magentic`](crate::Workflow::Magentic).
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Magentic {
     pub manager: Agent,
     /// Whether a person sees each plan before the team works on it.
     pub plan_review: bool,
+    /// Who that must be, and how soon.
+    #[serde(default, skip_serializing_if = "ReviewTerms::is_empty")]
+    pub review_terms: ReviewTerms,
     /// The most instructions and resets in one turn.
     pub max_rounds: u32,
     /// A stall count above this resets the team.
@@ -33,6 +37,7 @@ impl Magentic {
             participants,
             manager,
             plan_review: false,
+            review_terms: ReviewTerms::default(),
             max_rounds: 20,
             max_stalls: 3,
             max_resets: 2,

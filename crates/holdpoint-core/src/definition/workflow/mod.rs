@@ -14,6 +14,7 @@ pub use self::magentic::{Finding, Magentic, ProgressLedger, Prompts};
 use super::agent::{Agent, OutputFormat};
 use super::toolbox::{BuiltIn, Tool};
 use crate::base::Expression;
+use crate::definition::approvers::ReviewTerms;
 
 /// The manager that writes prose.
 pub(crate) const MANAGER: &str = "manager";
@@ -191,6 +192,19 @@ impl Workflow {
             ],
             _ => Vec::new(),
         }
+    }
+
+    /// Who must answer each of its questions, by node, or its plan review.
+    pub fn reviews(&self) -> Vec<(Option<&str>, &ReviewTerms)> {
+        if let Self::Magentic(team) = self {
+            return vec![(None, &team.review_terms)];
+        }
+        self.nodes()
+            .filter_map(|(name, node)| match &node.action {
+                Action::Ask { terms, .. } => Some((Some(name.as_str()), terms)),
+                _ => None,
+            })
+            .collect()
     }
 
     /// The tool through which it asks a person.

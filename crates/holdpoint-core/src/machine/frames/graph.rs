@@ -186,7 +186,7 @@ fn start(
 
 fn call(active: &mut ActiveFrame<'_>, node: &Node, input: Value, state: Value) -> Result<Task, String> {
     let arguments: Arguments = match (&node.action, input) {
-        (Action::Ask { question, schema, expires_after_ms }, payload) => {
+        (Action::Ask { question, schema, expires_after_ms, .. }, payload) => {
             let schema = schema.as_ref().map_or(json!({ "type": "string" }), |schema| schema.json().clone());
             [("question", json!(question)), ("payload", payload), ("schema", schema)]
                 .into_iter()

@@ -28,12 +28,12 @@ pub(super) fn sort(
     let mut sorted = Sorted::default();
     for answer in &submission.answers {
         match answer {
-            Answer::Decision { hold: id, decision, message_follows } => {
+            Answer::Decision { hold: id, decision, reason, message_follows } => {
                 let (hold, _) = thread.hold(*id).ok_or(Refusal::UnknownHold(*id))?;
                 if hold.resolution.is_some() && *message_follows {
                     continue;
                 }
-                match decide::check(thread, *id, decision, &submission.by, context)? {
+                match decide::check(thread, *id, (decision, reason), &submission.by, context)? {
                     events if events.is_empty() => {
                         sorted.repeated.extend(hold.closed_at().map(|at| (hold.call, at)))
                     }
@@ -124,5 +124,9 @@ pub(super) fn check_nothing_waits(thread: &Thread, sorted: &Sorted) -> Result<()
         }
     }
     let nothing_waits = approvals.is_empty() && other_holds.is_empty() && functions.is_empty();
-    if nothing_waits { Ok(()) } else { Err(Refusal::Unanswered { approvals, other_holds, functions }) }
+    match nothing_waits {
+        true if thread.has_frozen_call() => Err(Refusal::Frozen),
+        true => Ok(()),
+        false => Err(Refusal::Unanswered { approvals, other_holds, functions }),
+    }
 }

@@ -42,7 +42,10 @@ pub(super) fn branch(
             _ => Ok(Some(Receipt::Busy)),
         };
     };
-    if let Some(call) = sorted.diverging.filter(|call| thread.calls[call].settled_at <= Some(position)) {
+    // Another result would have the rest of a reviewed workflow run again.
+    let is_fixed =
+        |call: &_| thread.calls[call].settled_at <= Some(position) || thread.has_review_before(position);
+    if let Some(call) = sorted.diverging.filter(is_fixed) {
         return Err(Refusal::AlreadySettled(call));
     }
     Ok(Some(Receipt::Fork(ForkPoint { thread: thread.id(), position, history_end: Some(seen) })))

@@ -110,7 +110,7 @@ pub enum Anchor {
 #[expect(missing_docs, reason = "a variant's fields are described by their types")]
 pub enum Answer {
     /// A decision on a hold.
-    Decision { hold: HoldId, decision: Decision, message_follows: bool },
+    Decision { hold: HoldId, decision: Decision, reason: Option<String>, message_follows: bool },
     /// The result of one of the client's functions.
     Result { call: CallId, output: Arc<ToolOutput>, message_follows: bool },
 }

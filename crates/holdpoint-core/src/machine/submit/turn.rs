@@ -59,9 +59,9 @@ pub(super) fn close_previous_turn(
         return Ok(unanswered.map(|call| call_events::cancel(call, CancelReason::Superseded)).collect());
     }
     // Whoever types "go on" after a failure does not mean the workflow to begin again with that for its task.
-    let can_go_on = submission.supersede == Supersede::Functions
+    let can_go_on = submission.supersede != Supersede::Nothing
         && submission.rewind.is_none()
-        && thread.root().kind == FrameKind::Workflow
+        && (thread.root().kind == FrameKind::Workflow || thread.live.len() > 1)
         && thread.failure().is_some();
     if sorted.fresh.is_empty() && !can_go_on { cancel() } else { Err(Refusal::MidWorkflow) }
 }

@@ -19,6 +19,9 @@ const CONNECTION_BUFFER_BYTES: usize = 512 << 10;
 const RESERVE: usize = 32 << 20;
 const SMALL_COST: usize = 1 << 20;
 
+/// All that callers who have not signed in may take together. The costliest body and the reserve still fit beside it.
+const STRANGERS_SHARE: usize = 16 << 20;
+
 /// A body that cost more stays counted while its thread has it in memory.
 const LASTING_COST: usize = 32 << 20;
 
@@ -55,6 +58,11 @@ impl BodyLimit {
         Self { size, weight: scale.saturating_mul(3), copies: (7, 3) }
     }
 
+    /// A form is not weighed, since only its fields are copied.
+    pub fn of_form(size: usize) -> Self {
+        Self { size, weight: size, copies: (2, 2) }
+    }
+
     /// Room for the costliest body, the reserve, and some others beside them.
     pub(crate) fn least_memory(max_body: usize) -> usize {
         max_body.max(LEAST_SCALE).saturating_mul(12)
@@ -78,7 +86,10 @@ pub enum Overrun {
 
 /// The memory that all bodies share.
 #[derive(Debug)]
-pub struct BodyMemory(Arc<Semaphore>);
+pub struct BodyMemory {
+    all: Arc<Semaphore>,
+    of_strangers: Arc<Semaphore>,
+}
 
 /// One body's part of it, which is free again once every clone is dropped.
 #[derive(Clone, Debug)]
@@ -90,16 +101,25 @@ struct Account {
     class: RequestClass,
     taken: Option<OwnedSemaphorePermit>,
     weight: usize,
+    /// A stranger's body counts against the strangers' share too.
+    share: Option<Box<Account>>,
 }
 
 impl BodyMemory {
     pub(super) fn new(bytes: usize) -> Self {
-        Self(Arc::new(Semaphore::new(bytes / UNIT)))
+        let memory = |bytes| Arc::new(Semaphore::new(bytes / UNIT));
+        Self { all: memory(bytes), of_strangers: memory(STRANGERS_SHARE) }
     }
 
     /// A charge of nothing yet.
     pub fn open(&self, class: RequestClass) -> Charge {
-        Charge(Arc::new(Mutex::new(Account { memory: self.0.clone(), class, taken: None, weight: 0 })))
+        Charge(Arc::new(Mutex::new(Account::new(&self.all, class))))
+    }
+
+    /// The same, for a caller who has not signed in.
+    pub fn open_for_stranger(&self) -> Charge {
+        let share = Some(Account::new(&self.of_strangers, RequestClass::Work).into());
+        Charge(Arc::new(Mutex::new(Account { share, ..Account::new(&self.all, RequestClass::Work) })))
     }
 }
 
@@ -143,7 +163,14 @@ impl Charge {
 }
 
 impl Account {
+    fn new(memory: &Arc<Semaphore>, class: RequestClass) -> Self {
+        Self { memory: memory.clone(), class, taken: None, weight: 0, share: None }
+    }
+
     fn grow(&mut self, cost: usize, to_leave: usize) -> Result<(), Overrun> {
+        if let Some(share) = &mut self.share {
+            share.grow(cost, 0)?;
+        }
         let more =
             cost.div_ceil(UNIT).saturating_sub(self.taken.as_ref().map_or(0, |taken| taken.num_permits()));
         if more == 0 {
@@ -164,6 +191,19 @@ impl Account {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn strangers_leave_room_for_the_costliest_body() {
+        let (memory, form) = (BodyMemory::new(BodyLimit::least_memory(0)), BodyLimit::of_form(512 << 10));
+        let admit = || Some(memory.open_for_stranger()).filter(|it| it.receive(form.size, &form).is_ok());
+        let flood = Vec::from_iter(std::iter::from_fn(admit));
+
+        let limit = BodyLimit::of_request(LEAST_SCALE);
+        assert_eq!(flood.len(), 16);
+        assert_eq!(memory.open(RequestClass::Work).add_weight(limit.weight, limit.size, &limit), Ok(()));
+        drop(flood);
+        assert!(admit().is_some());
+    }
 
     #[test]
     fn no_flood_of_work_keeps_a_small_decision_out() {

@@ -13,7 +13,7 @@ use crate::config::settings::allow_list::{AllowList, AllowedUrl};
 use crate::config::settings::auth::{
     AuthSettings, DeclaredKey, OidcClient, OidcSettings, SHORT_SECRET_BYTES,
 };
-use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Table, values};
+use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Secret, Table, values};
 
 const ROLES: &[(&str, Role)] =
     &[("run", Role::Run), ("review", Role::Review), ("admin", Role::Admin), ("call", Role::Call)];
@@ -99,14 +99,22 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
     let mut keys = Vec::<DeclaredKey>::new();
     for element in auth.elements("keys", "[[auth.keys]]")? {
         let table = element.table()?;
-        table.allow_only(&["principal", "secret_env", "tenant", "roles", "groups", TRUSTED])?;
+        table.allow_only(&[
+            "principal",
+            "secret_env",
+            "secret_file",
+            "tenant",
+            "roles",
+            "groups",
+            TRUSTED,
+        ])?;
         let principal = normalised_name(table.required("principal", r#""ann@example.com""#)?)?;
-        let variable = table.required("secret_env", r#""ANN_KEY""#)?;
-        let secret = variable.parse(|name| checked_secret(values::variable(name, environment)?))?;
+        let place = Secret::required(&table, "secret", "ANN_KEY")?;
+        let secret = place.parse(environment, checked_secret)?;
         let (digest, is_short) =
             (Digest::of_bytes(secret.as_bytes()), SHORT_SECRET_BYTES.contains(&secret.len()));
         if keys.iter().any(|key| key.digest == digest) {
-            return Err(variable.error("an earlier key has the same secret", "give each key its own"));
+            return Err(place.entry.error("an earlier key has the same secret", "give each key its own"));
         }
         let list = table.required("roles", r#"["admin"]"#)?;
         let roles = list.elements(r#"roles = ["run"]"#)?;
@@ -116,7 +124,7 @@ fn keys(auth: &Table<'_>, environment: Environment<'_>) -> Result<Vec<DeclaredKe
         }
         let tenant = table.optional("tenant", name)?.unwrap_or(DEFAULT_TENANT.into());
         let groups = table.optional("groups", group_list)?.unwrap_or_default();
-        let id = format!("declared:{}", variable.text()?);
+        let id = format!("declared:{}", place.entry.text()?);
         let key = Some(Arc::new(SignInKey { id, made_by: None, counts_as: Vec::new() }));
         let caller = Caller { tenant, principal, groups, roles, key };
         let is_trusted_key_maker = table.optional(TRUSTED, Entry::flag)?.unwrap_or(false);
@@ -146,6 +154,7 @@ fn oidc(
         "audience",
         "client_id",
         "client_secret_env",
+        "client_secret_file",
         "scopes",
         "principal_claim",
         "require_verified_email",
@@ -178,12 +187,15 @@ fn oidc(
 
 fn client(table: &Table<'_>, environment: Environment<'_>) -> Result<Option<OidcClient>, ConfigError> {
     let Some(id) = table.optional("client_id", name)? else {
-        return match table.get("client_secret_env").or(table.get("scopes")) {
+        return match ["client_secret_env", "client_secret_file", "scopes"]
+            .iter()
+            .find_map(|key| table.get(key))
+        {
             Some(stray) => Err(stray.key_error("this is for the console's sign-in", "add `client_id`")),
             None => Ok(None),
         };
     };
-    let secret = table.parse("client_secret_env", |name| values::variable(name, environment))?;
+    let secret = Secret::optional(table, "client_secret", environment, Ok)?;
     let mut scopes = table.optional("scopes", name_list)?.unwrap_or(DEFAULT_SCOPES.map(String::from).into());
     if !scopes.iter().any(|scope| scope == "openid") {
         scopes.insert(0, "openid".into());
@@ -216,11 +228,11 @@ fn name_list(entry: &Entry<'_>) -> Result<Vec<String>, ConfigError> {
     entry.one_or_many().iter().map(name).collect()
 }
 
-fn normalised_name(entry: &Entry<'_>) -> Result<String, ConfigError> {
+pub(super) fn normalised_name(entry: &Entry<'_>) -> Result<String, ConfigError> {
     entry.parse(|text| names::read(text).map_err(misnamed))
 }
 
-fn group_list(entry: &Entry<'_>) -> Result<Vec<String>, ConfigError> {
+pub(super) fn group_list(entry: &Entry<'_>) -> Result<Vec<String>, ConfigError> {
     entry.one_or_many().iter().map(normalised_name).collect()
 }
 

@@ -79,14 +79,15 @@ impl Config {
         for entry in root.table("tools")?.entries() {
             let name = entry.name()?;
             mcp::claim(&name, entry.key_location(), &mut self.references)?;
-            self.policy.servers.insert(name, rust_policy(&entry.table()?)?);
+            self.policy.servers.insert(name.clone(), rust_policy(&name, &entry.table()?)?);
         }
         let functions = root.table(FUNCTIONS_LABEL)?;
-        self.policy.servers.insert(FUNCTIONS_LABEL.into(), rust_policy(&functions)?);
+        self.policy.servers.insert(FUNCTIONS_LABEL.into(), rust_policy(FUNCTIONS_LABEL, &functions)?);
 
         self.agents.extend(agents::read(root, &known, &mut self.references)?);
         self.agents.extend(workflows::read(root, &known, &self.agents, &mut self.references)?);
         rules::read(root, &mut self.policy.rules, &mut self.references)?;
+        self.outline.add(root);
         self.require_functions(|name| functions.get(name).is_some())
     }
 }
@@ -130,8 +131,9 @@ fn refuse_taken<'a>(
     Ok(())
 }
 
-fn rust_policy(tools: &Table<'_>) -> Result<ServerPolicy, ConfigError> {
-    let tools = tools.entries().iter().map(|tool| Ok((tool.name()?, mcp::tool_options(&tool.table()?)?)));
+fn rust_policy(set: &str, tools: &Table<'_>) -> Result<ServerPolicy, ConfigError> {
+    let tools =
+        tools.entries().iter().map(|tool| Ok((tool.name()?, mcp::tool_options(set, &tool.table()?)?)));
     Ok(ServerPolicy { tools: tools.collect::<Result<_, ConfigError>>()?, ..ServerPolicy::default() })
 }
 

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use holdpoint_core::{Address, CLIENT_LABEL, OWN_LABELS, OnUnknown, ServerPolicy, ToolOptions};
+use holdpoint_core::{
+    Address, CLIENT_LABEL, OWN_LABELS, OnUnknown, PreviewOptions, Rule, ServerPolicy, SummaryTemplate,
+    ToolOptions,
+};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use url::Url;
@@ -12,9 +15,9 @@ use url::Url;
 use super::mcp_file::{self, Imported};
 use crate::config::settings::References;
 use crate::config::settings::mcp::{AuthMethod, ClientCredentials, Target};
-use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Location, Table, values};
+use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Location, Secret, Table, values};
 
-const HTTP_KEYS: &[&str] = &["url", "headers", "headers_env", "oauth"];
+const HTTP_KEYS: &[&str] = &["url", "headers", "headers_env", "headers_file", "oauth"];
 const STDIO_KEYS: &[&str] = &["command", "args", "env", "cwd"];
 
 /// How to reach each server, and what the policy needs to know of it.
@@ -37,7 +40,7 @@ pub(super) fn read(
     }
     for entry in root.table("mcp")?.entries() {
         let (name, table) = (entry.name()?, entry.table()?);
-        table.allow_only(&[HTTP_KEYS, STDIO_KEYS, &["tools", "trusted"]].concat())?;
+        let policy = policy(&name, &table)?;
         let only_adds =
             table.entries().iter().all(|entry| ["oauth", "tools", "trusted"].contains(&entry.key));
         let mut target = match servers.targets.remove(&name).filter(|_| only_adds) {
@@ -54,15 +57,34 @@ pub(super) fn read(
             (Target::Stdio { .. }, _) => refuse(&table, HTTP_KEYS, "command")?,
             (Target::Http { .. }, None) => {}
         }
-        let mut tools = BTreeMap::new();
         for tool in table.table("tools")?.entries() {
-            tools.insert(tool.key.into(), tool_options(&tool.table()?)?);
             references.tool_tables.push((name.clone(), tool.key.into(), tool.key_location()));
         }
-        let is_trusted = table.optional("trusted", Entry::flag)? == Some(true);
-        servers.add(name, target, ServerPolicy { address: None, is_trusted, tools });
+        servers.add(name, target, policy);
     }
     Ok(servers)
+}
+
+/// Reads no secret and no other file, so the servers of `[[mcp_files]]` have no address.
+pub(super) fn read_policies(root: &Table<'_>) -> Result<BTreeMap<String, ServerPolicy>, ConfigError> {
+    let read = |entry: &Entry<'_>| {
+        let table = entry.table()?;
+        let address = table.parse("url", values::http_url)?.as_ref().map(Address::of);
+        Ok((entry.name()?, ServerPolicy { address, ..policy(entry.key, &table)? }))
+    };
+    root.table("mcp")?.entries().iter().map(read).collect()
+}
+
+/// All but the address.
+fn policy(server: &str, table: &Table<'_>) -> Result<ServerPolicy, ConfigError> {
+    table.allow_only(&[HTTP_KEYS, STDIO_KEYS, &["tools", "trusted"]].concat())?;
+    let options = |tool: &Entry<'_>| Ok((tool.key.into(), tool_options(server, &tool.table()?)?));
+    let tools = table.table("tools")?.entries().iter().map(options).collect::<Result<_, ConfigError>>()?;
+    Ok(ServerPolicy {
+        address: None,
+        is_trusted: table.optional("trusted", Entry::flag)? == Some(true),
+        tools,
+    })
 }
 
 impl Servers {
@@ -123,10 +145,8 @@ fn headers(table: &Table<'_>, environment: Environment<'_>) -> Result<HeaderMap,
     for entry in table.table("headers")?.entries() {
         entry.parse(|value| values::add_header(&mut headers, entry.key, value))?;
     }
-    for entry in table.table("headers_env")?.entries() {
-        entry.parse(|name| {
-            values::add_header(&mut headers, entry.key, &values::variable(name, environment)?)
-        })?;
+    for secret in Secret::tables(table, "headers")? {
+        secret.parse(environment, |value| values::add_header(&mut headers, secret.entry.key, &value))?;
     }
     Ok(headers)
 }
@@ -142,15 +162,24 @@ fn oauth(
         return Err(entry.key_error(problem, "keep only one way to sign in"));
     }
     let table = entry.table()?;
-    table.allow_only(&["token_url", "client_id", "client_secret_env", "auth_method", "scope", "resource"])?;
+    table.allow_only(&[
+        "token_url",
+        "client_id",
+        "client_secret_env",
+        "client_secret_file",
+        "auth_method",
+        "scope",
+        "resource",
+    ])?;
     let methods = [("client_secret_basic", AuthMethod::Basic), ("client_secret_post", AuthMethod::Post)];
-    let secret = |name: &str| values::variable(name, environment);
     Ok(Arc::new(ClientCredentials {
         token_url: table
             .required("token_url", r#""https://login.example/token""#)?
             .parse(values::http_url)?,
         client_id: table.required("client_id", r#""holdpoint""#)?.string()?,
-        client_secret: table.required("client_secret_env", r#""BANK_SECRET""#)?.parse(secret)?.into(),
+        client_secret: Secret::required(&table, "client_secret", "BANK_SECRET")?
+            .parse(environment, Ok)?
+            .into(),
         auth_method: table.choice("auth_method", &methods)?.unwrap_or(AuthMethod::Basic),
         scope: table.optional("scope", Entry::string)?.unwrap_or_default(),
         resource: table.optional("resource", Entry::string)?.unwrap_or_else(|| Target::resource(url)),
@@ -172,8 +201,8 @@ fn child_process(command: &Entry<'_>, table: &Table<'_>, folder: &Path) -> Resul
     })
 }
 
-pub(super) fn tool_options(table: &Table<'_>) -> Result<ToolOptions, ConfigError> {
-    table.allow_only(&["timeout", "on_unknown", "bind"])?;
+pub(super) fn tool_options(server: &str, table: &Table<'_>) -> Result<ToolOptions, ConfigError> {
+    table.allow_only(&["timeout", "on_unknown", "bind", "preview", "summary"])?;
     let binding =
         |entry: &Entry<'_>| Ok((entry.key.into(), values::condition(entry, ToolOptions::VARIABLES)?));
     let choices =
@@ -181,6 +210,34 @@ pub(super) fn tool_options(table: &Table<'_>) -> Result<ToolOptions, ConfigError
     Ok(ToolOptions {
         timeout: table.parse("timeout", values::duration)?,
         on_unknown: table.choice("on_unknown", &choices)?,
+        preview: table.optional("preview", |entry| preview(server, &entry.table()?))?,
+        summary: table.parse("summary", summary)?,
         bind: table.table("bind")?.entries().iter().map(binding).collect::<Result<_, ConfigError>>()?,
+    })
+}
+
+fn summary(text: &str) -> Result<SummaryTemplate, Diagnostic> {
+    let fix =
+        r#"put each argument's name in braces, as in "Pay {amount} to {to}", and double any other brace"#;
+    SummaryTemplate::parse(text).map_err(|problem| Diagnostic::new(problem, fix))
+}
+
+fn preview(own_server: &str, table: &Table<'_>) -> Result<PreviewOptions, ConfigError> {
+    table.allow_only(&["tool", "arguments", "recheck", "timeout"])?;
+    let entry = table.required("tool", r#""quote""#)?;
+    let name = entry.text()?.trim();
+    let (server, tool) = name.split_once('/').unwrap_or((own_server, name));
+    if server.is_empty() || tool.is_empty() {
+        return Err(entry
+            .public_error("this names no tool", r#"write "TOOL", or "SERVER/TOOL" for another server's"#));
+    }
+    let argument = |entry: &Entry<'_>| Ok((entry.key.into(), values::condition(entry, Rule::VARIABLES)?));
+    Ok(PreviewOptions {
+        server: server.into(),
+        tool: tool.into(),
+        arguments: table
+            .optional("arguments", |entry| entry.table()?.entries().iter().map(argument).collect())?,
+        recheck: table.optional("recheck", Entry::flag)? != Some(false),
+        timeout: table.parse("timeout", values::duration)?.unwrap_or(PreviewOptions::DEFAULT_TIMEOUT),
     })
 }

@@ -1,6 +1,7 @@
 //! A reader for each table of the file, and the order in which they run.
 
 mod agents;
+mod approvers;
 mod auth;
 pub(super) mod builders;
 mod gateways;
@@ -8,37 +9,33 @@ mod limits;
 mod mcp;
 mod mcp_file;
 mod providers;
+mod rule_cases;
+mod rule_set;
 mod rules;
 mod server;
+mod slack;
 pub(super) mod store;
 mod webhooks;
 mod workflows;
 
-use std::fmt;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use holdpoint_core::Policy;
 
+use self::rule_set::ROOT_KEYS;
+use super::settings::inputs::ConfigInputs;
+use super::settings::outline::Outline;
 use super::settings::{Config, References};
 use super::syntax::{ConfigError, Environment, Source, Table, values};
-
-/// Says which file a [`Config`] comes from, and what overrides it.
-#[derive(Clone, Default)]
-pub struct ConfigInputs {
-    pub file: Option<PathBuf>,
-    /// Overrides `server.listen`.
-    pub listen: Option<String>,
-    /// Overrides `server.store`.
-    pub store: Option<PathBuf>,
-    /// The URL of the only provider, or else of one named `default`.
-    pub provider_url: Option<String>,
-}
 
 impl ConfigInputs {
     /// Reads the file and the process's environment. Nothing is connected to or created.
     pub fn load(self) -> Result<Config, ConfigError> {
-        let source = self.file.as_deref().map(Source::read).transpose()?.unwrap_or_default();
-        self.resolve(&source, &|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        self.load_from(&self.file().map(Source::read).transpose()?.unwrap_or_default())
+    }
+
+    pub(super) fn load_from(&self, source: &Source) -> Result<Config, ConfigError> {
+        self.resolve(source, &|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
     }
 
     pub(super) fn resolve(
@@ -49,20 +46,7 @@ impl ConfigInputs {
         let environment = &|name: &str| environment(name).and_then(values::unless_blank);
         let document = source.parse()?;
         let root = Table::root(source, &document);
-        root.allow_only(&[
-            "server",
-            "node",
-            "limits",
-            "providers",
-            "mcp",
-            "mcp_files",
-            "agents",
-            "workflows",
-            "gateways",
-            "rules",
-            "auth",
-            "webhooks",
-        ])?;
+        root.allow_only(ROOT_KEYS)?;
 
         let empty_file = source.name().filter(|_| root.entries().is_empty());
         let mut references = References { empty_file, ..References::default() };
@@ -75,11 +59,19 @@ impl ConfigInputs {
         let gateways = gateways::read(&root, &agents, &mut references)?;
         let mut rules = Vec::new();
         rules::read(&root, &mut rules, &mut references)?;
-        let auth = auth::read(&root, boot.listen, !gateways.is_empty(), environment)?;
+        let listen = self.listening_on.filter(|address| !address.ip().is_loopback()).unwrap_or(boot.listen);
+        let auth = auth::read(&root, listen, !gateways.is_empty(), environment)?;
+        let slack = root.optional("slack", |entry| slack::read(entry, &auth, environment))?.map(Arc::new);
+        let mut outline = Outline::default();
+        outline.add(&root);
         Ok(Config {
+            metrics_token: server::metrics_token(&root, environment)?,
+            outline,
+            inputs: Self { file: self.file().map(Into::into), ..self.clone() },
             boot,
-            webhooks: webhooks::read(&root, &rules, &auth, environment)?,
-            auth,
+            webhooks: webhooks::read(&root, &rules, &auth, slack.as_ref(), environment)?,
+            slack,
+            auth: auth.into(),
             providers,
             servers: servers.targets,
             agents,
@@ -87,16 +79,6 @@ impl ConfigInputs {
             policy: Policy { rules, servers: servers.policies },
             references,
         })
-    }
-}
-
-/// Leaves out the store and the provider's URL, either of which may hold a password.
-impl fmt::Debug for ConfigInputs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConfigInputs")
-            .field("file", &self.file)
-            .field("listen", &self.listen)
-            .finish_non_exhaustive()
     }
 }
 

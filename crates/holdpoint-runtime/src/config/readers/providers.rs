@@ -9,7 +9,7 @@ use url::Url;
 use crate::config::settings::hosted_tools::HostedTool;
 use crate::config::settings::presets::{Api, Preset, Quirk};
 use crate::config::settings::providers::ProviderSettings;
-use crate::config::syntax::{ConfigError, Diagnostic, Environment, Table, suggest, values};
+use crate::config::syntax::{ConfigError, Diagnostic, Environment, Secret, Table, suggest, values};
 
 pub(super) type Providers = BTreeMap<String, ProviderSettings>;
 
@@ -64,6 +64,7 @@ pub(super) fn provider(
         "api",
         "base_url",
         "api_key_env",
+        "api_key_file",
         "timeout",
         "idle_timeout",
         "max_retries",
@@ -90,7 +91,7 @@ pub(super) fn provider(
             return Err(table.error("`base_url` is missing", fix));
         }
     };
-    let own_key = table.parse("api_key_env", |name| api_key(values::variable(name, environment)?))?;
+    let own_key = Secret::optional(table, "api_key", environment, api_key)?;
     let api_key = match (own_key, preset) {
         (None, Some(preset)) => match key_in(preset.key_variable, environment)? {
             None if preset.needs_key => {

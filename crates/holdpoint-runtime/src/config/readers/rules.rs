@@ -1,15 +1,15 @@
 //! The `[[rules]]` tables.
 
-use holdpoint_core::{Approver, Requirement, Rule, RuleEffect};
+use std::time::Duration;
 
-use super::auth::misnamed;
-use crate::base::names;
+use holdpoint_core::{Budget, ReviewTerms, Rule, RuleEffect};
+
+use super::approvers;
 use crate::config::settings::References;
-use crate::config::syntax::{ConfigError, Diagnostic, Entry, Table, values};
+use crate::config::syntax::{ConfigError, Entry, Table, values};
 
 const EFFECTS: &[(&str, RuleEffect)] =
     &[("allow", RuleEffect::Allow), ("ask", RuleEffect::Ask), ("deny", RuleEffect::Deny)];
-const ASK_KEYS: &[&str] = &["approvers", "quorum", "self_approval", "expires_after"];
 
 /// Adds the file's rules to those in `rules`.
 pub(super) fn read(
@@ -17,25 +17,44 @@ pub(super) fn read(
     rules: &mut Vec<Rule>,
     references: &mut References,
 ) -> Result<(), ConfigError> {
+    let ask_keys = [approvers::KEYS, &["grants", "slack"]].concat();
     for element in root.elements("rules", "[[rules]]")? {
         let table = element.table()?;
-        table.allow_only(&[&["name", "tool", "when", "effect"], ASK_KEYS].concat())?;
+        table.allow_only(&[&["name", "tool", "when", "effect", "budget"], &ask_keys[..]].concat())?;
         let tool = table.required("tool", r#""bank/pay""#)?;
+        let ReviewTerms { requirement, expires_after, remind_after } = approvers::read(&table)?;
         let rule = Rule {
             name: table.optional("name", |entry| name(entry, rules))?,
             tool: tool.parse(values::tool_pattern)?,
             when: table.optional("when", |entry| values::condition(entry, Rule::VARIABLES))?,
             effect: table.required("effect", r#""ask""#)?.choice(EFFECTS)?,
-            requirement: requirement(&table)?,
-            expires_after: table.parse("expires_after", values::duration)?,
+            requirement,
+            expires_after,
+            remind_after,
+            slack: table.optional("slack", Entry::flag)? == Some(true),
+            budget: table.optional("budget", budget)?,
+            max_grant: table.optional("grants", max_grant)?,
         };
         if let Some(stray) =
-            ASK_KEYS.iter().find_map(|key| table.get(key)).filter(|_| rule.effect != RuleEffect::Ask)
+            ask_keys.iter().find_map(|key| table.get(key)).filter(|_| rule.effect != RuleEffect::Ask)
         {
             let problem = format!("`{}` has no meaning in a rule that asks nobody", stray.key);
             return Err(stray.key_error(problem, "remove it, or make the effect `ask`"));
         }
-        rules.push(rule);
+        match table.get("budget") {
+            Some(entry) if rule.effect != RuleEffect::Allow => {
+                let fix =
+                    "put it on an `allow` rule before this one, which then gets the calls that do not fit";
+                return Err(
+                    entry.key_error("a budget limits what a rule allows, and this one allows nothing", fix)
+                );
+            }
+            Some(entry) if rule.name.is_none() => {
+                let problem = "a budget's total is kept under its rule's name, and this rule has none";
+                return Err(entry.key_error(problem, r#"add a line such as `name = "small"`"#));
+            }
+            _ => rules.push(rule),
+        }
         references.rules.push(tool.public_location());
     }
     Ok(())
@@ -55,45 +74,34 @@ fn name(entry: &Entry<'_>, earlier: &[Rule]) -> Result<String, ConfigError> {
     Ok(name)
 }
 
-fn requirement(table: &Table<'_>) -> Result<Requirement, ConfigError> {
-    let mut requirement = Requirement::default();
-    if let Some(list) = table.get("approvers") {
-        for entry in list.elements(r#"approvers = ["group:finance"]"#)? {
-            let approver = entry.parse(approver)?;
-            if !requirement.approvers.contains(&approver) {
-                requirement.approvers.push(approver);
-            }
-        }
-        if requirement.approvers.is_empty() {
-            return Err(
-                list.key_error("no approver is named", "name one, or remove the key to let anyone approve")
-            );
-        }
-    }
-    if let Some(entry) = table.get("quorum") {
-        requirement.quorum = entry.count(1)?;
-        let named = requirement.approvers.len();
-        let are_all_users =
-            requirement.approvers.iter().all(|approver| matches!(approver, Approver::User(_)));
-        if named > 0 && are_all_users && requirement.quorum as usize > named {
-            return Err(entry
-                .public_error("the quorum is more than the number of approvers", "lower it, or name more"));
-        }
-    }
-    // Whoever names approvers or asks for several people means someone other than the requester.
-    let is_for_anyone = requirement.approvers.is_empty() && requirement.quorum == 1;
-    requirement.self_approval = table.optional("self_approval", Entry::flag)?.unwrap_or(is_for_anyone);
-    Ok(requirement)
+fn budget(entry: &Entry<'_>) -> Result<Budget, ConfigError> {
+    let table = entry.table()?;
+    table.allow_only(&["sum", "max", "per", "by"])?;
+    let (expression, max) =
+        (|entry: &Entry<'_>| values::condition(entry, Rule::VARIABLES), table.required("max", "500")?);
+    let no_number = || {
+        max.public_error(
+            "`max` is not a number from 0 to 10^15",
+            "write it like 500 or 99.95, without quotes",
+        )
+    };
+    Ok(Budget {
+        sum: table.optional("sum", expression)?,
+        by: table.optional("by", expression)?,
+        max: holdpoint_core::amount(&max.json()?).ok_or_else(no_number)?,
+        per: table.required("per", r#""1d""#)?.parse(values::duration)?,
+    })
 }
 
-fn approver(text: &str) -> Result<Approver, Diagnostic> {
-    match text
-        .split_once(':')
-        .map(|(kind, name)| (kind.trim(), name.trim()))
-        .filter(|(_, name)| !name.is_empty())
-    {
-        Some(("user", principal)) => names::read(principal).map(Approver::User).map_err(misnamed),
-        Some(("group", group)) => names::read(group).map(Approver::Group).map_err(misnamed),
-        _ => Err(Diagnostic::new("expected a user or a group", r#"write "user:NAME" or "group:NAME""#)),
+fn max_grant(entry: &Entry<'_>) -> Result<Duration, ConfigError> {
+    if !entry.is_table() {
+        let fix = r#"write `grants = { max = "8h" }`, or `grants = false`"#;
+        let is_off = entry.flag().is_ok_and(|is_on| !is_on);
+        return is_off
+            .then_some(Duration::ZERO)
+            .ok_or_else(|| entry.error("this does not say how long a grant may last", fix));
     }
+    let table = entry.table()?;
+    table.allow_only(&["max"])?;
+    table.required("max", r#""8h""#)?.parse(values::duration)
 }

@@ -1,14 +1,14 @@
 //! The `[server]` table.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use holdpoint_core::Digest;
 
 use super::{limits, store};
 use crate::config::settings::boot::BootSettings;
-use crate::config::syntax::{ConfigError, Diagnostic, Environment, Table, values};
+use crate::config::syntax::{ConfigError, Diagnostic, Environment, Secret, Table, values};
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 8321);
 const DEFAULT_MAX_BODY_BYTES: usize = 32 << 20;
@@ -33,6 +33,8 @@ pub(super) fn read(
         "cors_origins",
         "retention",
         "metrics_token_env",
+        "audit_key_file",
+        "metrics_token_file",
     ])?;
     let listen = match listen {
         Some(text) => socket_address(text).map_err(|error| error.about("--listen or HOLDPOINT_LISTEN"))?,
@@ -42,16 +44,17 @@ pub(super) fn read(
     let unstored_retention = table.parse("unstored_retention", values::duration)?;
     let origins = table.elements("cors_origins", r#"cors_origins = ["http://localhost:5173"]"#)?;
     let store = store::read(&table, folder, store, environment)?;
+    let audit_key_file = table.parse("audit_key_file", |path| Ok(folder.join(path)))?;
     Ok(BootSettings {
         listen,
         max_body_bytes: max_body.unwrap_or(DEFAULT_MAX_BODY_BYTES),
         cors_origins: origins.iter().map(|entry| entry.parse(origin)).collect::<Result<_, _>>()?,
         node: store::read_node(root, &store)?,
         store,
+        audit_key_file: environment(store::AUDIT_KEY_VARIABLE).map(PathBuf::from).or(audit_key_file),
         limits: limits::read(root, max_body)?,
         retention: table.parse("retention", values::duration)?,
         unstored_retention: unstored_retention.unwrap_or(DEFAULT_UNSTORED_RETENTION),
-        metrics_token: table.parse("metrics_token_env", |name| token(name, environment))?,
     })
 }
 
@@ -77,8 +80,14 @@ fn origin(text: &str) -> Result<String, Diagnostic> {
     Err(Diagnostic::new("an origin has no path", format!("write \"{origin}\"")))
 }
 
-fn token(variable: &str, environment: Environment<'_>) -> Result<Digest, Diagnostic> {
-    let token = values::variable(variable, environment)?;
+pub(super) fn metrics_token(
+    root: &Table<'_>,
+    environment: Environment<'_>,
+) -> Result<Option<Digest>, ConfigError> {
+    Secret::optional(&root.table("server")?, "metrics_token", environment, token)
+}
+
+fn token(token: String) -> Result<Digest, Diagnostic> {
     if token.len() < MIN_TOKEN_BYTES {
         let problem = format!("the token is shorter than {MIN_TOKEN_BYTES} characters");
         return Err(Diagnostic::new(problem, "make one with `openssl rand -hex 32`"));

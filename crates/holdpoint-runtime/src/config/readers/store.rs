@@ -6,6 +6,8 @@ use std::time::Duration;
 use crate::config::settings::boot::{ClusterSettings, NodeSettings, StoreLocation};
 use crate::config::syntax::{ConfigError, Diagnostic, Environment, Table, values};
 
+pub(crate) const AUDIT_KEY_VARIABLE: &str = "HOLDPOINT_AUDIT_KEY_FILE";
+
 const DEFAULT_STORE: &str = "holdpoint-data/holdpoint.db";
 const LONGEST_DURATION: Duration = Duration::from_hours(24);
 

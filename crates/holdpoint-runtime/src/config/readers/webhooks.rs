@@ -1,16 +1,20 @@
 //! The `[webhooks]` tables.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use holdpoint_core::{Rule, RuleEffect, Subject};
 use secrecy::SecretSlice;
 use url::Url;
 
-use super::auth;
+use super::{auth, slack};
 use crate::base::caller::DEFAULT_TENANT;
 use crate::config::settings::auth::AuthSettings;
-use crate::config::settings::webhooks::{CLOSED, Format, OPENED, Selection, Webhook};
-use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Table, values};
+use crate::config::settings::slack::SlackApp;
+use crate::config::settings::webhooks::{
+    CHECKPOINT, CLOSED, ESCALATED, Format, OPENED, REMINDED, Selection, SlackChannel, Webhook,
+};
+use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Secret, Table, values};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const HOUR: u64 = 3600;
@@ -18,7 +22,10 @@ const HOUR: u64 = 3600;
 const DEFAULT_RETRY_SECONDS: [u64; 10] =
     [5, 60, 300, 1800, 2 * HOUR, 5 * HOUR, 10 * HOUR, 14 * HOUR, 20 * HOUR, 24 * HOUR];
 
-const FORMATS: &[(&str, Format)] = &[("standard", Format::Standard), ("slack", Format::Slack)];
+const FORMATS: &[(&str, Format)] =
+    &[("standard", Format::Standard), ("slack", Format::Slack), ("slack_app", Format::SlackApp)];
+
+const SECRET_KEYS: [&str; 4] = ["url_env", "url_file", "secret_env", "secret_file"];
 
 const NAME_TENANTS: &str = r#"write `tenants = ["NAME"]`, or `tenants = ["*"]` to send it every tenant's"#;
 
@@ -26,9 +33,10 @@ pub(super) fn read(
     root: &Table<'_>,
     rules: &[Rule],
     auth: &AuthSettings,
+    app: Option<&Arc<SlackApp>>,
     environment: Environment<'_>,
 ) -> Result<Vec<Webhook>, ConfigError> {
-    let read = |entry| webhook(entry, rules, auth, environment);
+    let read = |entry| webhook(entry, rules, auth, app, environment);
     root.table("webhooks")?.entries().iter().map(read).collect()
 }
 
@@ -36,28 +44,39 @@ fn webhook(
     entry: &Entry<'_>,
     rules: &[Rule],
     auth: &AuthSettings,
+    app: Option<&Arc<SlackApp>>,
     environment: Environment<'_>,
 ) -> Result<Webhook, ConfigError> {
     let table = entry.table()?;
     let routing = ["events", "rules", "kinds", "tenants"];
     table.allow_only(
-        &[&["url", "url_env", "secret_env", "format", "timeout", "retry_after"], &routing[..]].concat(),
+        &[&["url", "format", "channel", "timeout", "retry_after"][..], &SECRET_KEYS, &routing].concat(),
     )?;
     let format = table.choice("format", FORMATS)?.unwrap_or(Format::Standard);
     if format == Format::Slack && auth.public_url.is_none() {
         let fix = r#"under `[server]`, add a line such as `public_url = "https://holdpoint.example.com"`"#;
         return Err(table.error("a Slack message links to its hold, but `server.public_url` is not set", fix));
     }
+    let channel = channel(&table, format, app)?;
+    let events: &[_] = match format {
+        Format::Standard => &[OPENED, REMINDED, ESCALATED, CLOSED, CHECKPOINT],
+        Format::Slack => &[OPENED, REMINDED, ESCALATED, CLOSED],
+        // It always updates a message when its hold closes.
+        Format::SlackApp => &[OPENED, REMINDED, ESCALATED],
+    };
     let retry_after = table.optional("retry_after", |list| {
         let waits = list.elements(r#"retry_after = ["5s", "5m", "2h"]"#)?;
         waits.iter().map(|wait| wait.parse(values::duration)).collect()
     })?;
     Ok(Webhook {
         name: entry.name()?,
-        url: url(&table, format, environment)?,
+        url: channel
+            .as_ref()
+            .map_or_else(|| url(&table, format, environment), |to| Ok(to.app.api_url.clone()))?,
+        channel,
         format,
         keys: keys(&table, format, environment)?,
-        events: selection(&table, "events", |entry| one_of(entry, &[OPENED, CLOSED]))?,
+        events: selection(&table, "events", |entry| one_of(entry, events))?,
         rules: selection(&table, "rules", |entry| rule(entry, rules))?,
         kinds: selection(&table, "kinds", |entry| one_of(entry, &Subject::KINDS))?,
         tenants: tenants(&table, auth)?,
@@ -66,9 +85,34 @@ fn webhook(
     })
 }
 
+fn channel(
+    table: &Table<'_>,
+    format: Format,
+    app: Option<&Arc<SlackApp>>,
+) -> Result<Option<SlackChannel>, ConfigError> {
+    if format != Format::SlackApp {
+        let stray = |entry: &Entry<'_>| {
+            entry.key_error("only the Slack app has a channel", r#"set `format = "slack_app"`"#)
+        };
+        return table.get("channel").map(stray).map_or(Ok(None), Err);
+    }
+    if let Some(stray) = SECRET_KEYS.iter().chain(&["url"]).find_map(|key| table.get(key)) {
+        return Err(
+            stray.key_error("the Slack app has its address and secrets in `[slack]`", "remove this line")
+        );
+    }
+    let app =
+        app.ok_or_else(|| table.error("there is no Slack app to post with", "add a `[slack]` table"))?;
+    let fix = "in Slack, the channel's details end with it, as in C0123ABCD";
+    let id = table.required("channel", r#""C0123ABCD""#)?.parse(|text| slack::id(text, &['C', 'G'], fix))?;
+    Ok(Some(SlackChannel { id, app: app.clone() }))
+}
+
 fn url(table: &Table<'_>, format: Format, environment: Environment<'_>) -> Result<Url, ConfigError> {
-    match (table.get("url"), table.get("url_env"), format) {
-        (Some(url), Some(_), _) => Err(url.key_error("both `url` and `url_env` are set", "remove one")),
+    match (table.get("url"), Secret::find(table, "url")?, format) {
+        (Some(url), Some(secret), _) => {
+            Err(url.key_error(format!("both `url` and `{}` are set", secret.entry.key), "remove one"))
+        }
         (Some(url), None, Format::Slack) => Err(url.key_error(
             "a Slack URL is a secret, since anyone who has it can post",
             "put it in an environment variable, and name that with `url_env`",
@@ -76,9 +120,8 @@ fn url(table: &Table<'_>, format: Format, environment: Environment<'_>) -> Resul
         (_, None, Format::Standard) => {
             table.required("url", r#""https://example.com/hooks/holdpoint""#)?.parse(values::http_url)
         }
-        _ => table
-            .required("url_env", r#""SLACK_WEBHOOK_URL""#)?
-            .parse(|name| values::http_url(&values::variable(name, environment)?)),
+        _ => Secret::required(table, "url", "SLACK_WEBHOOK_URL")?
+            .parse(environment, |url| values::http_url(&url)),
     }
 }
 
@@ -87,11 +130,12 @@ fn keys(
     format: Format,
     environment: Environment<'_>,
 ) -> Result<Vec<SecretSlice<u8>>, ConfigError> {
-    if format == Format::Slack && table.get("secret_env").is_none() {
+    if format != Format::Standard && Secret::find(table, "secret")?.is_none() {
         return Ok(Vec::new());
     }
-    let names = some_of(table.required("secret_env", r#""WEBHOOK_SECRET""#)?, "name a variable")?;
-    names.iter().map(|entry| entry.parse(|name| key(&values::variable(name, environment)?))).collect()
+    let list = Secret::required(table, "secret", "WEBHOOK_SECRET")?;
+    let names = some_of(&list.entry, "name a variable or a file")?;
+    names.into_iter().map(|name| list.element(name).parse(environment, |secret| key(&secret))).collect()
 }
 
 fn key(secret: &str) -> Result<SecretSlice<u8>, Diagnostic> {
@@ -99,7 +143,7 @@ fn key(secret: &str) -> Result<SecretSlice<u8>, Diagnostic> {
         secret.strip_prefix("whsec_").and_then(|text| data_encoding::BASE64.decode(text.as_bytes()).ok());
     key.filter(|key| (24..=64).contains(&key.len())).map(SecretSlice::from).ok_or_else(|| {
         Diagnostic::new(
-            "the variable must hold `whsec_` and then 24 to 64 bytes in base64",
+            "the secret must be `whsec_` and then 24 to 64 bytes in base64",
             "make a secret with `echo whsec_$(openssl rand -base64 32)`",
         )
     })
@@ -143,7 +187,7 @@ fn one_of(entry: &Entry<'_>, names: &[&str]) -> Result<String, ConfigError> {
 /// A misspelt name would silently tell nobody.
 fn rule(entry: &Entry<'_>, rules: &[Rule]) -> Result<String, ConfigError> {
     // An `allow` rule whose condition fails to evaluate asks too.
-    let can_ask = |rule: &&Rule| rule.effect == RuleEffect::Ask || rule.when.is_some();
+    let can_ask = |rule: &&Rule| rule.effect == RuleEffect::Ask || !rule.is_last();
     let labels: Vec<_> = rules.iter().filter(can_ask).map(Rule::label).collect();
     if labels.is_empty() {
         return Err(entry.public_error("no rule asks for approval", "add one that has this `name`"));

@@ -5,8 +5,6 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use holdpoint_core::Digest;
-
 use crate::base::limits::LimitSettings;
 
 /// The tables `[server]`, `[node]` and `[limits]`, which are read once, at the start.
@@ -18,12 +16,12 @@ pub struct BootSettings {
     pub max_body_bytes: usize,
     /// The origins of the pages that may use AG-UI, as browsers spell them.
     pub cors_origins: Vec<String>,
-    /// The digest of the token that opens `/metrics`.
-    pub metrics_token: Option<Digest>,
     pub limits: LimitSettings,
     /// How it shares its store, and how it stops.
     pub node: NodeSettings,
     pub(crate) store: StoreLocation,
+    /// The key that signs the audit trail, if it is not in the usual place.
+    pub(crate) audit_key_file: Option<PathBuf>,
     /// How long a finished thread is kept, if not for good.
     pub(crate) retention: Option<Duration>,
     /// How long an idle `store: false` thread is kept.

@@ -6,25 +6,33 @@ pub(super) mod auth;
 pub(super) mod boot;
 pub(super) mod gateways;
 pub(super) mod hosted_tools;
+pub(super) mod inputs;
 pub(super) mod mcp;
+pub(super) mod outline;
 #[cfg(feature = "postgres")]
 pub(super) mod postgres;
 pub(super) mod presets;
 pub(super) mod providers;
+pub(super) mod rule_set;
+pub(super) mod slack;
 pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-use holdpoint_core::{CLIENT_LABEL, OWN_LABELS, Policy, Rule, ToolPattern};
+use holdpoint_core::{CLIENT_LABEL, Digest, OWN_LABELS, Policy, Rule, ToolPattern, public_url};
 
 use self::agents::AgentEntry;
 use self::auth::AuthSettings;
 use self::boot::BootSettings;
 use self::gateways::GatewaySettings;
+use self::inputs::ConfigInputs;
 use self::mcp::Target;
+use self::outline::Outline;
 use self::providers::ProviderSettings;
+use self::rule_set::RuleSet;
 use super::syntax::{ConfigError, Diagnostic, Location};
 use crate::base::caller::Role;
 
@@ -43,9 +51,15 @@ pub struct Config {
     pub gateways: BTreeMap<String, GatewaySettings>,
     /// The rules. It has an entry for each MCP server, and for each set of Rust tools.
     pub policy: Policy,
-    pub auth: AuthSettings,
+    pub auth: Arc<AuthSettings>,
     pub(crate) webhooks: Vec<webhooks::Webhook>,
+    pub(crate) slack: Option<Arc<slack::SlackApp>>,
+    /// The digest of the token that opens `/metrics`.
+    pub metrics_token: Option<Digest>,
     pub(crate) references: References,
+    /// What a reload reads again.
+    pub(super) inputs: ConfigInputs,
+    pub(super) outline: Outline,
 }
 
 /// Shows names only, since a URL or an argument may hold a secret.
@@ -60,6 +74,22 @@ impl fmt::Debug for Config {
 }
 
 impl Config {
+    /// Tells configurations apart, however their files are laid out. It covers no secret.
+    pub(crate) fn digest(&self) -> Digest {
+        // Other files and the environment can add these.
+        let servers = self.servers.iter().map(|(name, target)| (name, target.to_string()));
+        let providers = self.providers.iter().map(|(name, provider)| (name, public_url(&provider.base_url)));
+        Digest::of_json(serde_json::json!([
+            self.outline.public(),
+            Vec::from_iter(servers),
+            Vec::from_iter(providers)
+        ]))
+    }
+
+    pub(crate) fn rule_set(&self) -> RuleSet {
+        RuleSet::new(self.policy.clone(), &self.references.rules)
+    }
+
     /// The label of tools here that a caller's own label would pose as, whatever its letter case.
     pub(crate) fn taken_label(&self, label: &str) -> Option<&str> {
         let mut labels =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::hosted_tools::HostedTool;
@@ -26,7 +26,30 @@ pub(crate) struct ProviderSettings {
     pub(crate) mention_only: Vec<Quirk>,
 }
 
+impl PartialEq for ProviderSettings {
+    fn eq(&self, other: &Self) -> bool {
+        self.fields() == other.fields()
+    }
+}
+
 impl ProviderSettings {
+    fn fields(&self) -> impl PartialEq {
+        let Self {
+            api,
+            preset,
+            base_url,
+            api_key,
+            idle_timeout,
+            timeout,
+            max_retries,
+            hosted_tools,
+            mention_only,
+        } = self;
+        let (preset, key) =
+            (preset.map(|preset| preset.name), api_key.as_ref().map(ExposeSecret::expose_secret));
+        (api, preset, base_url, key, idle_timeout, timeout, max_retries, hosted_tools, mention_only)
+    }
+
     /// The defaults leave room for a reasoning model that is silent for minutes.
     pub(crate) fn new(base_url: Url) -> Self {
         Self {

@@ -9,6 +9,21 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 /// holds no secret.
 pub struct ConfigError(pub(crate) Box<Diagnostic>);
 
+impl ConfigError {
+    /// What is wrong and where, on one line.
+    pub fn problem(&self) -> String {
+        match &self.0.location {
+            Some(Location { file, line, .. }) => format!("{file}:{line}: {}", self.0.problem),
+            None => self.0.problem.clone(),
+        }
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.0.fix
+    }
+}
+
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.render(Level::ERROR.no_name()))

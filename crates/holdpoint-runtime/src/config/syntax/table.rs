@@ -3,7 +3,9 @@
 //! Serde is not used because its messages quote the offending value, which may be a secret.
 
 use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 
+use holdpoint_core::Timestamp;
 use serde_json::{Map, Number, Value};
 use toml::de::{DeTable, DeValue};
 
@@ -132,6 +134,11 @@ impl<'a> Entry<'a> {
         self.elements("").unwrap_or_else(|_| vec![self.clone()])
     }
 
+    /// The folder from which a path in it starts.
+    pub(super) fn folder(&self) -> &'a Path {
+        self.source.folder()
+    }
+
     pub(crate) fn is_table(&self) -> bool {
         self.value.get_ref().is_table()
     }
@@ -149,6 +156,16 @@ impl<'a> Entry<'a> {
             DeValue::Datetime(_) => None,
         };
         json.ok_or_else(|| self.error("JSON has no such value", "write it as text in quotes"))
+    }
+
+    /// A time with its offset, with or without quotes.
+    pub(crate) fn instant(&self) -> Result<Timestamp, ConfigError> {
+        let value = self.value.get_ref();
+        let text = value.as_datetime().map(ToString::to_string).or_else(|| value.as_str().map(String::from));
+        let time = text.and_then(|text| text.trim().parse::<jiff::Timestamp>().ok());
+        let fix = "write it like 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00";
+        time.map(|time| Timestamp(time.as_millisecond()))
+            .ok_or_else(|| self.error("expected a time with its offset from UTC", fix))
     }
 
     pub(crate) fn flag(&self) -> Result<bool, ConfigError> {
@@ -210,6 +227,11 @@ impl<'a> Entry<'a> {
             return Err(self.key_error(problem, "use only letters, digits, `_`, `-` and `.`"));
         }
         Ok(self.key.into())
+    }
+
+    /// Where its value starts in the text.
+    pub(crate) fn offset(&self) -> usize {
+        self.value.span().start
     }
 
     pub(crate) fn key_location(&self) -> Location {

@@ -4,25 +4,21 @@ use std::time::Duration;
 
 use holdpoint_core::{Expression, ToolPattern};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use jiff::{Span, SpanRelativeTo};
 use url::Url;
 
 use super::diagnostic::{ConfigError, Diagnostic};
 use super::table::Entry;
+use crate::base::clock::parse_duration;
 
 /// Looks up an environment variable.
 pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(crate) fn duration(text: &str) -> Result<Duration, Diagnostic> {
-    let span = text.trim().parse::<Span>().ok();
-    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
-        .and_then(|duration| Duration::try_from(duration).ok())
-        .filter(|duration| !duration.is_zero())
-        .ok_or_else(|| {
-            let fix =
-                r#"write a number and a unit, as in "500ms", "30s", "10m", "24h" or "2d" (the largest unit)"#;
-            Diagnostic::new("expected a duration above zero, in whole lower-case units", fix)
-        })
+    parse_duration(text).ok_or_else(|| {
+        let fix =
+            r#"write a number and a unit, as in "500ms", "30s", "10m", "24h" or "2d" (the largest unit)"#;
+        Diagnostic::new("expected a duration above zero, in whole lower-case units", fix)
+    })
 }
 
 pub(crate) fn byte_size(text: &str) -> Result<usize, Diagnostic> {

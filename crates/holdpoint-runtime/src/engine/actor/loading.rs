@@ -29,7 +29,7 @@ impl Actor {
             .complete(&*self.engine.store, &mut self.definitions, self.id, thread.setup_ids().collect())
             .await?;
         if !thread.is_moved() {
-            records.extend(self.engine.handle(&self.definitions, &mut thread, Command::Wake)?.records);
+            records.extend(self.handle(&mut thread, Command::Wake)?.records);
         }
         Ok(thread)
     }

@@ -6,6 +6,7 @@
 //! Where nodes share a store, a thread may have an actor on each. Any of them commits its clients' commands, but
 //! only the one with the lease performs effects. The others stay only while somebody follows them.
 
+mod commit;
 mod loading;
 mod requests;
 mod state;

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use holdpoint_core::{Anchor, CallerCommand, Command, Event, Position, Receipt, Record, RunId, Thread};
+use holdpoint_core::{
+    Anchor, CallerCommand, Command, Controls, Event, Position, Receipt, Record, RunId, Thread,
+};
 
 use super::state::{Actor, reporter};
 use crate::base::error::Fault;
@@ -52,7 +54,7 @@ impl Actor {
                 continue;
             }
             let can_wait = can_wait(&command);
-            let receipt = self.engine.handle(&self.definitions, thread, command).map(|handled| {
+            let receipt = self.handle(thread, command).map(|handled| {
                 self.preconditions
                     .extend(request.precondition.clone().filter(|_| !handled.records.is_empty()));
                 records.extend(handled.records);
@@ -67,11 +69,14 @@ impl Actor {
     /// Whether a command starts a turn and decides nothing. Only the core can tell, so it is tried on a copy.
     fn is_new_work(&self, thread: &Thread, command: &Command) -> bool {
         let (Command::Submit(_) | Command::Caller(_)) = command else { return false };
-        self.engine.handle(&self.definitions, &mut thread.clone(), command.clone()).is_ok_and(|handled| {
-            let mut events = handled.records.iter().map(|record| &record.event);
-            events.clone().any(|event| matches!(event, Event::TurnStarted { .. }))
-                && !events.any(|event| matches!(event, Event::HoldDecided { .. } | Event::VoteCast { .. }))
-        })
+        self.engine
+            .handle(&self.definitions, &mut Controls::default(), &mut thread.clone(), command.clone())
+            .is_ok_and(|handled| {
+                let mut events = handled.records.iter().map(|record| &record.event);
+                events.clone().any(|event| matches!(event, Event::TurnStarted { .. }))
+                    && !events
+                        .any(|event| matches!(event, Event::HoldDecided { .. } | Event::VoteCast { .. }))
+            })
     }
 
     /// The dispatches that can join the requests' commit.
@@ -83,7 +88,12 @@ impl Actor {
         let with_servers =
             self.requests.iter().zip(outcomes).filter(|(_, outcome)| outcome.open_run(thread).is_some());
         let lent: Vec<_> = with_servers.flat_map(|(request, _)| &request.servers).collect();
-        self.work.dispatch_ready(thread, &self.definitions, &lent, reporter(&self.engine, &self.definitions))
+        self.work.dispatch_ready(
+            thread,
+            &self.definitions,
+            &lent,
+            reporter(&self.engine, &self.definitions, &self.controls),
+        )
     }
 
     pub(super) fn answer(&mut self, thread: &Thread, outcomes: Vec<Outcome>) {

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{Command, Definitions, Position, Record, Thread, ThreadId};
+use holdpoint_core::{Command, Controls, Definitions, Handled, Position, Record, Refusal, Thread, ThreadId};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -40,6 +41,8 @@ pub(super) struct Actor {
     /// How many polls in a row have found no node working on the thread.
     pub(super) unleased_polls: u32,
     pub(super) definitions: Definitions,
+    /// What the store has said of budgets and grants, as the records of this step have changed it.
+    pub(super) controls: Mutex<Controls>,
     pub(super) feed: Feed,
     pub(super) work: Work,
     /// Among the runs, for as long as the thread has work that is this actor's to do.
@@ -73,6 +76,7 @@ impl Actor {
             lease: Lease::new(engine.clone(), id),
             unleased_polls: 0,
             definitions: Definitions::new(),
+            controls: Mutex::default(),
             work: Work::new(engine.clone(), feed.clone()),
             feed,
             slot: None,
@@ -81,6 +85,10 @@ impl Actor {
             _is_running: engine.stop.actors.subscribe(),
             engine,
         }
+    }
+
+    pub(super) fn handle(&self, thread: &mut Thread, command: Command) -> Result<Handled, Refusal> {
+        self.engine.handle(&self.definitions, &mut self.controls.lock(), thread, command)
     }
 
     pub(super) fn receive(&mut self, mail: Mail) {
@@ -137,8 +145,12 @@ impl Actor {
 pub(super) fn reporter(
     engine: &Engine,
     definitions: &Definitions,
+    controls: &Mutex<Controls>,
 ) -> impl Fn(&mut Thread, Command) -> Vec<Arc<Record>> {
     |thread, command| {
-        engine.handle(definitions, thread, command).map(|handled| handled.records).unwrap_or_default()
+        engine
+            .handle(definitions, &mut controls.lock(), thread, command)
+            .map(|handled| handled.records)
+            .unwrap_or_default()
     }
 }

@@ -4,18 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use holdpoint_core::{Command, Record, Status, Thread};
-use tokio::time::Instant;
+use holdpoint_core::{Command, Controls, Event, Record, Thread};
 
+use super::commit::Lessons;
+use super::requests::Outcome;
 use super::state::{Actor, reporter};
 use crate::base::error::Fault;
 use crate::engine::mailbox::Mail;
-use crate::store::{Commit, HoldLimit};
+use crate::engine::usage;
+use crate::store::UsageRow;
 
 const STORE_BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
     .with_max_delay(Duration::from_secs(2))
     .without_max_times();
+
+/// How long a dispatch waits before it is worked out again, while this node's rules may be out of date.
+const CATCH_UP_DELAY: Duration = Duration::from_millis(200);
 
 impl Actor {
     pub(super) async fn run(mut self, first: Mail) {
@@ -26,11 +31,14 @@ impl Actor {
                 self.receive(mail);
             }
             self.run_store_task().await;
+            // Before the reports are gathered, so that a reload either waits for their dispatches or voids them.
+            let under_way = self.engine.begin_step();
             self.work.gather();
             match self.step().await {
                 Ok(()) => self.retry = None,
                 Err(fault) => self.fail(&fault),
             }
+            drop(under_way);
             if !self.wait().await {
                 return;
             }
@@ -49,31 +57,29 @@ impl Actor {
     async fn step(&mut self) -> Result<(), Fault> {
         let mut records = Vec::new();
         let revision = std::mem::replace(&mut self.revision, self.engine.store.continuity_row().revision);
+        self.controls.get_mut().left.clear();
         let mut thread = match self.thread.take() {
             Some(thread) if !self.is_stale || thread.position() > self.written => thread,
             // Its state is several times the rest of the actor's, and is seldom needed.
             known => Box::pin(self.load(known, &mut records)).await?,
         };
         self.is_stale = false;
-        if revision != self.revision {
-            records.extend(reporter(&self.engine, &self.definitions)(&mut thread, Command::Wake));
-        }
-        let may_act = self.may_act();
-        if !may_act {
-            self.work.abandon();
-        }
-        records.extend(self.work.report(&mut thread, reporter(&self.engine, &self.definitions)));
-        if let Some(revision) = thread.draft_to_keep().filter(|_| may_act)
-            && let Some(piece) = self.feed.uncommitted_piece(&thread)
-        {
-            let command = Command::Draft { revision, piece };
-            records.extend(self.engine.handle(&self.definitions, &mut thread, command)?.records);
-        }
-        let outcomes = self.handle_requests(&mut thread, &mut records);
-        if may_act {
-            records.extend(self.dispatch_ready(&mut thread, &outcomes));
-        }
-        self.commit(&thread, records).await?;
+        let (mut must_wake, mut lessons) = (revision != self.revision, Lessons::default());
+        let outcomes = loop {
+            let (outcomes, tokens) = self.work_out(&mut thread, &mut records, must_wake)?;
+            if records.iter().any(|record| {
+                matches!(record.event, Event::CallDispatched { .. } | Event::PreviewSent { .. })
+            }) && self.engine.may_have_missed_a_reload()
+            {
+                tokio::time::sleep(CATCH_UP_DELAY).await;
+                return Err(Fault::Contended);
+            }
+            match self.commit(&thread, std::mem::take(&mut records), tokens, &lessons).await? {
+                None => break outcomes,
+                Some(news) => *thread = Box::pin(self.roll_back(news, &mut lessons)).await?,
+            }
+            must_wake = true;
+        };
         if let Err(moved) = thread.check_is_here() {
             self.feed.fail(moved.into());
         }
@@ -84,32 +90,34 @@ impl Actor {
         Ok(())
     }
 
-    async fn commit(&mut self, thread: &Thread, records: Vec<Arc<Record>>) -> Result<(), Fault> {
-        if !records.is_empty() && thread.must_be_written() {
-            let mut unwritten = self.feed.records_from(self.written);
-            unwritten.extend(records.iter().cloned());
-            let mut commit = Commit::new(thread, &unwritten, &self.definitions);
-            (commit.follows, commit.epoch) = (self.feed.time_at(self.written), self.lease.epoch());
-            commit.revision = self.revision;
-            commit.preconditions = std::mem::take(&mut self.preconditions);
-            commit.hold_limit = (self.written == 0 && thread.outside_call().is_some()).then(|| HoldLimit {
-                setting: self.engine.limits.settings.holds_per_caller,
-                is_held: !commit.holds.is_empty(),
-            });
-            let sent = Instant::now();
-            let epoch = self.engine.append(thread, commit).await?;
-            self.note_lease(epoch, Some(sent));
-            self.written = thread.position();
+    /// Has the core handle all that has come in. Nothing of that is used up, so it can be done again.
+    fn work_out(
+        &mut self,
+        thread: &mut Thread,
+        records: &mut Vec<Arc<Record>>,
+        must_wake: bool,
+    ) -> Result<(Vec<Outcome>, Vec<UsageRow>), Fault> {
+        let may_act = self.may_act();
+        if !may_act {
+            self.work.abandon();
         }
-        // Before anyone hears of the records, so that a client's next request finds the slot free.
-        let has_work = thread.status() == Status::Running && self.may_act();
-        let slot = self.slot.take();
-        self.slot = has_work.then(|| slot.unwrap_or_else(|| self.engine.limits.runs.take()));
-        let (telemetry, first) = (&self.engine.telemetry, self.feed.position());
-        telemetry.note_records(thread, &records, &self.definitions);
-        self.feed.publish(records);
-        self.feed.read(|log| telemetry.trace_records(thread, log, first));
-        Ok(())
+        let handle = || reporter(&self.engine, &self.definitions, &self.controls);
+        if must_wake {
+            records.extend(handle()(thread, Command::Wake));
+        }
+        let reported = self.work.report(thread, handle());
+        let tokens = usage::of_replies(thread, &reported, &self.definitions);
+        records.extend(reported);
+        if let Some(revision) = thread.draft_to_keep().filter(|_| may_act)
+            && let Some(piece) = self.feed.uncommitted_piece(thread)
+        {
+            records.extend(self.handle(thread, Command::Draft { revision, piece })?.records);
+        }
+        let outcomes = self.handle_requests(thread, records);
+        if may_act {
+            records.extend(self.dispatch_ready(thread, &outcomes));
+        }
+        Ok((outcomes, tokens))
     }
 
     /// Even a refusal may rest on records that were never committed, so every client gets the fault.
@@ -119,6 +127,7 @@ impl Actor {
         }
         self.work.discard_dispatches();
         self.preconditions.clear();
+        *self.controls.get_mut() = Controls::default();
         // What was never written cannot be read afresh and tried again.
         let is_written = self.feed.position() <= self.written;
         // A step that succeeded or met a conflict has reached the store.

@@ -35,13 +35,14 @@ impl Scope {
     }
 
     /// Decides a hold, or votes on it. The work that this releases is never refused.
-    pub async fn decide(&self, hold: HoldId, decision: Decision) -> Result<Thread, Fault> {
-        self.execute(hold.thread(), Command::Decide { hold, decision, by: self.author().clone() }).await
-    }
-
-    /// Withdraws the approval that was remembered on a hold.
-    pub async fn revoke(&self, hold: HoldId) -> Result<Thread, Fault> {
-        self.execute(hold.thread(), Command::Revoke { hold, by: self.author().clone() }).await
+    pub async fn decide(
+        &self,
+        hold: HoldId,
+        decision: Decision,
+        reason: Option<String>,
+    ) -> Result<Thread, Fault> {
+        self.execute(hold.thread(), Command::Decide { hold, decision, reason, by: self.author().clone() })
+            .await
     }
 
     /// Follows the thread that has this alias until it rests. It begins no work, and creates no thread.

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use holdpoint_core::{
-    Arguments, CallId, CallerCommand, CallerState, CallerWords, Digest, Likeness, OutsideCall, Refusal,
-    Thread, ThreadId, Waiter,
+    Arguments, CallId, CallState, CallerCommand, CallerState, CallerWords, Digest, Likeness, OutsideCall,
+    Refusal, Thread, ThreadId, Waiter,
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -79,15 +79,13 @@ impl CallScope {
     /// What a gateway offers, less the tools that are always denied.
     pub async fn gateway_tools(&self, gateway: &str) -> Result<Vec<Arc<GatewayTool>>, Fault> {
         let engine = &self.0.engine;
-        let offer =
-            engine.gateway_tools.offer((&engine.config, &engine.catalog), self.0.tenant(), gateway, None);
+        let offer = engine.gateway_tools.offer(&self.0.current, self.0.tenant(), gateway, None);
         Ok(offer.await?.tools.iter().filter(|tool| !tool.is_denied).cloned().collect())
     }
 
     pub async fn gateway_tool(&self, gateway: &str, name: &str) -> Result<Option<Arc<GatewayTool>>, Fault> {
         let (engine, tenant) = (&self.0.engine, self.0.tenant());
-        let offer =
-            engine.gateway_tools.offer((&engine.config, &engine.catalog), tenant, gateway, Some(name));
+        let offer = engine.gateway_tools.offer(&self.0.current, tenant, gateway, Some(name));
         Ok(offer.await?.get(name))
     }
 
@@ -224,7 +222,8 @@ impl GatewayWait {
         let (thread, waiter) = (self.watch.latest()?, self.open.waiter);
         let outside = thread.outside_call().ok_or(Refusal::NoOutsideCall)?;
         let hold = thread.open_hold(outside.call);
-        (self.has_asked, self.is_held) = (outside.call.has_asked, hold.is_some());
+        (self.has_asked, self.is_held) =
+            (outside.call.has_asked, hold.is_some() || outside.call.state == CallState::Frozen);
         if outside.is_cancelled_by(waiter.id) {
             self.open.thread.lock().take();
             return Ok(None);
@@ -233,7 +232,7 @@ impl GatewayWait {
         let is_untracked = match outside.approved_untold() {
             Some(_) => !outside.is_awaited_by(waiter.id),
             None => {
-                hold.is_some()
+                self.is_held
                     && outside.caller_state() != CallerState::Told
                     && !outside.knows_request(waiter.id)
             }

@@ -1,9 +1,12 @@
 //! Every way to a thread leads through a [`Scope`], which has a method for each thing that a caller can do.
 
 pub(super) mod admission;
+mod budgets;
 pub(super) mod calls;
 mod commands;
+mod freezes;
 pub(super) mod gateway;
+mod grants;
 mod reads;
 mod retries;
 mod sending;
@@ -16,6 +19,7 @@ use std::sync::Arc;
 use holdpoint_core::{Author, Channel, Continuity};
 
 use super::catalog::Catalog;
+use super::current::Current;
 use super::shared::Engine;
 use crate::base::caller::{Caller, Purpose, Role};
 use crate::base::error::Fault;
@@ -27,6 +31,8 @@ use crate::store::Reach;
 #[derive(Clone, Debug)]
 pub struct Scope {
     pub(crate) engine: Arc<Engine>,
+    /// As it was when the request came. The rules that decide a call are always the latest.
+    current: Current,
     author: Arc<Author>,
     reach: Arc<Reach>,
     purpose: Purpose,
@@ -62,6 +68,7 @@ impl Scope {
         let reach = Arc::new(Reach { tenant, owner: (!sees_all).then(|| author.principal.clone()) });
         Self {
             engine: engine.clone(),
+            current: engine.current(),
             author: author.into(),
             reach,
             purpose: Purpose::Run,
@@ -76,6 +83,15 @@ impl Scope {
             .ok_or_else(|| Fault::Forbidden(format!("this needs a scope for {purpose:?}")))
     }
 
+    /// The program that embeds Holdpoint counts as one.
+    pub(crate) fn require_administrator(&self) -> Result<(), Fault> {
+        if self.purpose == Purpose::Run && self.reach.owner.is_none() {
+            Ok(())
+        } else {
+            self.require(Purpose::Administer)
+        }
+    }
+
     pub fn author(&self) -> &Author {
         &self.author
     }
@@ -85,11 +101,16 @@ impl Scope {
     }
 
     pub fn config(&self) -> &Config {
-        &self.engine.config
+        &self.current.config
     }
 
     pub fn catalog(&self) -> &Catalog {
-        &self.engine.catalog
+        &self.current.catalog
+    }
+
+    /// For a scope that outlives a request, as the library's does.
+    pub fn latest_catalog(&self) -> Arc<Catalog> {
+        self.engine.catalog()
     }
 
     pub fn continuity(&self) -> Continuity {

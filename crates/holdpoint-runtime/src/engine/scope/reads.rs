@@ -8,10 +8,16 @@ use holdpoint_core::{
 };
 
 use super::Scope;
+use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::engine::hold_changes::HoldChanges;
-use crate::store::{HoldQuery, ThreadQuery, replay};
+use crate::store::{
+    Activity, HoldCounts, HoldQuery, ThreadQuery, ThreadSearch, awaited, replay, thread_search,
+};
 use crate::views::{self, Hold, Snapshot, ThreadSummary, show_hold};
+
+const MAX_SEARCH_BYTES: usize = 1024;
+const MAX_SEARCH_WORDS: usize = 32;
 
 impl Scope {
     /// The thread that a client means by `alias`, which may also be a thread's own id.
@@ -37,7 +43,7 @@ impl Scope {
     }
 
     /// A thread that an index listed, unless it is gone or unreadable, which must not hide the others.
-    async fn read_listed(&self, id: ThreadId) -> Result<Option<Thread>, Fault> {
+    pub(super) async fn read_listed(&self, id: ThreadId) -> Result<Option<Thread>, Fault> {
         match self.read(id).await {
             Ok(thread) => Ok(Some(thread)),
             Err(Fault::UnknownThread(_)) => Ok(None),
@@ -61,8 +67,38 @@ impl Scope {
         Ok(self.engine.store.threads(&self.reach, query).await?)
     }
 
+    /// The threads that match, by their last activity. A text that is a thread's id or alias finds just that thread.
+    pub async fn search_threads(&self, search: &ThreadSearch) -> Result<Vec<Activity>, Fault> {
+        let text = search.text.as_deref().unwrap_or_default().trim();
+        if text.len() > MAX_SEARCH_BYTES || text.split_whitespace().count() > MAX_SEARCH_WORDS {
+            return Err(Fault::Invalid(format!(
+                "the text to search for may have at most {MAX_SEARCH_WORDS} words and {MAX_SEARCH_BYTES} bytes"
+            )));
+        }
+        let mut only = text.parse().ok();
+        if only.is_none() && !text.is_empty() {
+            // Another owner's alias must not hide this caller's threads, which would also give it away.
+            let named = self.engine.store.named(self.tenant(), Header::name_of(text)).await?;
+            if let Some(id) = named
+                && let Some(row) = self.engine.store.thread_row(id).await?
+            {
+                only = self.reach.covers(&row.tenant, &row.owner).then_some(id);
+            }
+        }
+        Ok(thread_search::list(&*self.engine.store, &self.reach, search, only).await?)
+    }
+
     pub async fn holds(&self, query: HoldQuery) -> Result<Vec<HoldId>, Fault> {
         Ok(self.engine.store.holds(&self.reach, query).await?)
+    }
+
+    /// Only the open holds that this caller's agreement would bring nearer to their answer.
+    pub async fn holds_for_me(&self, query: HoldQuery) -> Result<Vec<HoldId>, Fault> {
+        Ok(awaited::list(&*self.engine.store, &self.reach, &query, self.author()).await?)
+    }
+
+    pub async fn count_holds(&self) -> Result<HoldCounts, Fault> {
+        Ok(awaited::count(&*self.engine.store, &self.reach, self.author()).await?)
     }
 
     /// Listens from now on.
@@ -79,7 +115,7 @@ impl Scope {
     pub async fn snapshot(&self, thread: &Thread) -> Result<Snapshot, Fault> {
         let (holds, continuity) = (self.view_open_holds(thread).await?, self.continuity());
         let remembered: Vec<_> =
-            thread.valid_grants(&continuity).map(|grant| self.view_hold(thread, grant.hold)).collect();
+            thread.remembered(&continuity, now()).map(|grant| self.view_hold(thread, grant.hold)).collect();
         Ok(Snapshot::new(thread, holds, try_join_all(remembered).await?))
     }
 
@@ -101,7 +137,15 @@ impl Scope {
     pub async fn view_hold(&self, thread: &Thread, id: HoldId) -> Result<Hold, Fault> {
         let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
         let definitions = self.definitions(thread, vec![call.member.setup_id]).await?;
-        Ok(show_hold(thread, hold, call, &definitions, &self.continuity(), Some(self.author())))
+        Ok(show_hold(
+            thread,
+            hold,
+            call,
+            &definitions,
+            &self.config().policy,
+            &self.continuity(),
+            Some(self.author()),
+        ))
     }
 
     /// A thread's open holds, in the order of their calls.

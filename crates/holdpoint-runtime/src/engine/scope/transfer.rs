@@ -1,8 +1,11 @@
-//! What can be done to a thread as a whole: erasing, exporting, importing and forking.
+//! What can be done to a thread as a whole: deleting, exporting, importing and forking.
 
 use std::sync::Arc;
 
-use holdpoint_core::{Command, Export, Position, Refusal, RunId, Thread, ThreadId, redact_tools};
+use holdpoint_core::{
+    Call, Command, Controls, Definitions, Export, Position, Refusal, Requirement, ReviewTerms, Role, RunId,
+    Thread, ThreadId, Workflow, redact_tools,
+};
 use serde::Serialize;
 
 use super::Scope;
@@ -12,7 +15,7 @@ use super::sending::retrying;
 use crate::base::clock::{SystemEntropy, now};
 use crate::base::error::Fault;
 use crate::engine::actor;
-use crate::store::{self, AuditQuery, Commit, Erasure, Reach, replay};
+use crate::store::{self, Commit, Erasure, Reach, audit_trail, replay};
 use crate::views::show_hold;
 
 /// It is quoted in every refusal.
@@ -31,14 +34,31 @@ pub enum Imported {
 }
 
 impl Scope {
-    /// Erases a thread, even a damaged one. Its work stops and its followers fail. Its forks keep their history.
-    pub async fn erase(&self, thread: ThreadId) -> Result<(), Fault> {
+    /// Deletes a thread, even a damaged one. Its work stops and its followers fail.
+    ///
+    /// Its forks keep their history, and the audit trail keeps its calls.
+    pub async fn delete(&self, thread: ThreadId) -> Result<(), Fault> {
+        self.give_back_charges(thread).await?;
         let scope = self.clone();
         let erase = async move { retrying(|| scope.engine.erase_thread(scope.erasure(thread, None))).await };
         actor::run_store_task(&self.engine, thread, erase).await
     }
 
-    /// Deletes a run that has ended. A thread that clients know only by its runs is erased with the last.
+    /// Only a commit gives back what a waiting call has taken from a budget, so its turn is cancelled.
+    async fn give_back_charges(&self, id: ThreadId) -> Result<(), Fault> {
+        if self.config().policy.rules.iter().all(|rule| rule.budget.is_none()) {
+            return Ok(());
+        }
+        let is_charged = |call: &Call| call.reservation.is_some() && !call.may_have_acted();
+        match self.engine.read_if_whole(id).await? {
+            Some((_, thread)) if !thread.is_moved() && thread.unsettled_calls().any(is_charged) => {
+                self.cancel(id, None).await.map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes a run that has ended. A thread that clients know only by its runs goes with the last.
     pub async fn delete_run(&self, run: RunId) -> Result<(), Fault> {
         let thread = self.execute(run.thread(), Command::DeleteRun(run)).await?;
         if !thread.is_unstored() {
@@ -57,7 +77,7 @@ impl Scope {
 
     fn erasure(&self, thread: ThreadId, expected: Option<Position>) -> Erasure {
         let by = Some((self.author().clone(), Reach::clone(&self.reach)));
-        Erasure { thread, expected, by, time: now() }
+        Erasure { by, ..Erasure::new(thread, expected, now()) }
     }
 
     pub async fn export(&self, id: ThreadId) -> Result<String, Fault> {
@@ -66,13 +86,15 @@ impl Scope {
         let continuity = self.continuity();
         let holds = thread.unsettled_calls().filter_map(|call| Some((thread.open_hold(call)?, call)));
         let holds: Vec<_> = holds
-            .map(|(hold, call)| show_hold(&thread, hold, call, &definitions, &continuity, None))
+            .map(|(hold, call)| {
+                show_hold(&thread, hold, call, &definitions, &self.config().policy, &continuity, None)
+            })
             .collect();
         redact_tools(&mut records, &mut definitions);
         Ok(Export { records, thread, definitions }.write(&holds))
     }
 
-    /// Freezes a thread and exports it. `to` tells later callers where it went.
+    /// Closes a thread here, and exports it. `to` tells later callers where it went.
     pub async fn move_away(&self, id: ThreadId, to: Option<String>) -> Result<String, Fault> {
         if to.as_ref().is_some_and(|to| to.len() > MAX_DESTINATION_BYTES) {
             return Err(Fault::Invalid(format!("`to` is longer than {MAX_DESTINATION_BYTES} bytes")));
@@ -116,7 +138,8 @@ impl Scope {
         let mut thread = export.thread.clone();
         let (revision, by) = (self.engine.store.continuity_row().revision, self.author().clone());
         let import = Command::Import { by, is_repeat: self.has_imported(&export.thread).await? };
-        let own = self.engine.handle(&export.definitions, &mut thread, import)?.records;
+        let own =
+            self.engine.handle(&export.definitions, &mut Controls::default(), &mut thread, import)?.records;
         let mut commit =
             Commit::new(&thread, &[&export.records[log.len()..], &own].concat(), &export.definitions);
         (commit.follows, commit.revision) = (log.last().map(|record| record.at), revision);
@@ -133,10 +156,8 @@ impl Scope {
 
     /// Whether the store took this thread in before, as it is or later on. The audit trail outlives its erasure.
     async fn has_imported(&self, thread: &Thread) -> Result<bool, Fault> {
-        let action = Some("import".into());
-        let query = AuditQuery { thread: Some(thread.id()), action, limit: 1, ..AuditQuery::default() };
-        let last = self.engine.store.audit(self.tenant(), query).await?.pop();
-        Ok(last.is_some_and(|(_, entry)| entry.position >= thread.position()))
+        let last = audit_trail::last_import(&*self.engine.store, self.tenant(), thread.id()).await?;
+        Ok(last.is_some_and(|position| position >= thread.position()))
     }
 }
 
@@ -164,10 +185,34 @@ impl AdmittedScope {
         let mut own = source.fork_records(point, id, self.author().clone(), now(), row.continuity.generation);
         let mut fork = replay(id, &[&log[..point.position as usize], &own].concat())?;
         let definitions = self.engine.load_definitions(parent, fork.setup_ids().collect()).await?;
-        own.extend(self.engine.handle(&definitions, &mut fork, Command::Wake)?.records);
+        self.check_reviews_are_current(&definitions)?;
+        own.extend(
+            self.engine.handle(&definitions, &mut Controls::default(), &mut fork, Command::Wake)?.records,
+        );
         let mut commit = Commit::new(&fork, &own, &definitions);
         commit.revision = row.revision;
         self.engine.append(&fork, commit).await?;
         Ok(fork)
+    }
+
+    /// A fork goes on under its turn's own definitions, and there may be any number. So none may lack today's approvers.
+    fn check_reviews_are_current(&self, definitions: &Definitions) -> Result<(), Refusal> {
+        let config = self.config();
+        for (setup, name) in definitions
+            .values()
+            .flat_map(|setup| setup.manifest().members.keys().map(move |name| (setup, name)))
+        {
+            let Some(Role::Workflow(current)) = config.agents.get(name).map(|entry| &entry.role) else {
+                continue;
+            };
+            let pinned = setup.workflow(name).map(Workflow::reviews).unwrap_or_default();
+            let is_kept = |review: &(_, &ReviewTerms)| {
+                review.1.requirement == Requirement::default() || pinned.contains(review)
+            };
+            if !current.reviews().iter().all(is_kept) {
+                return Err(Refusal::ReviewChanged(name.clone()));
+            }
+        }
+        Ok(())
     }
 }

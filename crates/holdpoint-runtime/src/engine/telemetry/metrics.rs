@@ -24,7 +24,7 @@ pub(crate) struct Metrics {
     pub(super) hold_waits: Histograms<2>,
     pub(super) unknown_outcomes: Counters<1>,
     pub(super) model_requests: Histograms<3>,
-    pub(super) tokens: Counters<3>,
+    pub(super) tokens: Counters<4>,
     pub(super) tool_calls: Histograms<2>,
     pub(crate) refusals: Counters<1>,
     commits: Family<[(&'static str, &'static str); 1], Histogram>,

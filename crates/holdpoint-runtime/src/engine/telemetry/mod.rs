@@ -33,6 +33,10 @@ impl Telemetry {
         })
     }
 
+    pub(crate) fn note_reload(&self, config: &Config) {
+        self.names.replace(config);
+    }
+
     /// Gives the spans that are still queued a moment to leave.
     pub(crate) async fn close(&self) {
         if let Some(exporter) = &self.exporter {

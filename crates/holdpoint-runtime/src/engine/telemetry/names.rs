@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use holdpoint_core::{Agent, Host, Role, Rule, Tool, Workflow};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::config::Config;
 
@@ -13,33 +13,52 @@ const OTHER: &str = "other";
 const MAX_TOOLS: usize = 500;
 
 pub(super) struct Names {
+    configured: RwLock<Configured>,
+    tools: Mutex<HashSet<String>>,
+}
+
+struct Configured {
+    agents: HashSet<String>,
     providers: HashSet<String>,
     models: HashSet<String>,
     rules: HashSet<String>,
-    tools: Mutex<HashSet<String>>,
+}
+
+impl Configured {
+    fn new(config: &Config) -> Self {
+        let agents = config.agents.values().filter_map(|agent_entry| asker(&agent_entry.role));
+        Self {
+            agents: config.agents.keys().cloned().collect(),
+            providers: config.providers.keys().cloned().collect(),
+            models: agents.map(|agent| agent.model.clone()).collect(),
+            rules: config.policy.rules.iter().map(Rule::label).collect(),
+        }
+    }
 }
 
 impl Names {
     pub(super) fn new(config: &Config) -> Self {
-        let agents = config.agents.values().filter_map(|agent_entry| asker(&agent_entry.role));
-        Self {
-            providers: config.providers.keys().cloned().collect(),
-            models: agents.map(|agent| agent.model.clone()).collect(),
-            rules: config.policy.rules.iter().map(Rule::label).collect(),
-            tools: Mutex::default(),
-        }
+        Self { configured: Configured::new(config).into(), tools: Mutex::default() }
+    }
+
+    pub(super) fn replace(&self, config: &Config) {
+        *self.configured.write() = Configured::new(config);
+    }
+
+    pub(super) fn agent(&self, agent: &Agent) -> String {
+        among(&self.configured.read().agents, &agent.name)
     }
 
     pub(super) fn provider(&self, agent: &Agent) -> String {
-        among(&self.providers, &agent.provider)
+        among(&self.configured.read().providers, &agent.provider)
     }
 
     pub(super) fn model(&self, agent: &Agent) -> String {
-        among(&self.models, &agent.model)
+        among(&self.configured.read().models, &agent.model)
     }
 
     pub(super) fn rule(&self, rule: Option<&str>) -> String {
-        rule.map(|rule| among(&self.rules, rule)).unwrap_or_default()
+        rule.map(|rule| among(&self.configured.read().rules, rule)).unwrap_or_default()
     }
 
     pub(super) fn tool(&self, tool: Option<&Tool>) -> String {

@@ -18,7 +18,7 @@ impl Telemetry {
                         .into_iter()
                         .for_each(|(hold, call)| self.note_opening(thread, hold, call));
                 }
-                Event::VoteCast { hold, decision, by } => {
+                Event::VoteCast { hold, decision, by, .. } => {
                     let (action, via) = (decision.action(), by.via.name());
                     tracing::info!(thread = %thread.id(), %hold, action, by = by.principal, via, "a vote was cast");
                 }

@@ -23,6 +23,7 @@ struct Timer {
 
 pub(crate) struct ModelTimer {
     timer: Timer,
+    agent: String,
     provider: String,
     model: String,
 }
@@ -65,7 +66,8 @@ impl ModelTimer {
                 .text("gen_ai.provider.name", &agent.provider)
                 .text("gen_ai.request.model", &agent.model)
         });
-        Self { timer, provider: telemetry.names.provider(agent), model: telemetry.names.model(agent) }
+        let names = &telemetry.names;
+        Self { timer, agent: names.agent(agent), provider: names.provider(agent), model: names.model(agent) }
     }
 
     pub(crate) fn finish(mut self, reply: ReplyId, result: &Result<ModelOutput, ModelFailure>) {
@@ -95,7 +97,9 @@ impl ModelTimer {
         ];
         for (kind, attribute, count) in counts {
             let Some(count) = count else { continue };
-            self.timer.telemetry.metrics.tokens.get_or_create(&self.labels("type", kind)).inc_by(count);
+            let [provider, model, kind] = self.labels("type", kind);
+            let labels = [("agent", self.agent.clone()), provider, model, kind];
+            self.timer.telemetry.metrics.tokens.get_or_create(&labels).inc_by(count);
             self.timer.span = self.timer.span.take().map(|span| span.count(attribute, count));
         }
     }

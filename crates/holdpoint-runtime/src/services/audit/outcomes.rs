@@ -1,177 +1,108 @@
-//! Follows each gated or held call through its log, to tell what one decision led to.
+//! Tells what one entry led to, from the entries of its call and its thread that followed it.
 //!
-//! A call's final state cannot tell that: it may be approved twice, on other arguments, and sent under
-//! only one of the approvals.
+//! A call's last outcome cannot tell that: it may be approved twice, on other arguments, and sent under only one of
+//! the approvals.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use holdpoint_core::{Arguments, Call, CallId, Event, Outcome, Position, Record, Subject, Thread};
-use schemars::JsonSchema;
-use serde::Serialize;
+use holdpoint_core::{CallId, ThreadId};
 
-/// What came of a decision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum AuditOutcome {
-    /// The call has no result yet.
-    Pending,
-    /// It ran.
-    Succeeded,
-    /// It was sent, and the tool or its server answered with an error.
-    Failed,
-    /// It may have run.
-    Unknown,
-    /// A different answer voided the vote, or the call had to be approved again.
-    Superseded,
-    /// A person denied it.
-    Denied,
-    /// A person gave its result, or said that it failed.
-    Substituted,
-    /// A question or a plan review got its answer.
-    Answered,
-    /// Its deadline passed.
-    Expired,
-    /// A rule, a cancel or an unreachable server kept it from running.
-    NotRun,
-    /// Its thread left for another store before it had a result.
-    Moved,
+use crate::store::AuditOutcome::{self, Moved, NotRun, Pending, Superseded, Unknown};
+use crate::store::AuditRow;
+use crate::store::audit::{LATE_OUTCOME, OUTCOME, Voters};
+use crate::store::audit_trail::StoredEntry;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallResult {
+    pub(super) outcome: Option<AuditOutcome>,
+    /// The attempt that was sent under the entry, if one was.
+    pub(super) attempt: Option<u32>,
+    /// The entry that has the arguments of that attempt, if they may not be the first one's.
+    pub(super) arguments_in: Option<i64>,
 }
 
-/// What followed one record, up to the next decision that took the call over.
-pub(super) struct Followup<'a> {
-    /// Those that the call went out with.
-    pub(super) arguments: Option<&'a Arguments>,
-    pub(super) result: AuditOutcome,
-}
+/// Entries by their thread and call.
+pub(super) struct Related(HashMap<(Option<ThreadId>, Option<CallId>), Vec<StoredEntry>>);
 
-impl Followup<'_> {
-    pub(super) const VOID: Self = Self { arguments: None, result: AuditOutcome::Superseded };
-}
-
-enum Step {
-    Sent {
-        attempt: u32,
-        arguments: Arguments,
-    },
-    Lost,
-    /// An approval was asked for, which no earlier one stands in for.
-    Asked,
-    /// A person said what follows a loss.
-    Resolved,
-    Settled(AuditOutcome),
-    CameLate {
-        attempt: u32,
-        result: AuditOutcome,
-    },
-}
-
-/// Each call's steps, with the positions of their records.
-pub(super) struct CallHistories(HashMap<CallId, Vec<(Position, Step)>>);
-
-impl CallHistories {
-    pub(super) fn of(log: &[Arc<Record>]) -> Self {
-        let mut histories = Self(HashMap::new());
-        let Some(Ok(mut thread)) = log.get(..1).map(Thread::replay) else { return histories };
-        for record in &log[1..] {
-            if thread.apply(record).is_err() {
-                break;
-            }
-            histories.note(&thread, &record.event);
+impl Related {
+    pub(super) fn new(mut entries: Vec<StoredEntry>) -> Self {
+        // An upgrade adds the outcomes of old calls after all of their decisions.
+        entries.sort_by_key(|entry| (entry.row.position, entry.number));
+        let mut related = HashMap::<_, Vec<_>>::new();
+        for entry in entries {
+            related.entry((entry.row.thread, entry.row.call)).or_default().push(entry);
         }
-        histories
+        Self(related)
     }
 
-    /// `thread` has just had the event folded in.
-    fn note(&mut self, thread: &Thread, event: &Event) -> Option<()> {
-        let sent = |call: &Call| Step::Sent { attempt: call.attempts, arguments: call.arguments().clone() };
-        let (call, step) = match event {
-            Event::CallDispatched { call, .. } => {
-                (call, sent(thread.call(*call).filter(|call| call.is_gated() || call.has_asked)?))
-            }
-            // What the core runs itself, such as another agent, is never dispatched.
-            Event::CallReleased { call } => {
-                (call, sent(thread.call(*call).filter(|call| call.is_gated() && !call.is_outbound())?))
-            }
-            Event::CallParked { call } => return self.take_back(*call),
-            Event::CallLost { call, .. }
-            | Event::HoldOpened { call, subject: Subject::UnknownOutcome { .. }, .. } => (call, Step::Lost),
-            Event::HoldOpened { call, subject: Subject::Approval { .. }, .. } => {
-                if !thread.call(*call)?.is_outbound() {
-                    self.take_back(*call);
-                }
-                (call, Step::Asked)
-            }
-            Event::HoldDecided { hold, .. } => {
-                (&thread.hold(*hold).filter(|(hold, _)| hold.is_unknown_outcome())?.0.call, Step::Resolved)
-            }
-            Event::CallSettled { call, outcome } => {
-                if AuditOutcome::of(outcome) == AuditOutcome::NotRun {
-                    self.take_back(*call);
-                }
-                (call, Step::Settled(AuditOutcome::of(outcome)))
-            }
-            Event::ResultCameLate { call, attempt, outcome } => {
-                (call, Step::CameLate { attempt: *attempt, result: AuditOutcome::of(outcome) })
-            }
-            _ => return None,
+    pub(super) fn is_erased(&self, entry: &StoredEntry) -> bool {
+        self.of(entry, None).any(|other| other.row.action == "erase" && other.number >= entry.number)
+    }
+
+    pub(super) fn result(&self, entry: &StoredEntry) -> CallResult {
+        let Some(call) = entry.row.call else { return CallResult::default() };
+        // A thread that was deleted may have been imported again, with another log.
+        let ends = || self.of(entry, None).filter(|other| matches!(&*other.row.action, "delete" | "erase"));
+        let start = ends().map(|end| end.number).filter(|end| *end < entry.number).max();
+        let end = ends().map(|end| end.number).filter(|end| *end > entry.number).min();
+        let follows = |other: &&StoredEntry| {
+            other.row.position > entry.row.position
+                && Some(other.number) > start
+                && end.is_none_or(|end| other.number < end)
         };
-        self.0.entry(*call).or_default().push((thread.position() - 1, step));
-        Some(())
-    }
-
-    /// Forgets a dispatch that provably ran nothing.
-    fn take_back(&mut self, call: CallId) -> Option<()> {
-        self.0.get_mut(&call)?.pop_if(|(_, step)| matches!(step, Step::Sent { .. })).map(drop)
-    }
-
-    /// What the record at `position` led to.
-    pub(super) fn after(&self, call: CallId, position: Position) -> Followup<'_> {
-        let steps = self.0.get(&call).into_iter().flatten();
-        let steps = steps.filter(|(at, _)| *at > position).map(|(_, step)| step);
-        let (mut sent, mut result) = (None, AuditOutcome::Pending);
-        for step in steps.clone() {
-            match step {
-                Step::Sent { attempt, arguments } => {
-                    (sent, result) = (Some((*attempt, arguments)), AuditOutcome::Pending)
-                }
-                Step::Lost => result = AuditOutcome::Unknown,
-                Step::Settled(settled) => result = *settled,
-                Step::CameLate { .. } => {}
-                Step::Asked if result == AuditOutcome::Pending => {
-                    result = AuditOutcome::Superseded;
-                    break;
-                }
-                Step::Asked | Step::Resolved => break,
+        let mut result = follow(entry, self.of(entry, Some(call)).filter(follows));
+        if result.outcome == Some(Pending) {
+            let mut transfers = self.of(entry, None).filter(follows).map(|other| &*other.row.action);
+            if transfers.rfind(|action| matches!(*action, "move" | "import")) == Some("move") {
+                result.outcome = Some(Moved);
+            } else if end.is_some() {
+                result.outcome = Some(if result.attempt.is_some() { Unknown } else { NotRun });
             }
         }
-        let mut late = steps.filter_map(|step| match step {
-            Step::CameLate { attempt, result } if Some(*attempt) == sent.map(|(last, _)| last) => {
-                Some(*result)
-            }
-            _ => None,
-        });
-        let result = late.next_back().unwrap_or(result);
-        Followup { arguments: sent.map(|(_, arguments)| arguments), result }
+        result
+    }
+
+    fn of(&self, entry: &StoredEntry, call: Option<CallId>) -> std::slice::Iter<'_, StoredEntry> {
+        self.0.get(&(entry.row.thread, call)).map_or(&[][..], Vec::as_slice).iter()
     }
 }
 
-impl AuditOutcome {
-    fn of(outcome: &Outcome) -> Self {
-        match outcome {
-            Outcome::Returned(output) if output.is_error => Self::Failed,
-            Outcome::Rejected { .. } => Self::Failed,
-            Outcome::Returned(_) | Outcome::StateUpdated | Outcome::HandedOff { .. } => Self::Succeeded,
-            Outcome::Substituted { .. } | Outcome::SubstitutedError { .. } => Self::Substituted,
-            Outcome::Answered { .. } => Self::Answered,
-            Outcome::Denied { .. } => Self::Denied,
-            Outcome::Expired | Outcome::Lapsed => Self::Expired,
-            Outcome::Unknown { .. } => Self::Unknown,
-            Outcome::Invalid { .. }
-            | Outcome::Forbidden { .. }
-            | Outcome::Repeated
-            | Outcome::OverLimit
-            | Outcome::NotRun { .. } => Self::NotRun,
+fn follow<'a>(entry: &StoredEntry, later: impl Iterator<Item = &'a StoredEntry> + Clone) -> CallResult {
+    let own = &entry.row;
+    let mut result = CallResult { outcome: own.outcome, attempt: own.attempt, arguments_in: None };
+    for StoredEntry { number, is_with_content, row, .. } in later.clone() {
+        let is_same_hold = own.is_vote && row.hold == own.hold;
+        if is_same_hold && voids(row, own) {
+            return CallResult { outcome: Some(Superseded), ..CallResult::default() };
         }
+        if row.is_vote || row.action == LATE_OUTCOME {
+            continue;
+        }
+        // An answer to a server's question carries the call on. Any other decision takes it over.
+        let is_answer = row.topic.kind.as_deref() == Some("question");
+        let carries_on = is_same_hold || is_answer || matches!(&*row.action, OUTCOME | "refuse");
+        if !carries_on || result.outcome == Some(Superseded) {
+            break;
+        }
+        match row.outcome {
+            Some(Superseded) if result.outcome != Some(Pending) => break,
+            _ if row.attempt.is_some() => {
+                result.attempt = row.attempt;
+                result.arguments_in = (*is_with_content && row.action == OUTCOME).then_some(*number);
+            }
+            Some(Pending | NotRun) if !is_answer => result.attempt = None,
+            _ => {}
+        }
+        result.outcome = row.outcome;
     }
+    let late = later.filter(|other| other.row.action == LATE_OUTCOME && other.row.attempt == result.attempt);
+    CallResult { outcome: late.last().map_or(result.outcome, |late| late.row.outcome), ..result }
+}
+
+/// Whether a later answer to the same hold is a different one, or the same person's again.
+fn voids(later: &AuditRow, vote: &AuditRow) -> bool {
+    let detail = later.detail.as_deref().and_then(|detail| serde_json::from_str(detail).ok());
+    let Voters { voters } = detail.unwrap_or_default();
+    let stands = vote.principal.as_ref().is_some_and(|voter| voters.contains(voter));
+    later.principal.is_some() && (later.principal == vote.principal || !stands)
 }

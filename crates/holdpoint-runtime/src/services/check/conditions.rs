@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use holdpoint_core::{Expression, PathUse, RuleEffect, ToolSpec};
+use holdpoint_core::{Expression, PathUse, Rule, RuleEffect, ToolSpec};
+use serde_json::Value;
 
 use super::inventory::Inventory;
 use super::report::{Finding, Severity};
@@ -22,12 +23,13 @@ pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Findin
             .flat_map(|(server, listing)| listing.tools.iter().map(move |spec| (server, &**spec)));
         let tools: Vec<_> = tools.filter(|(server, spec)| rule.tool.matches(server, &spec.name)).collect();
         let is_any_down = inventory.servers_down().any(|server| rule.tool.matches_server(server));
-        let unknown = rule
-            .when
-            .iter()
-            .filter(|_| !is_any_down)
-            .flat_map(|when| unknown_arguments(when, rule.effect, &tools));
-        let found = unknown.chain(missing_floors(config, index, &tools));
+        let budget = rule.budget.iter().flat_map(|budget| budget.sum.iter().chain(&budget.by));
+        let expressions = rule.when.iter().chain(budget).filter(|_| !is_any_down);
+        let unknown = expressions.flat_map(|expression| unknown_arguments(expression, rule.effect, &tools));
+        let sum = rule.budget.as_ref().and_then(|budget| budget.sum.as_ref());
+        let found = unknown
+            .chain(sum.and_then(|sum| no_number(sum, &tools)))
+            .chain(missing_floors(config, index, &tools));
         findings.extend(found.map(|(severity, diagnostic)| (severity, diagnostic.at(location.clone()))));
     }
     findings
@@ -44,8 +46,7 @@ fn unknown_arguments(when: &Expression, effect: RuleEffect, tools: &[Covered<'_>
         });
         let lacking: Vec<_> = lacking.collect();
         let (&(server, spec), argument) = (lacking.first()?.0, show(&path));
-        let problem =
-            format!("the condition names `{argument}`, which `{server}/{}` does not take", spec.name);
+        let problem = format!("the rule names `{argument}`, which `{server}/{}` does not take", spec.name);
         if lacking.len() == tools.len() {
             let known = lacking.iter().flat_map(|(_, known, _)| known.iter().copied());
             let fix = nearest((*path.last()?)?, known).map_or_else(
@@ -68,13 +69,31 @@ fn unknown_arguments(when: &Expression, effect: RuleEffect, tools: &[Covered<'_>
     when.paths_in(ARGUMENTS).into_iter().filter_map(finding).collect()
 }
 
+/// Says so if a budget's `sum` is an argument that a tool declares as something else, such as text.
+fn no_number(sum: &Expression, tools: &[Covered<'_>]) -> Option<Finding> {
+    let path = sum.paths_in(ARGUMENTS).into_keys().find(|path| show(path) == sum.to_string().trim())?;
+    let is_other =
+        |schema: &&Value| schema["type"].as_str().is_some_and(|kind| !["number", "integer"].contains(&kind));
+    let (server, spec) = tools.iter().find(|(_, spec)| {
+  matches!(find(spec.schema.json(), &path), Found::Declared(schemas) if schemas.iter().any(is_other))
+ })?;
+    let problem = format!(
+        "`{sum}` is not a number in the schema of `{server}/{}`, so the budget allows no call",
+        spec.name
+    );
+    Some((
+        Severity::Error,
+        Diagnostic::new(problem, format!("if it is a number as text, write `double({sum})`")),
+    ))
+}
+
 /// A call is allowed if it meets this rule and none before it, so those may set the ceiling or the floor.
 fn missing_floors(config: &Config, index: usize, tools: &[Covered<'_>]) -> Vec<Finding> {
     let (earlier, rule) = (&config.policy.rules[..index], &config.policy.rules[index]);
     let mut unfloored = BTreeMap::new();
     for &(server, spec) in tools.iter().filter(|_| rule.effect == RuleEffect::Allow) {
         let earlier = || earlier.iter().filter(|earlier| earlier.tool.matches(server, &spec.name));
-        if earlier().any(|earlier| earlier.when.is_none()) {
+        if earlier().any(Rule::is_last) {
             continue;
         }
         let stricter = earlier().filter(|earlier| earlier.effect != RuleEffect::Allow);
@@ -93,7 +112,13 @@ fn missing_floors(config: &Config, index: usize, tools: &[Covered<'_>]) -> Vec<F
                 Found::Unspecified => true,
                 Found::Undeclared { .. } => false,
             };
-            if is_open && !is_bound {
+            // A budget takes no negative amount.
+            let is_summed = rule
+                .budget
+                .iter()
+                .flat_map(|budget| &budget.sum)
+                .any(|sum| sum.to_string().trim() == show(&path));
+            if is_open && !is_bound && !is_summed {
                 unfloored.entry(show(&path)).or_insert_with(|| format!("{server}/{}", spec.name));
             }
         }

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{
-    Arguments, CallId, Channel, Digest, Host, RuleEffect, RuleInput, Schema, Tool, ToolSpec, Verdict,
-};
-use serde_json::json;
+use holdpoint_core::{Channel, Digest, Host, RuleInput, Tool, ToolSpec};
 
-use super::report::effect_name;
+use super::trace::{describe, imagined_tool, trace};
+use crate::base::clock::now;
 use crate::base::names;
 use crate::config::{Config, printable, suggest};
 use crate::tools::mcp::Pool;
@@ -29,7 +27,7 @@ pub struct TrialCall {
 /// One line for each rule that is tried, and then the verdict. The server is asked for its tools, and none is called.
 pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, String> {
     let (server, name) = trial.tool.split_once('/').ok_or("name the tool as `server/tool`")?;
-    let mut arguments = holdpoint_core::parse_arguments(&trial.arguments)
+    let arguments = holdpoint_core::parse_arguments(&trial.arguments)
         .map_err(|problem| format!("the call is invalid: {problem}"))?;
     let tool = &match callers_tool(config, server, name) {
         Some(tool) => tool,
@@ -42,46 +40,17 @@ pub async fn explain_call(config: &Config, trial: TrialCall) -> Result<String, S
     };
     let caller = &names::author(&trial.caller, &trial.groups, Channel::Cli);
     names::check_author(&trial.tenant, caller)?;
-    let input =
-        RuleInput { tool, arguments: &Arguments::new(), agent: &trial.agent, caller, tenant: &trial.tenant };
-
-    let bound = config.policy.bindings(&input, CallId::foreign(0, ""))?;
-    let mut lines: Vec<_> =
-        bound.iter().map(|(name, value)| format!("`{name}` is bound to {value}")).collect();
-    arguments.extend(bound);
-    if let Err(problem) = tool.spec.schema.check(&arguments.clone().into()) {
-        return Err(printable(&format!(
-            "no rule is checked, because the arguments do not fit the tool's schema: {problem}"
-        )));
-    }
-    let input = RuleInput { arguments: &arguments, ..input };
-    for (rule, location) in config.policy.rules.iter().zip(&config.references.rules) {
-        if !rule.tool.matches(server, name) {
-            continue;
-        }
-        let meets = config.policy.meets(&input, rule);
-        let finding = match &meets {
-            Ok(true) => "matches".into(),
-            Ok(false) => "does not match: its condition is false".into(),
-            Err(problem) => format!("counts as at least `ask`: {problem}"),
-        };
-        lines.push(format!("line {}: the rule `{}` {finding}", location.line, rule.label()));
-        if meets == Ok(true) {
-            break;
-        }
-    }
-    lines.push(describe(&config.policy.verdict(&input)));
-    Ok(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"))
+    let (agent, tenant) = (&trial.agent, &trial.tenant);
+    let input = RuleInput { tool, arguments: &arguments, agent, caller, tenant, now: now() };
+    let (mut lines, verdict) = trace(&config.rule_set(), input, &|_| true)?;
+    lines.push(printable(&describe(&verdict)));
+    Ok(lines.join("\n"))
 }
 
 /// A label that only rules name is taken for that of an agent that runs elsewhere, such as `claude-code`.
 fn callers_tool(config: &Config, label: &str, name: &str) -> Option<Tool> {
     let is_named = config.policy.rules.iter().any(|rule| rule.tool.names_server(label));
-    (is_named && config.taken_label(label).is_none()).then(|| {
-        let schema = Schema::new(json!({ "type": "object" }));
-        let spec = ToolSpec { name: name.into(), description: None, schema, annotations: None, strict: None };
-        Tool::new(label, Host::Caller, Arc::new(spec))
-    })
+    (is_named && config.taken_label(label).is_none()).then(|| imagined_tool(label, name, Host::Caller, None))
 }
 
 async fn find_tool(config: &Config, tenant: &str, server: &str, name: &str) -> Result<Arc<ToolSpec>, String> {
@@ -100,15 +69,4 @@ async fn find_tool(config: &Config, tenant: &str, server: &str, name: &str) -> R
         let tools: Vec<_> = listing.tools.iter().map(|spec| spec.name.as_str()).collect();
         format!("the server `{server}` has no tool `{name}`; {}", suggest(name, &tools))
     })
-}
-
-fn describe(verdict: &Verdict) -> String {
-    let reason = verdict.rule.as_ref().map_or("by default".into(), |rule| format!("by rule `{rule}`"));
-    let mut parts = vec![format!("{}, {reason}", effect_name(verdict.effect))];
-    if verdict.effect == RuleEffect::Ask {
-        parts.extend(verdict.requirements.iter().map(|requirement| format!("needs {requirement}")));
-        let limit = verdict.expires_after.and_then(|limit| jiff::SignedDuration::try_from(limit).ok());
-        parts.extend(limit.map(|limit| format!("expires after {limit:#}")));
-    }
-    parts.join("; ")
 }

@@ -6,22 +6,26 @@ mod inventory;
 mod own_tools;
 mod patterns;
 mod people;
+mod previews;
 mod report;
 mod schema_lookup;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use holdpoint_core::{Rule, RuleEffect};
+use holdpoint_core::{Rule, RuleEffect, SummaryTemplate};
 
 pub use self::explain::{TrialCall, explain_call};
 use self::inventory::{Inventory, names};
 pub use self::report::CheckReport;
+pub(crate) use self::report::effect_name;
 use self::report::{Finding, Severity, Treatment};
+pub(crate) use self::trace::{describe, imagined_tool, trace};
 use crate::base::caller::DEFAULT_TENANT;
 use crate::config::{Config, Diagnostic, Target, explain, nearest, suggest};
 use crate::engine::Catalog;
@@ -74,6 +78,7 @@ async fn check_against(config: &Config, hosts: BTreeMap<&str, Arc<dyn ToolHost>>
     findings.extend(patterns::findings(config, &inventory));
     findings.extend(conditions::findings(config, &inventory));
     findings.extend(own_tools::unmatched_delegates(config));
+    findings.extend(previews::findings(config, &inventory));
     findings.extend(people::findings(config));
     if let Some(file) = &config.references.empty_file {
         let problem = format!("{file} sets nothing, so there are no rules");
@@ -92,13 +97,13 @@ async fn check_against(config: &Config, hosts: BTreeMap<&str, Arc<dyn ToolHost>>
 /// The rules with conditions that a call to a tool may meet, and then what applies to any other.
 fn treatments(config: &Config, server: &str, tool: &str) -> Vec<Treatment> {
     let rules: Vec<_> = config.policy.rules.iter().filter(|rule| rule.tool.matches(server, tool)).collect();
-    let last = rules.iter().position(|rule| rule.when.is_none());
+    let last = rules.iter().position(|rule| rule.is_last());
     let of = |rule: &&Rule| Treatment {
         effect: rule.effect,
         reason: match (&rule.name, &rule.when) {
             (Some(name), Some(when)) => format!("by rule `{name}` when `{when}`"),
             _ => format!("by rule `{}`", rule.label()),
-        },
+        } + if rule.budget.is_some() { " within its budget" } else { "" },
     };
     let default = last.is_none().then(|| Treatment { effect: RuleEffect::Ask, reason: "by default".into() });
     rules.iter().take(last.map_or(usize::MAX, |last| last + 1)).map(of).chain(default).collect()
@@ -143,10 +148,13 @@ fn server_findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
         let Some(properties) = spec.and_then(|spec| spec.schema.json()["properties"].as_object()) else {
             continue;
         };
+        let options = &config.policy.servers[server].tools[tool];
         // The argument that was meant would be left to the model.
-        let bound = config.policy.servers[server].tools[tool].bind.keys();
-        for name in bound.filter(|name| !properties.contains_key(*name)) {
-            let problem = format!("`{server}/{tool}` has no argument `{name}` to bind");
+        let bound = options.bind.keys().map(|name| (name.as_str(), "to bind"));
+        let summarised = options.summary.iter().flat_map(SummaryTemplate::arguments);
+        let named = bound.chain(summarised.map(|name| (name, "for its summary")));
+        for (name, purpose) in named.filter(|(name, _)| !properties.contains_key(*name)) {
+            let problem = format!("`{server}/{tool}` has no argument `{name}` {purpose}");
             let fix = suggest(name, &properties.keys().map(String::as_str).collect::<Vec<_>>());
             findings.push((Severity::Error, Diagnostic::new(problem, fix).at(location.clone())));
         }

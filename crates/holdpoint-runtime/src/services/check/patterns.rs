@@ -28,7 +28,7 @@ pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Findin
 /// Goes by the patterns rather than by today's tools: a catch-all that no tool reaches yet is sound.
 fn shadowed(rule: &Rule, earlier: &[(&Rule, &Location)]) -> Option<Finding> {
     let (shadow, location) =
-        earlier.iter().find(|(earlier, _)| earlier.when.is_none() && covers(&earlier.tool, &rule.tool))?;
+        earlier.iter().find(|(earlier, _)| earlier.is_last() && covers(&earlier.tool, &rule.tool))?;
     let problem = match location.is_in_rust() {
         true => {
             format!("the rule for `{}` never applies, because `{}` matches first", rule.tool, shadow.tool)

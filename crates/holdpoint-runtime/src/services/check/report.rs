@@ -26,7 +26,7 @@ pub(super) struct Treatment {
     pub(super) reason: String,
 }
 
-pub(super) fn effect_name(effect: RuleEffect) -> &'static str {
+pub(crate) fn effect_name(effect: RuleEffect) -> &'static str {
     match effect {
         RuleEffect::Allow => "allow",
         RuleEffect::Ask => "ask",
@@ -78,6 +78,12 @@ impl CheckReport {
                 Severity::Note => tracing::info!("{diagnostic}"),
             }
         }
+    }
+
+    /// Each error and warning, on one line.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = String> {
+        let problems = self.findings.iter().filter(|(severity, _)| *severity != Severity::Note);
+        problems.map(|(_, diagnostic)| diagnostic.to_string())
     }
 
     fn count(&self, severity: Severity) -> usize {

@@ -52,12 +52,17 @@ struct Reading {
 
 impl Keyring {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        let is_required = engine.config.auth.is_required.into();
+        let is_required = engine.config().auth.is_required.into();
         Self { engine, is_required, found_open: Mutex::new(None), rows: LruCache::new(CACHED_ROWS).into() }
     }
 
     pub async fn is_required(&self) -> Result<bool, Fault> {
         if self.is_required.load(Ordering::Relaxed) {
+            return Ok(true);
+        }
+        // A reload may have declared the first key.
+        if self.engine.config().auth.is_required {
+            self.is_required.store(true, Ordering::Relaxed);
             return Ok(true);
         }
         if self.found_open.lock().is_some_and(Reading::is_fresh) {
@@ -97,7 +102,8 @@ impl Keyring {
                 self.declared(|declared| salt(declared, secret) == salted)
             }
             Some(SessionCredential::Oidc(person)) => {
-                let oidc = self.engine.config.auth.oidc.as_ref();
+                let config = self.engine.config();
+                let oidc = config.auth.oidc.as_ref();
                 oidc.filter(|oidc| oidc.issuer == person.issuer).map(|oidc| oidc.caller(person))
             }
             None => None,
@@ -156,7 +162,7 @@ impl Keyring {
     ) -> Result<(), Fault> {
         let time = now();
         let lifetime =
-            i64::try_from(self.engine.config.auth.session_lifetime.as_millis()).unwrap_or(i64::MAX);
+            i64::try_from(self.engine.config().auth.session_lifetime.as_millis()).unwrap_or(i64::MAX);
         let row = KeyRow {
             id: format!("session_{}", random_text::<10>()),
             digest: Digest::of_bytes(secret.as_bytes()),
@@ -170,7 +176,7 @@ impl Keyring {
     }
 
     fn declared(&self, is_wanted: impl Fn(Digest) -> bool) -> Option<Caller> {
-        self.engine.config.auth.keys.iter().find(|key| is_wanted(key.digest)).map(|key| key.caller.clone())
+        self.engine.config().auth.keys.iter().find(|key| is_wanted(key.digest)).map(|key| key.caller.clone())
     }
 
     async fn stored(&self, digest: Digest) -> Result<Option<Caller>, Fault> {
@@ -180,7 +186,7 @@ impl Keyring {
         let (tenant, groups) = (row.tenant.clone(), names::normalise_all(&groups));
         // Whoever makes a key is shown its secret, and may have kept it.
         let mut counts_as: Vec<_> = [created_by.clone()].into_iter().chain(earlier_makers).collect();
-        let auth = &self.engine.config.auth;
+        let auth = &self.engine.config().auth;
         // Someone had to make the first key without signing in. Any other maker of a trusted name is an impostor.
         if let [.., first_holder, maker] = &counts_as[..]
             && auth.is_anonymous(&tenant, maker)

@@ -189,7 +189,7 @@ impl ApiKey {
 }
 
 /// Whether a key was ever stored. An expired key stays, and a revoked one leaves the seal behind.
-pub(super) async fn has_had_keys(store: &dyn Store) -> Result<bool, Fault> {
+pub(crate) async fn has_had_keys(store: &dyn Store) -> Result<bool, Fault> {
     // In this order, because the seal is written before a key is removed.
     Ok(!store.keys(None, 1).await?.is_empty() || store.key(seal().digest).await?.is_some())
 }

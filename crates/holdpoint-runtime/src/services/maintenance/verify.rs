@@ -1,10 +1,13 @@
-//! Replays every log of a store that may be in use.
+//! Replays every log of a store that may be in use, and checks its audit trail.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use holdpoint_core::{Status, Thread, ThreadId};
 
+use crate::base::clock::now;
 use crate::base::error::Fault;
-use crate::store::{self, Store, inspect, replay};
+use crate::services::audit::{self, TrailSummary, Verifier};
+use crate::store::audit::KeyFile;
+use crate::store::{self, Store, audit_chain, audit_trail, inspect, replay};
 
 const AT_ONCE: usize = 4;
 
@@ -19,6 +22,8 @@ pub struct VerifySummary {
     /// Those that changed too often to be compared with the index. Their logs were replayed.
     pub busy_threads: u64,
     pub open_holds: u64,
+    /// `None` for a store of format 1, whose trail is not signed.
+    pub trail: Option<TrailSummary>,
     pub problems: u64,
 }
 
@@ -31,13 +36,23 @@ struct Finding {
 
 pub(super) async fn all(
     store: &dyn Store,
+    key: &KeyFile,
+    mut verifier: Verifier,
     mut progress: impl FnMut(&VerifySummary, Vec<String>),
 ) -> Result<VerifySummary, Fault> {
     let (mut summary, mut last) = (VerifySummary::default(), String::new());
+    let (keys, is_signed) = (key.public_keys()?, audit_chain::is_signed(store).await);
+    let obstacle = match is_signed {
+        false if keys.is_empty() => None,
+        false => Some("the audit trail is not signed, although this store has had a key for that"),
+        true if audit_trail::backlog(store).await?.is_empty() => None,
+        true => Some("the upgrade of the audit trail is unfinished; start a server to finish it"),
+    };
+    let has_trail = is_signed && obstacle.is_none();
     loop {
         let ids = inspect::threads_after(store, last).await?;
         let Some(next) = ids.last().cloned() else { break };
-        let mut findings = stream::iter(&ids).map(|id| check(store, id)).buffered(AT_ONCE);
+        let mut findings = stream::iter(&ids).map(|id| check(store, id, has_trail)).buffered(AT_ONCE);
         let mut problems = Vec::new();
         while let Some(finding) = findings.try_next().await? {
             summary.count(&finding);
@@ -46,22 +61,34 @@ pub(super) async fn all(
         progress(&summary, problems);
         last = next;
     }
-    let orphaned_rows = inspect::orphaned_rows(store).await?;
-    summary.problems += orphaned_rows.len() as u64;
-    progress(&summary, orphaned_rows);
+    let mut report = |trail, problems: Vec<String>| {
+        (summary.trail, summary.problems) = (trail, summary.problems + problems.len() as u64);
+        progress(&summary, problems);
+    };
+    report(
+        None,
+        inspect::orphaned_rows(store).await?.into_iter().chain(obstacle.map(String::from)).collect(),
+    );
+    if has_trail {
+        report(None, inspect::vanished_threads(store).await?);
+        verifier.trust(keys);
+        verifier
+            .check_store(store, |verifier| report(Some(verifier.summary), verifier.take_problems()))
+            .await?;
+    }
     Ok(summary)
 }
 
-async fn check(store: &dyn Store, id: &str) -> Result<Finding, Fault> {
+async fn check(store: &dyn Store, id: &str, has_trail: bool) -> Result<Finding, Fault> {
     let faulty = |problem| Ok(Finding { problems: vec![problem], ..Finding::default() });
     let Ok(id) = id.parse() else { return faulty(format!("{id:?} is not a thread's id")) };
-    match compare(store, id).await {
+    match compare(store, id, has_trail).await {
         Err(fault @ Fault::Damaged { .. }) => faulty(fault.to_string()),
         result => result,
     }
 }
 
-async fn compare(store: &dyn Store, id: ThreadId) -> Result<Finding, Fault> {
+async fn compare(store: &dyn Store, id: ThreadId, has_trail: bool) -> Result<Finding, Fault> {
     let mut finding = Finding { is_busy: true, ..Finding::default() };
     let mut facts = inspect::facts(store, id).await?;
     for _ in 0..MAX_ATTEMPTS {
@@ -74,6 +101,10 @@ async fn compare(store: &dyn Store, id: ThreadId) -> Result<Finding, Fault> {
         if !log.is_empty() {
             let thread = finding.thread.insert(replay(id, &log)?);
             problems = inspect::differences(store, &facts, thread, &log).await?;
+            if has_trail {
+                problems.extend(inspect::grant_differences(store, thread, now()).await?);
+                problems.extend(audit::differences(store, thread, &log).await?);
+            }
         }
         let before = facts;
         facts = if problems.is_empty() { before.clone() } else { inspect::facts(store, id).await? };

@@ -1,15 +1,14 @@
 //! Makes a notice into a message, from the log as it stood at the time.
 
-use holdpoint_core::{Digest, HoldStatus};
+use holdpoint_core::{Digest, HoldId, HoldStatus, Refusal, Thread};
 use serde_json::json;
-use url::Url;
 
-use super::slack;
+use super::slack_blocks;
 use crate::base::error::Fault;
-use crate::config::webhooks::{CLOSED, Format, OPENED, Webhook};
+use crate::config::webhooks::{CLOSED, Format, Webhook};
 use crate::engine::Engine;
 use crate::store::{Notice, replay};
-use crate::views::{Time, show_hold};
+use crate::views::{Hold, Time, show_hold};
 
 /// The same for every attempt, on every node.
 pub(super) struct Message {
@@ -35,17 +34,17 @@ impl Message {
             return Ok(None);
         }
         // An import may have put another log in the place of an erased one.
-        let found = thread.hold(notice.hold).filter(|(hold, _)| {
-            thread.position() == notice.position && notice.is_closing != (hold.status() == HoldStatus::Open)
+        let is_as_told = thread.hold(notice.hold).is_some_and(|(hold, _)| {
+            thread.position() == notice.position
+                && (notice.event == CLOSED) != (hold.status() == HoldStatus::Open)
         });
-        let Some((hold, call)) = found else { return Ok(None) };
-        let definitions = engine.load_definitions(id, vec![call.member.setup_id]).await?;
-        let hold = show_hold(&thread, hold, call, &definitions, &engine.continuity(), None);
-
-        let link = engine.config.auth.public_url.as_ref().map(|base| link(base, &hold.id().to_string()));
-        let (event, tenant) = (if notice.is_closing { CLOSED } else { OPENED }, &thread.header().tenant);
+        if !is_as_told {
+            return Ok(None);
+        }
+        let (hold, link) = (view(engine, &thread, notice.hold).await?, link(engine, notice.hold));
+        let (event, tenant) = (&notice.event, &thread.header().tenant);
         let body = match webhook.format {
-            Format::Slack => slack::message(&hold, tenant, link.as_deref()),
+            Format::Slack | Format::SlackApp => slack_blocks::notice(&hold, event, tenant, link.as_deref()),
             Format::Standard => json!({
                 "type": event,
                 "timestamp": Time::of(thread.updated()),
@@ -57,7 +56,15 @@ impl Message {
     }
 }
 
+/// A hold as nobody in particular sees it.
+pub(super) async fn view(engine: &Engine, thread: &Thread, id: HoldId) -> Result<Hold, Fault> {
+    let (hold, call) = thread.hold(id).ok_or(Refusal::UnknownHold(id))?;
+    let definitions = engine.load_definitions(thread.id(), vec![call.member.setup_id]).await?;
+    Ok(show_hold(thread, hold, call, &definitions, &engine.config().policy, &engine.continuity(), None))
+}
+
 /// The hold's page in the console. It carries no authority, and opening it decides nothing.
-fn link(base: &Url, hold: &str) -> String {
-    format!("{}{}/holds/{hold}", base.origin().ascii_serialization(), base.path().trim_end_matches('/'))
+pub(super) fn link(engine: &Engine, hold: HoldId) -> Option<String> {
+    let base = engine.config().auth.public_url.clone()?;
+    Some(format!("{}{}/holds/{hold}", base.origin().ascii_serialization(), base.path().trim_end_matches('/')))
 }

@@ -1,5 +1,6 @@
 //! The tasks that look through the store for threads that are due.
 
+pub(crate) mod controls;
 pub(crate) mod deadlines;
 pub(crate) mod retention;
 pub(crate) mod rewinds;

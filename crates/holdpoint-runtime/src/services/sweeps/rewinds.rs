@@ -24,7 +24,8 @@ const SECOND_LOOK: Duration = Duration::from_secs(30);
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Running threads are woken by their leases or at the start, and idle ones have nothing open.
-const PAUSED: [Status; 4] = [Status::Suspended, Status::Waiting, Status::NeedsCredentials, Status::Failed];
+const PAUSED: [Status; 5] =
+    [Status::Suspended, Status::Frozen, Status::Waiting, Status::NeedsCredentials, Status::Failed];
 
 pub(crate) async fn start(engine: &Arc<Engine>) {
     let _ = tokio::time::timeout(START_TIMEOUT, sweep(engine)).await;
@@ -72,7 +73,7 @@ async fn sweep(engine: &Arc<Engine>) -> Result<(), Fault> {
     Ok(())
 }
 
-async fn wake_all(engine: &Arc<Engine>, status: Status) -> Result<(), Fault> {
+pub(super) async fn wake_all(engine: &Arc<Engine>, status: Status) -> Result<(), Fault> {
     let mut after = None;
     loop {
         let threads = engine.store.paused(status, after).await?;

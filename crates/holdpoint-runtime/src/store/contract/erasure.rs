@@ -9,10 +9,11 @@ use crate::store::error::StoreError;
 use crate::store::inspect;
 use crate::store::log::load;
 use crate::store::query::{AuditQuery, HoldQuery, Reach};
+use crate::store::rows::AuditRow;
 use crate::store::sql::Statement;
 
 fn erasure(log: &Log) -> Erasure {
-    Erasure { thread: log.id(), expected: None, by: None, time: Timestamp(7) }
+    Erasure::new(log.id(), None, Timestamp(7))
 }
 
 fn pinning(log: &Log, from: usize, definition: &str) -> Commit {
@@ -47,10 +48,10 @@ async fn a_thread_is_erased_only_as_expected_and_leaves_only_its_audit_trail() {
             store.holds(&reach(None), HoldQuery { limit: 9, ..HoldQuery::default() }).await,
             Ok(Vec::new())
         );
-        let trail = store.audit(TENANT, AuditQuery { limit: 9, ..AuditQuery::default() }).await.unwrap();
+        let trail = super::trail(store, TENANT, AuditQuery::default()).await;
         assert_eq!(
-            trail.into_iter().map(|(_, row)| Some(row)).collect::<Vec<_>>(),
-            [by(reach(None)).audit_row(1)]
+            trail.into_iter().map(|entry| entry.row).collect::<Vec<_>>(),
+            [AuditRow::new(log.id(), 1, Timestamp(7), "delete", Some(&author))]
         );
     })
     .await;

@@ -124,10 +124,7 @@ async fn a_log_that_has_been_replaced_is_not_taken_for_the_old_one() {
         let mut new = start.noting(json!("new"));
         std::sync::Arc::make_mut(&mut new.0[1]).at = Timestamp(1);
         old.append_from(one, 0).await.unwrap();
-        other
-            .erase(Erasure { thread: old.id(), expected: None, by: None, time: Timestamp(0) })
-            .await
-            .unwrap();
+        other.erase(Erasure::new(old.id(), None, Timestamp(0))).await.unwrap();
         new.append_from(other, 0).await.unwrap();
 
         let stale = Commit { follows: Some(old.0[1].at), ..old.clone().noting(json!(1)).commit_from(2) };

@@ -139,6 +139,7 @@ async fn the_audit_trail_comes_back_unchanged_and_filtered() {
             key_made_by: Some(OWNER.into()),
             hold: Some(log.open_hold().id),
             topic: topic("approval"),
+            content: Some(serde_json::json!(TENANT).to_string()),
             ..AuditRow::new(log.id(), 0, Timestamp(10), "approve", None)
         };
         for (log, row) in [(&log, &full), (&other, &plain)] {
@@ -146,7 +147,7 @@ async fn the_audit_trail_comes_back_unchanged_and_filtered() {
         }
         let all = AuditQuery { limit: 10, ..AuditQuery::default() };
         let rows = async |query| -> Vec<_> {
-            store.audit(TENANT, query).await.unwrap().into_iter().map(|(_, row)| row).collect()
+            super::trail(store, TENANT, query).await.into_iter().map(|entry| entry.row).collect()
         };
         assert_eq!(rows(all.clone()).await, [plain.clone(), full.clone()]);
         assert_eq!(rows(AuditQuery { limit: 1, ..all.clone() }).await, std::slice::from_ref(&plain));
@@ -154,8 +155,8 @@ async fn the_audit_trail_comes_back_unchanged_and_filtered() {
             rows(AuditQuery { since: Some(plain.time), ..all.clone() }).await,
             std::slice::from_ref(&plain)
         );
-        assert_eq!(store.audit("another", all.clone()).await, Ok(Vec::new()));
-        let newest = store.audit(TENANT, all.clone()).await.unwrap()[0].0;
+        assert!(super::trail(store, "another", all.clone()).await.is_empty());
+        let newest = super::trail(store, TENANT, all.clone()).await[0].number;
         for query in [
             AuditQuery { thread: full.thread, ..all.clone() },
             AuditQuery { hold: full.hold, ..all.clone() },

@@ -10,6 +10,7 @@ mod logs;
 mod server;
 mod side_tables;
 mod sweeps;
+mod thread_search;
 
 use std::sync::Arc;
 
@@ -18,14 +19,17 @@ use holdpoint_core::{
 };
 use serde_json::Value;
 
+use super::audit::KeyFile;
+use super::audit_trail::{Cursor, StoredEntry};
 use super::commit::Commit;
 use super::error::StoreError;
 use super::interface::{Access, Store};
 use super::log::load;
-use super::query::Reach;
+use super::query::{AuditQuery, Reach};
 use super::rows::{HoldRow, Topic};
 use super::sqlite::Sqlite;
 use crate::base::clock::{SystemEntropy, now};
+use crate::config::StoreLocation;
 
 /// Every name that people choose has NUL in it, and what an escape of NUL might look like.
 const TENANT: &str = "ten\0ant \\0 \\\\0 \\\0";
@@ -94,7 +98,15 @@ impl Log {
     fn open_hold(&self) -> HoldRow {
         let topic = Topic { kind: Some("approval".into()), tool: None, rule: None };
         let id = HoldId::mint(self.id(), &mut SystemEntropy);
-        HoldRow { id, status: HoldStatus::Open, agent: "agent".into(), topic, deadline: None, caller: None }
+        HoldRow {
+            id,
+            status: HoldStatus::Open,
+            agent: "agent".into(),
+            topic,
+            deadline: None,
+            caller: None,
+            awaited: None,
+        }
     }
 }
 
@@ -102,9 +114,16 @@ fn reach(owner: Option<&str>) -> Reach {
     Reach { tenant: TENANT.into(), owner: owner.map(String::from) }
 }
 
+/// The first batch.
+async fn trail(store: &dyn Store, tenant: &str, query: AuditQuery) -> Vec<StoredEntry> {
+    Cursor::new(tenant, query).next(store).await.unwrap().unwrap_or_default()
+}
+
 async fn with_store(test: impl AsyncFn(&dyn Store)) {
     let folder = tempfile::tempdir().unwrap();
-    let store = Sqlite::open(&folder.path().join("store.db"), Access::Serve(Default::default())).unwrap();
+    let file = folder.path().join("store.db");
+    let key = KeyFile::of(&StoreLocation::Sqlite(file.clone()), None);
+    let store = Sqlite::open(&file, &key, Access::Serve(Default::default())).unwrap();
     test(&store).await;
     store.close().await;
     #[cfg(feature = "postgres")]

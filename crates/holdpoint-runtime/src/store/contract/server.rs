@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use tokio_postgres::NoTls;
 
 use crate::config::{ClusterSettings, PostgresAddress};
+use crate::store::audit::Signer;
 use crate::store::interface::{Access, Store};
 use crate::store::postgres::Postgres;
 
@@ -21,7 +22,10 @@ pub(super) async fn with_nodes<const N: usize>(
     let address =
         PostgresAddress::parse(&format!("{}/{name}", url.rsplit_once('/').unwrap().0), None).unwrap();
     let nodes =
-        join_all((0..N).map(async |_| Postgres::open(&address, Access::Serve(sharing)).await.unwrap())).await;
+        join_all((0..N).map(async |_| {
+            Postgres::open(&address, Signer::unsaved(), Access::Serve(sharing)).await.unwrap()
+        }))
+        .await;
     let nodes = nodes.try_into().ok().unwrap();
     test(&nodes).await;
     join_all(nodes.iter().map(Store::close)).await;

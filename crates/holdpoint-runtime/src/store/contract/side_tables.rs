@@ -62,9 +62,9 @@ async fn only_a_change_that_is_made_to_a_key_is_audited() {
         }
 
         let all = AuditQuery { limit: 9, ..AuditQuery::default() };
-        let rows = store.audit(TENANT, all.clone()).await.unwrap().into_iter().map(|(_, row)| row);
+        let rows = super::trail(store, TENANT, all.clone()).await.into_iter().map(|entry| entry.row);
         assert_eq!(rows.collect::<Vec<_>>(), [entry("revoke_key"), entry("create_key")]);
-        assert_eq!(store.audit("another", all).await, Ok(Vec::new()));
+        assert!(super::trail(store, "another", all).await.is_empty());
     })
     .await;
 }
@@ -92,7 +92,7 @@ async fn a_notice_goes_to_one_sender_at_a_time_until_it_is_removed() {
         let notice = |webhook: &str, position| Notice {
             webhook: webhook.into(),
             hold: log.open_hold().id,
-            is_closing: position % 2 == 0,
+            event: format!("event {position}"),
             position,
         };
         let notices: Vec<_> = (0..12).map(|position| notice(WEBHOOK, position)).collect();

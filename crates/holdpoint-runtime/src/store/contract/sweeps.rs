@@ -14,7 +14,7 @@ async fn write(store: &dyn Store, log: &Log, from: usize, holds: &[HoldRow]) {
 }
 
 fn erasure(log: &Log, length: u64) -> Erasure {
-    Erasure { thread: log.id(), expected: Some(length), by: None, time: now() }
+    Erasure::new(log.id(), Some(length), now())
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ pub(super) struct DatabaseView {
     pub(super) is_original: bool,
     pub(super) counts: Vec<i64>,
     /// For the audit trail.
-    pub(super) entries: Vec<AuditRow>,
+    pub(super) entries: Vec<(Option<String>, AuditRow)>,
 }
 
 /// One node knows only of the commits that it saw, so it takes all of them to show that none was lost.
@@ -71,7 +71,8 @@ impl DatabaseView {
     }
 
     pub(super) fn apply(&mut self, change: &Change, now: Timestamp) {
-        self.entries.extend(self.row.apply(change, now));
+        self.entries
+            .extend(self.row.apply(change, now).map(|entry| (change.tenant().map(String::from), entry)));
     }
 
     /// Whether the doubt may yet be lifted by nodes that this one knows of.

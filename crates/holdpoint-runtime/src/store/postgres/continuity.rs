@@ -12,8 +12,9 @@ use tokio::time::Instant;
 use tokio_postgres::{Client, GenericClient};
 
 use super::comparison::{DatabaseView, NodeView};
-use super::sql::audit_entries;
+use super::sql::{audit_entries, escape_some};
 use crate::base::clock::now;
+use crate::store::audit::Signer;
 use crate::store::continuity::{CachedContinuity, Change, ContinuityRow};
 use crate::store::error::StoreError;
 
@@ -43,6 +44,7 @@ impl Peers {
 /// What one process has seen of the store.
 pub(super) struct LossDetector {
     node: i64,
+    pub(super) signer: Arc<Signer>,
     /// It is set once the schema is known to be current.
     peers: OnceLock<Peers>,
     pub(super) row: CachedContinuity,
@@ -53,9 +55,9 @@ pub(super) struct LossDetector {
 }
 
 impl LossDetector {
-    pub(super) fn new(node: i64) -> Self {
+    pub(super) fn new(node: i64, signer: Arc<Signer>) -> Self {
         let (peers, row, counts, wait_until) = Default::default();
-        Self { node, peers, row, counts, wait_until }
+        Self { node, signer, peers, row, counts, wait_until }
     }
 
     pub(super) fn start(&self, peers: Peers) {
@@ -87,7 +89,7 @@ impl LossDetector {
             database = read(&transaction).await?;
             database.compare(&seen, now());
             change.iter().for_each(|(change, time)| database.apply(change, *time));
-            write(&transaction, &database).await?;
+            write(&transaction, &self.signer, &database).await?;
             transaction.commit().await?;
         }
         let mut wait_until = self.wait_until.lock();
@@ -118,6 +120,7 @@ impl LossDetector {
         if found.row.continuity.generation == known.continuity.generation && !counts.is_empty() {
             counts.iter_mut().zip(found.counts).for_each(|(seen, count)| *seen = count.max(*seen));
         } else {
+            self.signer.forget_seals();
             *counts = found.counts;
         }
         self.row.set(found.row);
@@ -140,11 +143,25 @@ async fn read(client: &impl GenericClient) -> Result<DatabaseView, StoreError> {
     })
 }
 
-async fn write(client: &impl GenericClient, database: &DatabaseView) -> Result<(), StoreError> {
+async fn write(
+    client: &impl GenericClient,
+    signer: &Signer,
+    database: &DatabaseView,
+) -> Result<(), StoreError> {
     let DatabaseView { row, node_checks, entries, .. } = database;
     let node_checks = node_checks.as_ref().map(|checks| serde_json::json!(checks).to_string());
     client.execute(WRITE, &[&row.revision, &row.json(), &node_checks]).await?;
-    let entries = audit_entries(entries);
-    let sql = "SELECT add_to_audit(NULL, $1::text::jsonb), count_commit($2)";
-    Ok(client.execute(sql, &[&entries, &row.revision]).await.map(drop)?)
+    if entries.iter().any(|(tenant, _)| tenant.is_none()) {
+        signer.forget_seals();
+    }
+    for (tenant, entry) in entries {
+        let sql = "SELECT add_to_audit($1, $2::text::jsonb)";
+        client
+            .execute(
+                sql,
+                &[&escape_some(tenant), &audit_entries([signer.sign(tenant.as_deref(), entry.clone())])],
+            )
+            .await?;
+    }
+    Ok(client.execute("SELECT count_commit($1)", &[&row.revision]).await.map(drop)?)
 }

@@ -11,11 +11,32 @@ use super::handle::Postgres;
 use super::schema;
 use super::sql::{JSON_COLUMN, Parameter};
 use crate::config::{ClusterSettings, PostgresAddress};
+use crate::store::audit::{KeyFile, Signer};
 use crate::store::error::StoreError;
 use crate::store::sqlite::export::{Export, Successor, Table};
 
-const TABLES: [&str; 9] =
-    ["threads", "records", "definitions", "pins", "names", "holds", "audit", "keys", "outbox"];
+const TABLES: &[&str] = &[
+    "token_usage",
+    "threads",
+    "thread_texts",
+    "records",
+    "definitions",
+    "pins",
+    "names",
+    "holds",
+    "audit",
+    "audit_backlog",
+    "audit_seals",
+    "deleted_threads",
+    "keys",
+    "outbox",
+    "slack_messages",
+    "slack_turns",
+    "configuration",
+    "budgets",
+    "charges",
+    "grants",
+];
 
 /// Is told of a table, how many of its rows have been copied, and how many it has.
 pub(crate) type Progress<'a> = &'a mut (dyn FnMut(&str, u64, u64) + Send);
@@ -24,13 +45,16 @@ pub(crate) type Progress<'a> = &'a mut (dyn FnMut(&str, u64, u64) + Send);
 /// between the two, it can be run again, but only to the same database.
 pub(crate) async fn copy(
     file: &Path,
+    key: KeyFile,
     address: &PostgresAddress,
     progress: Progress<'_>,
 ) -> Result<(), StoreError> {
     let path = file.to_owned();
-    let source =
-        tokio::task::spawn_blocking(move || Export::begin(&path)).await.map_err(failed)?.map_err(failed)?;
-    let target = Postgres::connect(address, ClusterSettings::default()).await?;
+    let source = tokio::task::spawn_blocking(move || Export::begin(&path, &key))
+        .await
+        .map_err(failed)?
+        .map_err(failed)?;
+    let target = Postgres::connect(address, Signer::unsaved(), ClusterSettings::default()).await?;
     schema::migrate(&target.pool).await?;
     let mut client = target.pool.connect().await?;
     let transaction = client.transaction().await?;
@@ -39,8 +63,9 @@ pub(crate) async fn copy(
         "SET LOCAL statement_timeout = '12h'; SET LOCAL idle_in_transaction_session_timeout = '10min'";
     transaction.batch_execute(&format!("{lock}; {take_time}")).await?;
 
-    let sql =
-        "SELECT id, EXISTS (TABLE threads) OR EXISTS (TABLE audit) OR EXISTS (TABLE keys) FROM deployment";
+    // A node that was started only to try the database out has recorded its configuration, under which nothing ran.
+    let sql = "SELECT id, EXISTS (TABLE threads) OR EXISTS (TABLE keys)
+                   OR EXISTS (SELECT FROM audit WHERE action != 'load_config') FROM deployment";
     let row = transaction.query_one(sql, &[]).await?;
     let (id, is_used): (String, bool) = (row.try_get(0)?, row.try_get(1)?);
     if let Some(earlier) = source.successor.as_ref().filter(|earlier| is_used || earlier.id != id) {
@@ -56,7 +81,10 @@ pub(crate) async fn copy(
         ));
     }
 
-    for name in TABLES {
+    transaction
+        .batch_execute("DELETE FROM audit; DELETE FROM audit_seals; DELETE FROM configuration")
+        .await?;
+    for &name in TABLES {
         fill(&transaction, name, source.read(name).await?, progress).await?;
     }
     for (table, column) in [("holds", "seq"), ("audit", "number"), ("outbox", "number")] {

@@ -10,6 +10,7 @@ use super::hints::Hints;
 use super::pool::Pool;
 use super::{pooler, tls};
 use crate::config::{ClusterSettings, PostgresAddress};
+use crate::store::audit::Signer;
 use crate::store::error::StoreError;
 
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
@@ -30,6 +31,7 @@ pub(crate) struct Postgres {
 impl Postgres {
     pub(super) async fn connect(
         address: &PostgresAddress,
+        signer: Arc<Signer>,
         settings: ClusterSettings,
     ) -> Result<Self, StoreError> {
         let (tls, node) = (tls::connector(&address.tls).map_err(StoreError::Failed)?, rand::random());
@@ -45,7 +47,7 @@ impl Postgres {
         tokio::time::timeout(limit, pooler::refuse_shared_sessions(&config, &tls))
             .await
             .map_err(silent)??;
-        let detector = Arc::new(LossDetector::new(node));
+        let detector = Arc::new(LossDetector::new(node, signer));
         let pool = |size| Pool::new(&config, &tls, size, settings.query_timeout, detector.clone());
         let (pool, priority_pool) = (pool(settings.connections), pool(2));
         let hints = Hints::new(node, config, tls, priority_pool.clone(), settings.query_timeout);

@@ -22,6 +22,7 @@ use holdpoint_core::Timestamp;
 pub(crate) use self::copy::copy;
 pub(super) use self::handle::Postgres;
 use self::sql::{audit_entries, escape, escape_some};
+use super::audit::Signer;
 use super::cluster::{Cluster, Epoch, Hint};
 use super::commit::{Commit, Erasure};
 use super::continuity::{Change, ContinuityRow};
@@ -30,13 +31,18 @@ use super::interface::{Access, Store};
 use super::rows::{AuditRow, KeyRow};
 use super::sql::{Rows, SqlDialect, Statement};
 use super::tables::Tables;
+use super::usage::UsageRow;
 use crate::config::{ClusterSettings, PostgresAddress};
 
 /// For a query that reads whole tables.
 const FULL_SCAN_TIMEOUT: Duration = Duration::from_hours(1);
 
 impl Postgres {
-    pub(crate) async fn open(address: &PostgresAddress, access: Access) -> Result<Self, StoreError> {
+    pub(crate) async fn open(
+        address: &PostgresAddress,
+        signer: Arc<Signer>,
+        access: Access,
+    ) -> Result<Self, StoreError> {
         let settings = match access {
             Access::Serve(settings) => settings,
             Access::Administer => ClusterSettings::default(),
@@ -44,7 +50,7 @@ impl Postgres {
                 ClusterSettings { query_timeout: FULL_SCAN_TIMEOUT, ..ClusterSettings::default() }
             }
         };
-        let store = Self::connect(address, settings).await?;
+        let store = Self::connect(address, signer, settings).await?;
         match access {
             Access::Serve(_) => {}
             Access::Administer => _ = schema::require_store(&store.pool).await?,
@@ -63,8 +69,8 @@ impl Postgres {
 
 #[async_trait]
 impl Store for Postgres {
-    async fn append(&self, commit: Commit) -> Result<Option<Epoch>, StoreError> {
-        let epoch = self.write_commit(&commit).await?;
+    async fn append(&self, mut commit: Commit) -> Result<Option<Epoch>, StoreError> {
+        let epoch = self.write_commit(&mut commit).await?;
         if commit.new_thread.is_none() {
             self.hint(Hint::Thread(commit.thread));
         }
@@ -78,6 +84,10 @@ impl Store for Postgres {
         Ok(())
     }
 
+    fn signer(&self) -> &Signer {
+        &self.detector.signer
+    }
+
     async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError> {
         let sql = "WITH expired AS (
                        DELETE FROM keys WHERE id = ANY (ARRAY (
@@ -87,7 +97,7 @@ impl Store for Postgres {
                    INSERT INTO keys VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING add_to_audit($3, $9::text::jsonb)";
         let (id, digest, tenant) = (escape(&key.id), key.digest.to_string(), escape(&key.tenant));
         let (parent, expires_at) = (escape_some(&key.parent), key.expires_at.map(|time| time.0));
-        let entries = audit_entries(&entry);
+        let entries = audit_entries(entry.map(|entry| self.signer().sign(Some(&key.tenant), entry)));
         let values: [pool::Value<'_>; _] =
             [&id, &digest, &tenant, &key.is_session, &parent, &expires_at, &key.body, &now.0, &entries];
         self.pool.query(sql, &values).await.map(drop)
@@ -97,8 +107,20 @@ impl Store for Postgres {
         let sql = "WITH removed AS (
                        DELETE FROM keys WHERE tenant = $1 AND (id = $2 OR parent = $2) RETURNING 1
                    ) SELECT add_to_audit($1, $3::text::jsonb) WHERE EXISTS (TABLE removed)";
-        let removed = self.pool.query(sql, &[&escape(tenant), &escape(id), &audit_entries(&entry)]).await?;
+        let entries = audit_entries(entry.map(|entry| self.signer().sign(Some(tenant), entry)));
+        let removed = self.pool.query(sql, &[&escape(tenant), &escape(id), &entries]).await?;
         if removed.is_empty() { Err(StoreError::Conflict) } else { Ok(()) }
+    }
+
+    async fn add_usage(&self, rows: Vec<UsageRow>) -> Result<(), StoreError> {
+        let rows = rows.iter().map(writes::usage_row).collect::<serde_json::Value>().to_string();
+        self.pool.query("SELECT add_usage($1::text::jsonb)", &[&rows]).await.map(drop)
+    }
+
+    async fn add_to_audit(&self, tenant: &str, entry: AuditRow) -> Result<(), StoreError> {
+        let sql = "SELECT add_to_audit($1, $2::text::jsonb)";
+        let entries = audit_entries([self.signer().sign(Some(tenant), entry)]);
+        self.pool.query(sql, &[&escape(tenant), &entries]).await.map(drop)
     }
 
     fn continuity_row(&self) -> Arc<ContinuityRow> {
@@ -110,7 +132,12 @@ impl Store for Postgres {
     }
 
     async fn change_continuity(&self, change: Change, now: Timestamp) -> Result<(), StoreError> {
-        self.pool.with(async |client| self.detector.check(client, Some((&change, now))).await).await
+        self.pool.with(async |client| self.detector.check(client, Some((&change, now))).await).await?;
+        if let Change::Freeze(..) = change {
+            // Each commit that is still under way has a slot, and may have been let through under the old row.
+            self.pool.query("SELECT FROM commit_counts ORDER BY slot FOR SHARE", &[]).await?;
+        }
+        Ok(())
     }
 
     async fn is_served(&self) -> Result<bool, StoreError> {
@@ -145,6 +172,10 @@ impl Tables for Postgres {
 
     async fn select(&self, statement: Statement) -> Result<Rows, StoreError> {
         self.pool.run(statement).await
+    }
+
+    async fn transact(&self, guard: Option<Statement>, rest: Vec<Statement>) -> Result<(), StoreError> {
+        self.pool.transact(guard, rest).await
     }
 
     async fn execute(&self, statement: Statement) -> Result<Rows, StoreError> {

@@ -19,6 +19,9 @@ use crate::store::sql::{Rows, Statement};
 /// Lets the server's own time limit come first, which keeps the connection.
 const MARGIN: Duration = Duration::from_millis(500);
 
+/// A longer transaction gets more time.
+const STATEMENTS_PER_LIMIT: u32 = 200;
+
 /// For a connection, however long a query may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
@@ -79,11 +82,43 @@ impl Pool {
             let values: Vec<_> = values.iter().map(|value| value as Value<'_>).collect();
             return read_rows(&self.query(&statement.sql, &values).await?);
         }
-        let kind = |value: &Parameter| if value.0.is_number() { Type::INT8 } else { Type::TEXT };
+        let kind = |value: &Parameter| match value.0 {
+            serde_json::Value::Number(_) => Type::INT8,
+            serde_json::Value::Array(_) => Type::TEXT_ARRAY,
+            _ => Type::TEXT,
+        };
         let values: Vec<_> = values.iter().map(|value| (value as Value<'_>, kind(value))).collect();
         let client = self.connect().await?;
         let result = timeout(self.limit + MARGIN, client.query_typed(&statement.sql, &values)).await;
         read_rows(&self.conclude(client, 0, result.ok())?)
+    }
+
+    /// It is a conflict if the guard gives no row.
+    pub(super) async fn transact(
+        &self,
+        guard: Option<Statement>,
+        rest: Vec<Statement>,
+    ) -> Result<(), StoreError> {
+        let limit = (self.limit + MARGIN) * (1 + rest.len() as u32 / STATEMENTS_PER_LIMIT);
+        let mut client = self.connect().await?;
+        let work = async {
+            let transaction = client.transaction().await?;
+            let run = async |statement: Statement| {
+                let prepared = transaction.prepare_cached(&statement.sql).await?;
+                transaction.execute_raw(&prepared, statement.values.into_iter().map(Parameter::escaped)).await
+            };
+            if let Some(guard) = guard
+                && run(guard).await? == 0
+            {
+                return transaction.rollback().await.map(|()| false);
+            }
+            for statement in rest {
+                run(statement).await?;
+            }
+            transaction.commit().await.map(|()| true)
+        };
+        let result = timeout(limit, work).await.map_err(|_| self.silence()).and_then(|done| Ok(done?));
+        result.inspect_err(|_| drop(Object::take(client)))?.then_some(()).ok_or(StoreError::Conflict)
     }
 
     /// Does several things on one connection, which is thrown away if they fail.
@@ -174,6 +209,10 @@ impl From<tokio_postgres::Error> for StoreError {
             (Some(error), _) if error.code().code() == "HP001" => {
                 Self::TooManyHolds(error.message().parse().unwrap_or_default())
             }
+            // `change_accounts` and `change_grants` raise these.
+            (Some(error), _) if error.code().code() == "HP002" => serde_json::from_str(error.message())
+                .map_or_else(|_| Self::Failed(error.message().into()), Self::Overspent),
+            (Some(error), _) if error.code().code() == "HP003" => Self::GrantsChanged,
             // Its detail may quote a row.
             (Some(error), _) => Self::Failed(error.message().into()),
             (None, Some(cause)) => Self::Failed(format!("{error}: {cause}")),

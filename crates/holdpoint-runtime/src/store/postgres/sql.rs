@@ -3,17 +3,32 @@
 use std::error::Error;
 
 use bytes::BytesMut;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_postgres::Row;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
+use crate::store::audit::{COLUMNS, SignedRow};
 use crate::store::error::StoreError;
-use crate::store::rows::{AuditRow, Topic};
+use crate::store::rows::Topic;
 use crate::store::sql::{Rows, SqlDialect};
 
 pub(super) const DIALECT: SqlDialect = SqlDialect {
     unindexed_tenant: "tenant = ?",
-    principal: r#"? IN (principal, CASE WHEN principal LIKE '%@%' THEN lower(principal COLLATE "C") END)"#,
+    may_have_name: r#"(lower(NAME COLLATE "C") = ? OR length(NAME) != octet_length(NAME))"#,
+    may_have_text: r#"(SELECT lower(text) LIKE ? ESCAPE '!' OR length(text) != octet_length(text) FROM (
+        SELECT concat(thread, hold, call, principal, key_id, key_made_by, tool, rule, detail, content) COLLATE "C" AS text
+        OFFSET 0
+    ) AS searched)"#,
+    among_calls: "(thread, call) IN (SELECT split_part(ids, ' ', 1), split_part(ids, ' ', 2) FROM unnest(?) ids)",
+    among_threads: "call IS NULL AND thread = ANY (?)",
+    among_ids: "id = ANY (?)",
+    has_word: "strpos(text, ?) > 0",
+    by_activity: [("finished_at", "finished_at IS NOT NULL"), ("paused_at", "paused_at IS NOT NULL")],
+    add_usage: "INSERT INTO token_usage AS kept VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, $9, $10, $11)
+        ON CONFLICT ON CONSTRAINT token_usage_pkey DO UPDATE SET
+            replies = kept.replies + $7, input_tokens = kept.input_tokens + $8, cached_tokens = kept.cached_tokens + $9,
+            output_tokens = kept.output_tokens + $10, reasoning_tokens = kept.reasoning_tokens + $11",
+    settled_audit_number: "SELECT settled_audit_number()",
     // The range on `status` keeps the planner to `holds_by_status`. With `=` it may walk every closed hold by `seq`.
     oldest_open_hold: "SELECT first.id
         FROM (SELECT tenant FROM open_holds GROUP BY tenant HAVING sum(count) > 0) counted, LATERAL (
@@ -54,7 +69,13 @@ pub(super) struct Parameter(pub(super) Value);
 
 impl Parameter {
     pub(super) fn escaped(value: Value) -> Self {
-        Self(value.as_str().map(escape).map_or(value, Value::String))
+        Self(
+            value
+                .as_str()
+                .filter(|text| text.contains(['\\', '\0']))
+                .map(escape)
+                .map_or(value, Value::String),
+        )
     }
 }
 
@@ -94,14 +115,9 @@ pub(super) fn read_rows(rows: &[Row]) -> Result<Rows, StoreError> {
 }
 
 /// An element of the list that the function `add_to_audit` takes.
-pub(super) fn audit_entry(row: &AuditRow) -> Value {
-    let entry = json!({
-        "thread": row.thread, "position": row.position, "time": row.time, "action": row.action,
-        "is_vote": row.is_vote, "principal": escape_some(&row.principal), "via": row.via, "hold": row.hold,
-        "key_id": escape_some(&row.key_id), "key_made_by": escape_some(&row.key_made_by),
-        "detail": escape_some(&row.detail),
-    });
-    about(&row.topic, entry)
+pub(super) fn audit_entry(entry: SignedRow) -> Value {
+    let fields = COLUMNS.into_iter().zip(entry.0).filter(|(_, value)| !value.is_null());
+    fields.map(|(column, value)| (column, Parameter::escaped(value).0)).collect()
 }
 
 pub(super) fn about(topic: &Topic, mut row: Value) -> Value {
@@ -112,6 +128,6 @@ pub(super) fn about(topic: &Topic, mut row: Value) -> Value {
 }
 
 /// The list that the function `add_to_audit` takes.
-pub(super) fn audit_entries<'a>(rows: impl IntoIterator<Item = &'a AuditRow>) -> String {
+pub(super) fn audit_entries(rows: impl IntoIterator<Item = SignedRow>) -> String {
     rows.into_iter().map(audit_entry).collect::<Value>().to_string()
 }

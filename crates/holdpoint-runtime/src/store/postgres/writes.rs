@@ -4,14 +4,20 @@ use holdpoint_core::FORMAT;
 use serde_json::{Map, Value, json};
 
 use super::handle::Postgres;
-use super::sql::{about, audit_entry, escape, escape_some};
+use super::sql::{about, audit_entries, audit_entry, escape, escape_some};
 use crate::store::attempts::Precondition;
+use crate::store::audit::SignedRow;
+use crate::store::budgets::AccountChange;
 use crate::store::cluster::Epoch;
 use crate::store::commit::{Commit, Erasure};
 use crate::store::error::StoreError;
+use crate::store::grants::GrantChanges;
+use crate::store::usage::UsageRow;
 
 impl Postgres {
-    pub(super) async fn write_commit(&self, commit: &Commit) -> Result<Option<Epoch>, StoreError> {
+    pub(super) async fn write_commit(&self, commit: &mut Commit) -> Result<Option<Epoch>, StoreError> {
+        let entries = commit.take_entries(&self.detector.signer);
+        let index_rows = index_rows(commit, entries);
         let sql = "SELECT epoch, count_commit($21)
                    FROM append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14::text::jsonb,
                                $15, $16, $17, $18, $19, $20) epoch
@@ -28,12 +34,12 @@ impl Postgres {
         let rows = self
             .pool
             .query_with_size(
-                commit.body.len() + bodies.iter().map(|body| body.len()).sum::<usize>(),
+                commit.body.len() + index_rows.len() + bodies.iter().map(|body| body.len()).sum::<usize>(),
                 sql,
                 &[
                     &commit.thread.to_string(),
                     &escape(&commit.tenant),
-                    &new_thread.map(|new_thread| escape(&new_thread.owner)),
+                    &new_thread.map(|_| escape(&commit.owner)),
                     &new_thread.and_then(|new_thread| new_thread.base).map(|base| base.to_string()),
                     &(commit.expected as i64),
                     &commit.follows.map(|time| time.0),
@@ -44,7 +50,7 @@ impl Postgres {
                     &commit.wake_at.map(|time| time.0),
                     &i64::from(FORMAT),
                     &commit.body,
-                    &index_rows(commit),
+                    &index_rows,
                     &digests,
                     &bodies,
                     &positions,
@@ -66,18 +72,17 @@ impl Postgres {
 
     pub(super) async fn write_erasure(&self, erasure: &Erasure) -> Result<(), StoreError> {
         let reach = erasure.by.as_ref().map(|(_, reach)| reach);
-        // Only the database knows the log's length, and puts it in.
-        let entry = erasure.audit_row(0).map(|row| audit_entry(&row).to_string());
         let rows = self
             .pool
             .query(
-                "SELECT erase($1, $2, $3, $4, $5::text::jsonb)",
+                "SELECT erase($1, $2, $3, $4, $5::text::jsonb, $6)",
                 &[
                     &erasure.thread.to_string(),
                     &erasure.expected.map(|position| position as i64),
                     &reach.map(|reach| escape(&reach.tenant)),
                     &reach.and_then(|reach| escape_some(&reach.owner)),
-                    &entry,
+                    &audit_entries(erasure.signed_entries(&self.detector.signer)),
+                    &erasure.is_unstored,
                 ],
             )
             .await
@@ -88,17 +93,19 @@ impl Postgres {
 }
 
 /// A JSON object with a list for each table that gets rows, and for each kind of condition.
-fn index_rows(commit: &Commit) -> String {
+fn index_rows(commit: &Commit, entries: Vec<SignedRow>) -> String {
     let holds = commit.holds.iter().map(|hold| {
         let (status, agent, caller) = (hold.status.name(), escape(&hold.agent), escape_some(&hold.caller));
-        about(
-            &hold.topic,
-            json!({ "id": hold.id, "status": status, "agent": agent, "deadline": hold.deadline, "caller": caller }),
-        )
+        let (audience, barred) = hold.awaited_columns();
+        let row = json!({
+            "id": hold.id, "status": status, "agent": agent, "deadline": hold.deadline, "caller": caller,
+            "audience": escape_some(&audience), "barred": escape_some(&barred),
+        });
+        about(&hold.topic, row)
     });
     let outbox = commit.notices.iter().map(|notice| {
         json!({
-            "webhook": escape(&notice.webhook), "hold": notice.hold, "is_closing": notice.is_closing,
+            "webhook": escape(&notice.webhook), "hold": notice.hold, "event": notice.event,
             "position": notice.position,
         })
     });
@@ -109,14 +116,46 @@ fn index_rows(commit: &Commit) -> String {
     let hold_limit = commit.hold_limit.iter().map(
         |limit| json!({ "setting": limit.setting, "ceiling": limit.ceiling(), "is_held": limit.is_held }),
     );
-    let tables: [(&str, Vec<Value>); 6] = [
+    let accounts = commit.accounts.iter().map(|account| {
+        json!(AccountChange { name: escape(&account.name), key: escape(&account.key), ..account.clone() })
+    });
+    let GrantChanges { kept, added, used, unexpected, .. } = &commit.grants;
+    let grants = (kept.is_some() || !used.is_empty() || !unexpected.is_empty()).then(|| json!({
+            "owner": escape(&commit.owner), "kept": kept, "added": added, "used": used, "unexpected": unexpected,
+        }));
+    let texts = commit.texts.added.iter().map(|(position, text)| {
+        let (owner, agent) = (escape(&commit.owner), escape(&commit.texts.agent));
+        json!({ "position": position, "owner": owner, "agent": agent, "text": escape(text) })
+    });
+    let tables: [(&str, Vec<Value>); _] = [
+        ("accounts", accounts.collect()),
+        ("grants", Vec::from_iter(grants)),
+        ("usage", commit.usage.iter().map(usage_row).collect()),
+        ("replaces_texts", Vec::from_iter(commit.texts.replaces_all.then_some(Value::Null))),
+        ("texts", texts.collect()),
         ("hold_limit", hold_limit.collect()),
         ("preconditions", preconditions.collect()),
         ("names", commit.all_names().map(Value::from).collect()),
         ("holds", holds.collect()),
-        ("audit", commit.audit.iter().map(audit_entry).collect()),
+        ("audit", entries.into_iter().map(audit_entry).collect()),
         ("outbox", outbox.collect()),
     ];
     let filled = tables.into_iter().filter(|(_, rows)| !rows.is_empty());
     Value::Object(filled.map(|(table, rows)| (table.into(), rows.into())).collect::<Map<_, _>>()).to_string()
+}
+
+/// An element of the list that the function `add_usage` takes.
+pub(super) fn usage_row((key, counts): &UsageRow) -> Value {
+    let mut row = json!(counts);
+    row["day"] = key.day.0.into();
+    for (column, text) in [
+        ("tenant", &key.tenant),
+        ("agent", &key.agent),
+        ("provider", &key.provider),
+        ("model", &key.model),
+        ("caller", &key.caller),
+    ] {
+        row[column] = escape(text).into();
+    }
+    row
 }

@@ -9,6 +9,7 @@ use rusqlite::{Connection, params};
 use super::file::OpenError;
 use super::mark::Mark;
 use super::sql::add_to_audit;
+use crate::store::audit::Signer;
 use crate::store::continuity::{Change, ContinuityRow};
 
 /// The table by which a backup is known. It is no part of any format, so an older release can open the file still.
@@ -19,7 +20,12 @@ const IS_BEHIND: &str = "its file is older than the .mark file beside it";
 const HAS_NO_MARK: &str = "its file came without the .mark file that is kept beside it";
 
 /// Compares a file that has just been migrated with its mark, records what follows, and gives the mark to go on with.
-pub(super) fn examine(db: &mut Connection, path: &Path, now: Timestamp) -> Result<Mark, OpenError> {
+pub(super) fn examine(
+    db: &mut Connection,
+    path: &Path,
+    signer: &Signer,
+    now: Timestamp,
+) -> Result<Mark, OpenError> {
     let found = Mark::read(path)?;
     let transaction = db.transaction()?;
     let sql = "SELECT id, commits, EXISTS (SELECT 1 FROM threads),
@@ -34,7 +40,7 @@ pub(super) fn examine(db: &mut Connection, path: &Path, now: Timestamp) -> Resul
         Some((_, counted)) => (*counted > commits).then_some(Change::Rewind(IS_BEHIND, None)),
         None => id.is_some().then_some(Change::Doubt(HAS_NO_MARK)),
     };
-    change.iter().try_for_each(|change| self::change(&transaction, change, now))?;
+    change.iter().try_for_each(|change| self::change(&transaction, signer, change, now))?;
     let commits = marked.as_ref().map_or(commits, |(_, counted)| commits.max(*counted));
     let commits = commits + i64::from(change.is_some());
     let id = match (id, marked) {
@@ -73,8 +79,15 @@ pub(super) fn read(db: &Connection) -> rusqlite::Result<ContinuityRow> {
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(1, Type::Text, Box::new(error)))
 }
 
-pub(super) fn change(db: &Connection, change: &Change, now: Timestamp) -> rusqlite::Result<()> {
+pub(super) fn change(
+    db: &Connection,
+    signer: &Signer,
+    change: &Change,
+    now: Timestamp,
+) -> rusqlite::Result<()> {
     let mut row = read(db)?;
-    row.apply(change, now).iter().try_for_each(|entry| add_to_audit(db, None, entry))?;
+    row.apply(change, now)
+        .into_iter()
+        .try_for_each(|entry| add_to_audit(db, &signer.sign(change.tenant(), entry)))?;
     db.execute("UPDATE continuity SET revision = ?, state = ?", params![row.revision, row.json()]).map(drop)
 }

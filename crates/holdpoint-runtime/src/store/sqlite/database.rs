@@ -3,6 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 
@@ -10,6 +11,7 @@ use super::continuity;
 use super::file::{MIGRATIONS, OpenError, create_private, migrate, open_existing, open_writer};
 use super::mark::Mark;
 use crate::base::clock::now;
+use crate::store::audit::{KeyFile, Signer};
 
 /// The store that has taken this one's place.
 pub(crate) struct Successor {
@@ -22,19 +24,20 @@ pub(crate) struct Successor {
 pub(super) struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
+    pub(super) signer: Arc<Signer>,
     /// Whoever has the lock keeps the mark.
     pub(super) mark: Option<Mark>,
     _lock: Option<Lock>,
 }
 
 impl Database {
-    pub(super) fn open(path: &Path) -> Result<Self, OpenError> {
-        let database = Self::open_even_if_retired(path)?;
+    pub(super) fn open(path: &Path, key: &KeyFile) -> Result<Self, OpenError> {
+        let database = Self::open_even_if_retired(path, key)?;
         successor(&database.connection)?
             .map_or(Ok(database), |successor| Err(OpenError::Retired(successor.url)))
     }
 
-    pub(super) fn open_even_if_retired(path: &Path) -> Result<Self, OpenError> {
+    pub(super) fn open_even_if_retired(path: &Path, key: &KeyFile) -> Result<Self, OpenError> {
         if path.is_dir() {
             return Err(OpenError::Folder);
         }
@@ -54,18 +57,25 @@ impl Database {
         refuse_stale_wal(&path)?;
 
         let (mut connection, applied) = open_writer(&path)?;
+        let signer = Signer::open(key)?;
         migrate(&mut connection, applied)?;
-        let mark = continuity::examine(&mut connection, &path, now())?;
-        Ok(Self { connection, path, mark: Some(mark), _lock: Some(lock) })
+        let mark = continuity::examine(&mut connection, &path, &signer, now())?;
+        Ok(Self { connection, path, signer, mark: Some(mark), _lock: Some(lock) })
     }
 
     /// A second writer, if another process has the lock. It must leave the logs alone.
-    pub(super) fn open_beside_server(path: &Path) -> Result<Self, OpenError> {
+    pub(super) fn open_beside_server(path: &Path, key: &KeyFile) -> Result<Self, OpenError> {
         drop(open_existing(path)?);
-        match Self::open(path) {
+        match Self::open(path, key) {
             Err(OpenError::InUse) => match open_writer(path)? {
                 (_, applied) if (applied as usize) < MIGRATIONS.len() => Err(OpenError::InUse),
-                (connection, _) => Ok(Self { connection, path: path.into(), mark: None, _lock: None }),
+                (connection, _) => Ok(Self {
+                    connection,
+                    path: path.into(),
+                    signer: Signer::open(key)?,
+                    mark: None,
+                    _lock: None,
+                }),
             },
             opened => opened,
         }

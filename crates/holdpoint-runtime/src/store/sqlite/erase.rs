@@ -4,25 +4,29 @@ use holdpoint_core::Position;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::sql::add_to_audit;
+use crate::store::audit::SignedRow;
 use crate::store::commit::Erasure;
 use crate::store::rows::StoredBatch;
 
 /// Gives `false`, with nothing changed, if the thread is not as expected.
-pub(super) fn erase(db: &Connection, erasure: &Erasure) -> rusqlite::Result<bool> {
+pub(super) fn erase(db: &Connection, erasure: &Erasure, entries: &[SignedRow]) -> rusqlite::Result<bool> {
     let thread = erasure.thread.to_string();
     let sql = "SELECT tenant, owner, position, base, start FROM threads WHERE id = ?";
     let found: Option<(String, String, i64, Option<String>, i64)> =
         db.query_row(sql, [&thread], |row| row.try_into()).optional()?;
-    let Some((tenant, _, position, base, start)) = found
+    let Some((_, _, _, base, start)) = found
         .filter(|(tenant, owner, position, ..)| erasure.applies_to(tenant, owner, *position as Position))
     else {
         return Ok(false);
     };
+    entries.iter().try_for_each(|entry| add_to_audit(db, entry))?;
+    db.execute(
+        "INSERT INTO deleted_threads SELECT id, tenant, ?2, updated_at FROM threads
+         WHERE id = ?1 AND EXISTS (SELECT 1 FROM audit WHERE thread = ?1 AND salt IS NOT NULL)
+         ON CONFLICT DO UPDATE SET unstored = unstored AND excluded.unstored, updated_at = excluded.updated_at",
+        params![thread, erasure.is_unstored],
+    )?;
     db.execute("DELETE FROM threads WHERE id = ?", [&thread])?;
-    erasure
-        .audit_row(position as Position)
-        .iter()
-        .try_for_each(|row| add_to_audit(db, Some(&tenant), row))?;
     transfer_shared_records(db, &thread, base, start)?;
     db.execute(
         "DELETE FROM definitions WHERE digest IN (SELECT digest FROM pins WHERE thread = ?1)

@@ -12,6 +12,7 @@ pub(crate) use super::database::Successor;
 use super::database::{Database, successor};
 use super::file::{OpenError, open_existing};
 use super::sql::{closed, read_row};
+use crate::store::audit::KeyFile;
 use crate::store::continuity::ContinuityRow;
 use crate::store::error::StoreError;
 
@@ -29,9 +30,9 @@ pub(crate) struct Table {
 }
 
 impl Export {
-    pub(crate) fn begin(path: &Path) -> Result<Self, OpenError> {
+    pub(crate) fn begin(path: &Path, key: &KeyFile) -> Result<Self, OpenError> {
         drop(open_existing(path)?);
-        let database = Database::open_even_if_retired(path)?;
+        let database = Database::open_even_if_retired(path, key)?;
         Ok(Self { successor: successor(&database.connection)?, database: Arc::new(Mutex::new(database)) })
     }
 

@@ -2,6 +2,7 @@
 
 mod backup;
 mod continuity;
+mod controls;
 mod database;
 mod erase;
 #[cfg(feature = "postgres")]
@@ -10,6 +11,7 @@ mod file;
 mod keys;
 mod mark;
 mod sql;
+mod usage;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +28,7 @@ use self::database::Database;
 use self::file::OpenError;
 use self::sql::closed;
 use self::writer::{Job, Write};
+use super::audit::{KeyFile, Signer};
 use super::cluster::Epoch;
 use super::commit::{Commit, Erasure};
 use super::continuity::{CachedContinuity, Change, ContinuityRow};
@@ -34,6 +37,7 @@ use super::interface::{Access, Store};
 use super::rows::{AuditRow, KeyRow};
 use super::sql::{Rows, SqlDialect, Statement};
 use super::tables::Tables;
+use super::usage::UsageRow;
 
 const READERS: u32 = 4;
 
@@ -41,6 +45,7 @@ pub(crate) struct Sqlite {
     writer: mpsc::Sender<Job>,
     readers: Arc<Readers>,
     permits: Arc<Semaphore>,
+    signer: Arc<Signer>,
     row: CachedContinuity,
     /// Whether another process had the lock when this one opened the file.
     is_second_writer: bool,
@@ -55,31 +60,31 @@ struct Readers {
 
 impl Sqlite {
     /// Blocks while it migrates.
-    pub(crate) fn open(path: &Path, access: Access) -> Result<Self, OpenError> {
+    pub(crate) fn open(path: &Path, key: &KeyFile, access: Access) -> Result<Self, OpenError> {
         let database = match access {
-            Access::Serve(_) => Database::open(path)?,
-            Access::Administer => Database::open_beside_server(path)?,
+            Access::Serve(_) => Database::open(path, key)?,
+            Access::Administer => Database::open_beside_server(path, key)?,
             Access::Read => {
                 let readers =
                     Readers { path: path.into(), idle: Mutex::new(vec![file::open_existing(path)?]) };
                 // With no writer, every write fails.
-                return Ok(Self::new(mpsc::channel().0, readers));
+                return Ok(Self::new(mpsc::channel().0, readers, Signer::unsaved()));
             }
         };
         let (row, is_second_writer) = (continuity::read(&database.connection)?, database.mark.is_none());
         let readers = Readers { path: database.path.clone(), idle: Mutex::default() };
-        let (writer, jobs) = mpsc::channel();
+        let ((writer, jobs), signer) = (mpsc::channel(), database.signer.clone());
         std::thread::Builder::new()
             .name("holdpoint-store".into())
             .spawn(move || writer::run(database, &jobs))?;
-        let store = Self { is_second_writer, ..Self::new(writer, readers) };
+        let store = Self { is_second_writer, ..Self::new(writer, readers, signer) };
         store.row.set(row);
         Ok(store)
     }
 
-    fn new(writer: mpsc::Sender<Job>, readers: Readers) -> Self {
+    fn new(writer: mpsc::Sender<Job>, readers: Readers, signer: Arc<Signer>) -> Self {
         let (permits, (row, refreshing)) = (Arc::new(Semaphore::new(READERS as usize)), Default::default());
-        Self { writer, readers: Arc::new(readers), permits, row, is_second_writer: false, refreshing }
+        Self { writer, readers: Arc::new(readers), permits, signer, row, is_second_writer: false, refreshing }
     }
 
     async fn write(&self, write: Write) -> Result<(), StoreError> {
@@ -108,8 +113,9 @@ impl Sqlite {
 
 #[async_trait]
 impl Store for Sqlite {
-    async fn append(&self, commit: Commit) -> Result<Option<Epoch>, StoreError> {
-        let written = self.write(Write::Append(Box::new(commit))).await;
+    async fn append(&self, mut commit: Commit) -> Result<Option<Epoch>, StoreError> {
+        let entries = commit.take_entries(&self.signer);
+        let written = self.write(Write::Append(Box::new(commit), entries)).await;
         if written == Err(StoreError::Conflict) {
             self.refresh_continuity().await?;
         }
@@ -117,16 +123,36 @@ impl Store for Sqlite {
     }
 
     async fn erase(&self, erasure: Erasure) -> Result<(), StoreError> {
-        self.write(Write::Erase(erasure)).await
+        let entries = erasure.signed_entries(&self.signer);
+        self.write(Write::Erase(erasure, entries)).await
+    }
+
+    async fn scrub(&self) -> Result<(), StoreError> {
+        self.write(Write::Scrub).await
+    }
+
+    fn signer(&self) -> &Signer {
+        &self.signer
     }
 
     async fn add_key(&self, key: KeyRow, now: Timestamp, entry: Option<AuditRow>) -> Result<(), StoreError> {
+        let entry = entry.map(|entry| self.signer.sign(Some(&key.tenant), entry));
         self.write(Write::other(move |db| keys::add(db, &key, now, entry.as_ref()))).await
     }
 
     async fn remove_key(&self, tenant: &str, id: &str, entry: Option<AuditRow>) -> Result<(), StoreError> {
+        let entry = entry.map(|entry| self.signer.sign(Some(tenant), entry));
         let (tenant, id) = (tenant.to_owned(), id.to_owned());
         self.write(Write::other(move |db| keys::remove(db, &tenant, &id, entry.as_ref()))).await
+    }
+
+    async fn add_usage(&self, rows: Vec<UsageRow>) -> Result<(), StoreError> {
+        self.write(Write::other(move |db| usage::add(db, &rows).map(|()| true))).await
+    }
+
+    async fn add_to_audit(&self, tenant: &str, entry: AuditRow) -> Result<(), StoreError> {
+        let entry = self.signer.sign(Some(tenant), entry);
+        self.write(Write::other(move |db| sql::add_to_audit(db, &entry).map(|()| true))).await
     }
 
     fn continuity_row(&self) -> Arc<ContinuityRow> {
@@ -140,7 +166,9 @@ impl Store for Sqlite {
     }
 
     async fn change_continuity(&self, change: Change, now: Timestamp) -> Result<(), StoreError> {
-        self.write(Write::other(move |db| continuity::change(db, &change, now).map(|()| true))).await?;
+        let signer = self.signer.clone();
+        self.write(Write::other(move |db| continuity::change(db, &signer, &change, now).map(|()| true)))
+            .await?;
         self.refresh_continuity().await
     }
 
@@ -179,5 +207,9 @@ impl Tables for Sqlite {
         });
         self.write(write).await?;
         rows.try_recv().map_err(|_| closed())
+    }
+
+    async fn transact(&self, guard: Option<Statement>, rest: Vec<Statement>) -> Result<(), StoreError> {
+        self.write(Write::other(move |db| sql::transact(db, guard.as_ref(), &rest))).await
     }
 }

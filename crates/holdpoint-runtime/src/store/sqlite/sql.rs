@@ -1,16 +1,29 @@
 //! Runs the statements that both stores share, and has SQLite's form of the others.
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, Row, params, params_from_iter};
+use rusqlite::{Connection, Row, params_from_iter};
 use serde_json::Value;
 
+use crate::store::audit::SignedRow;
 use crate::store::error::StoreError;
-use crate::store::rows::AuditRow;
 use crate::store::sql::{Rows, SqlDialect, Statement};
 
 pub(super) const DIALECT: SqlDialect = SqlDialect {
     unindexed_tenant: "+tenant = ?",
-    principal: "iif(instr(principal, '@'), lower(principal), principal) = ?",
+    may_have_name: "(lower(NAME) = ? OR length(NAME) != octet_length(NAME))",
+    may_have_text: "(SELECT text LIKE ? ESCAPE '!' OR length(text) != octet_length(text) FROM (
+        SELECT concat(thread, hold, call, principal, key_id, key_made_by, tool, rule, detail, content) AS text
+    ))",
+    among_calls: "(thread, call) IN (SELECT substr(value, 1, 31), substr(value, 33) FROM json_each(?))",
+    among_threads: "call IS NULL AND thread IN (SELECT value FROM json_each(?))",
+    among_ids: "id IN (SELECT value FROM json_each(?))",
+    has_word: "instr(text, ?)",
+    by_activity: [
+        ("updated_at", "status IN ('idle', 'failed')"),
+        ("updated_at", "status != 'running' AND status != 'failed' AND +status != 'idle'"),
+    ],
+    add_usage: super::usage::ADD,
+    settled_audit_number: "SELECT max(number) FROM audit",
     oldest_open_hold: "SELECT id FROM holds WHERE seq = (
         SELECT min((SELECT min(seq) FROM holds WHERE tenant = counted.tenant AND status = 'open'))
         FROM open_holds counted WHERE count > 0
@@ -32,14 +45,18 @@ pub(super) const DIALECT: SqlDialect = SqlDialect {
 pub(super) fn run(db: &Connection, statement: &Statement) -> rusqlite::Result<Rows> {
     let mut prepared = db.prepare_cached(&statement.sql)?;
     let columns: Vec<_> = prepared.column_names().map(String::from).collect();
-    let values = statement.values.iter().map(|value| match value {
+    let values = statement.values.iter().map(parameter);
+    let rows = prepared.query_map(params_from_iter(values), |row| read_row(row, &columns))?;
+    Ok(Rows { rows: rows.collect::<Result<_, _>>()?, columns })
+}
+
+fn parameter(value: &Value) -> ToSqlOutput<'_> {
+    match value {
         Value::Null => rusqlite::types::Null.into(),
         Value::Bool(flag) => (*flag).into(),
         Value::String(text) => text.as_str().into(),
         _ => value.as_i64().map_or_else(|| value.to_string().into(), ToSqlOutput::from),
-    });
-    let rows = prepared.query_map(params_from_iter(values), |row| read_row(row, &columns))?;
-    Ok(Rows { rows: rows.collect::<Result<_, _>>()?, columns })
+    }
 }
 
 /// SQLite has no booleans, so a column's name says that it is one.
@@ -55,27 +72,22 @@ pub(super) fn read_row(row: &Row<'_>, columns: &[String]) -> rusqlite::Result<Ve
     columns.iter().enumerate().map(read).collect()
 }
 
-/// Without a tenant, the row is in every tenant's trail.
-pub(super) fn add_to_audit(db: &Connection, tenant: Option<&str>, row: &AuditRow) -> rusqlite::Result<()> {
-    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-        .execute(params![
-            tenant,
-            row.thread.map(|thread| thread.to_string()),
-            row.position as i64,
-            row.time.0,
-            row.action,
-            row.is_vote,
-            row.principal,
-            row.via,
-            row.hold.map(|hold| hold.to_string()),
-            row.topic.kind,
-            row.topic.tool,
-            row.topic.rule,
-            row.key_id,
-            row.key_made_by,
-            row.detail,
-        ])?;
-    Ok(())
+pub(super) fn add_to_audit(db: &Connection, entry: &SignedRow) -> rusqlite::Result<()> {
+    db.prepare_cached(SignedRow::insert_sql())?
+        .execute(params_from_iter(entry.0.iter().map(parameter)))
+        .map(drop)
+}
+
+/// Gives `false`, with nothing changed, if the guard gives no row.
+pub(super) fn transact(
+    db: &Connection,
+    guard: Option<&Statement>,
+    rest: &[Statement],
+) -> rusqlite::Result<bool> {
+    if guard.map(|guard| run(db, guard)).transpose()?.is_some_and(|found| found.rows.is_empty()) {
+        return Ok(false);
+    }
+    rest.iter().try_for_each(|statement| run(db, statement).map(drop)).map(|()| true)
 }
 
 pub(super) fn closed() -> StoreError {

@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 use super::continuity::count_commit;
 use super::database::Database;
 use super::sql::add_to_audit;
-use super::{erase, file, sql};
+use super::{controls, erase, file, sql, usage};
+use crate::store::audit::SignedRow;
 use crate::store::commit::{Commit, Erasure};
 use crate::store::error::StoreError;
 
@@ -19,8 +20,9 @@ const MAX_GROUP: usize = 512;
 type Change = Box<dyn Fn(&Connection) -> rusqlite::Result<bool> + Send>;
 
 pub(super) enum Write {
-    Append(Box<Commit>),
-    Erase(Erasure),
+    Append(Box<Commit>, Vec<SignedRow>),
+    Erase(Erasure, Vec<SignedRow>),
+    Scrub,
     Other(Change),
     /// Writes only if the last write failed.
     Check,
@@ -50,7 +52,7 @@ pub(super) fn run(mut database: Database, jobs: &mpsc::Receiver<Job>) {
         if group
             .iter()
             .zip(&results)
-            .any(|((write, _), result)| matches!(write, Write::Erase(_)) && result.is_ok())
+            .any(|((write, _), result)| matches!(write, Write::Erase(..) | Write::Scrub) && result.is_ok())
         {
             erase::scrub(&database.connection);
         }
@@ -75,16 +77,16 @@ fn write_group(
     is_failing: bool,
 ) -> Result<Vec<Result<(), StoreError>>, StoreError> {
     let transaction = database.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let writes = group.iter().any(|(write, _)| !matches!(write, Write::Check | Write::Close));
+    let writes = group.iter().any(|(write, _)| !matches!(write, Write::Scrub | Write::Check | Write::Close));
     let (commits, revision) = writes.then(|| count_commit(&transaction)).transpose()?.unzip();
     let results = group.iter().map(|(write, _)| {
         let is_accepted = match write {
-            Write::Append(commit) if revision != Some(commit.revision) => false,
-            Write::Append(commit) => return append(&transaction, commit),
-            Write::Erase(erasure) => erase::erase(&transaction, erasure)?,
+            Write::Append(commit, _) if revision != Some(commit.revision) => false,
+            Write::Append(commit, entries) => return append(&transaction, commit, entries),
+            Write::Erase(erasure, entries) => erase::erase(&transaction, erasure, entries)?,
             Write::Other(change) => change(&transaction)?,
             Write::Check if is_failing => file::touch(&transaction).map(|()| true)?,
-            Write::Check | Write::Close => true,
+            Write::Scrub | Write::Check | Write::Close => true,
         };
         Ok(if is_accepted { Ok(()) } else { Err(StoreError::Conflict) })
     });
@@ -97,7 +99,11 @@ fn write_group(
 }
 
 /// Finds any conflict before its first change, so that a refused commit leaves its group untouched.
-fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), StoreError>> {
+fn append(
+    db: &Connection,
+    commit: &Commit,
+    entries: &[SignedRow],
+) -> rusqlite::Result<Result<(), StoreError>> {
     let (thread, tenant) = (commit.thread.to_string(), &commit.tenant);
     for name in &commit.names {
         let mut select = db.prepare_cached("SELECT thread FROM names WHERE tenant = ? AND name = ?")?;
@@ -112,10 +118,13 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), Store
             return Ok(Err(StoreError::Conflict));
         }
     }
-    if let Some((limit, new_thread)) = commit.hold_limit.zip(commit.new_thread.as_ref()) {
+    if let Some(refusal) = controls::check(db, commit)? {
+        return Ok(Err(refusal));
+    }
+    if let Some(limit) = commit.hold_limit {
         let sql = "SELECT count(*) FROM holds INDEXED BY open_holds_by_caller
                    WHERE tenant = ? AND caller = ? AND status = 'open'";
-        let open: i64 = db.prepare_cached(sql)?.query_row([tenant, &new_thread.owner], |row| row.get(0))?;
+        let open: i64 = db.prepare_cached(sql)?.query_row([tenant, &commit.owner], |row| row.get(0))?;
         if open >= limit.ceiling() {
             return Ok(Err(StoreError::TooManyHolds(limit.setting)));
         }
@@ -129,11 +138,13 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), Store
         FORMAT,
         commit.body
     ])?;
+    controls::write(db, commit)?;
     for hold in &commit.holds {
         let (id, topic, deadline) = (hold.id.to_string(), &hold.topic, hold.deadline.map(|time| time.0));
+        let (audience, barred) = hold.awaited_columns();
         db.prepare_cached(
-            "INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-             ON CONFLICT (id) DO UPDATE SET status = excluded.status",
+            "INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
+             DO UPDATE SET status = excluded.status, audience = excluded.audience, barred = excluded.barred",
         )?
         .execute(params![
             id,
@@ -145,18 +156,20 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), Store
             topic.tool,
             topic.rule,
             deadline,
-            hold.caller
+            hold.caller,
+            audience,
+            barred
         ])?;
     }
-    commit.audit.iter().try_for_each(|row| add_to_audit(db, Some(tenant), row))?;
+    entries.iter().try_for_each(|entry| add_to_audit(db, entry))?;
     for notice in &commit.notices {
         let (hold, position) = (notice.hold.to_string(), notice.position as i64);
-        db.prepare_cached("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, 0, ?)")?.execute(params![
+        db.prepare_cached("INSERT INTO outbox VALUES (NULL, ?, ?, ?, 0, ?, ?)")?.execute(params![
             notice.webhook,
             hold,
-            notice.is_closing,
             position,
-            commit.time.0
+            commit.time.0,
+            notice.event
         ])?;
     }
     for (digest, body, position) in &commit.definitions {
@@ -164,6 +177,14 @@ fn append(db: &Connection, commit: &Commit) -> rusqlite::Result<Result<(), Store
         db.prepare_cached("INSERT OR IGNORE INTO definitions VALUES (?, ?)")?.execute([&digest, &**body])?;
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO pins VALUES (?, ?, ?)")?;
         insert.execute(params![thread, digest, *position as i64])?;
+    }
+    usage::add(db, &commit.usage)?;
+    if commit.texts.replaces_all {
+        db.prepare_cached("DELETE FROM thread_texts WHERE thread = ?")?.execute([&thread])?;
+    }
+    for (position, text) in &commit.texts.added {
+        let mut insert = db.prepare_cached("INSERT INTO thread_texts VALUES (?, ?, ?, ?, ?, ?)")?;
+        insert.execute(params![thread, *position as i64, tenant, commit.owner, commit.texts.agent, text])?;
     }
     for name in commit.all_names() {
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?;
@@ -188,7 +209,7 @@ fn advance(db: &Connection, thread: &str, commit: &Commit) -> rusqlite::Result<b
                 .execute(params![
                     thread,
                     commit.tenant,
-                    new_thread.owner,
+                    commit.owner,
                     base,
                     start,
                     position,

@@ -1,6 +1,6 @@
 //! The servers in use, one for each tenant, target and set of credentials.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
@@ -28,6 +28,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Shares connections and tool lists among callers that have the same tenant and credentials.
+#[derive(Clone)]
 pub(crate) struct Pool {
     clients: Clients,
     servers: Arc<Mutex<Servers>>,
@@ -35,8 +36,12 @@ pub(crate) struct Pool {
 
 struct Servers {
     http: LruCache<Digest, HttpEntry>,
-    /// These come only from the operator, and may hold state, so they are never dropped.
+    /// These come only from the operator, and may hold state, so only a reload drops them.
     children: HashMap<Digest, Arc<Server>>,
+    /// The keys, without a tenant, of the targets that reloads have removed.
+    removed: HashSet<Digest>,
+    /// Servers of those targets, which live for as long as a call holds them.
+    leaving: Vec<Weak<Server>>,
     is_sweeping: bool,
     is_closed: bool,
 }
@@ -52,6 +57,8 @@ impl Pool {
         let servers = Servers {
             http: LruCache::new(MAX_HTTP_SERVERS),
             children: HashMap::new(),
+            removed: HashSet::new(),
+            leaving: Vec::new(),
             is_sweeping: false,
             is_closed: false,
         };
@@ -75,6 +82,12 @@ impl Pool {
             return server;
         }
         if let Target::Stdio { .. } = target {
+            // A request that began before a reload must not bring a removed child back for good.
+            if !servers.children.contains_key(&key) && servers.removed.contains(&target_key(target)) {
+                let server = new_server();
+                servers.leaving.push(Arc::downgrade(&server));
+                return server;
+            }
             return servers.children.entry(key).or_insert_with(new_server).clone();
         }
         if !std::mem::replace(&mut servers.is_sweeping, true) {
@@ -86,13 +99,32 @@ impl Pool {
         entry.server.clone()
     }
 
+    /// Lets go of the servers of the targets that a reload has removed or changed. Each ends with its last call.
+    pub(crate) fn retire<'a>(
+        &self,
+        before: impl Iterator<Item = &'a Target>,
+        after: impl Iterator<Item = &'a Target>,
+    ) {
+        let Servers { http, children, removed, leaving, .. } = &mut *self.servers.lock();
+        removed.extend(before.map(target_key));
+        after.for_each(|target| _ = removed.remove(&target_key(target)));
+        let is_removed = |server: &Server| removed.contains(&target_key(server.target()));
+        let keys: Vec<_> =
+            http.iter().filter(|(_, entry)| is_removed(&entry.server)).map(|(key, _)| *key).collect();
+        let http = keys.iter().filter_map(|key| Some(http.pop(key)?.server));
+        let children = children.extract_if(|_, server| is_removed(server)).map(|(_, server)| server);
+        leaving.extend(http.chain(children).map(|server| Arc::downgrade(&server)));
+        leaving.retain(|server| server.strong_count() > 0);
+    }
+
     /// Ends every child and session for good. Calls that are still running are reported as lost.
     pub(crate) async fn close(&self) {
         let closings = {
             let mut servers = self.servers.lock();
             servers.is_closed = true;
             let http = servers.http.iter().map(|(_, entry)| &entry.server);
-            join_all(http.chain(servers.children.values()).map(|server| server.close()))
+            let leaving: Vec<_> = servers.leaving.iter().filter_map(Weak::upgrade).collect();
+            join_all(http.chain(servers.children.values()).chain(&leaving).map(|server| server.close()))
         };
         closings.await;
     }
@@ -147,6 +179,10 @@ async fn sweep(servers: Weak<Mutex<Servers>>) {
     }
 }
 
+fn target_key(target: &Target) -> Digest {
+    key(target, "")
+}
+
 /// Covers the credentials too. Only targets with the same key may share anything.
 pub(super) fn key(target: &Target, tenant: &str) -> Digest {
     let mut bytes = Vec::with_capacity(256);
@@ -160,6 +196,7 @@ pub(super) fn key(target: &Target, tenant: &str) -> Digest {
         Target::Http { url, headers, oauth } => {
             add(b'u', url.as_str().as_bytes());
             if let Some(oauth) = oauth {
+                add(b'm', &[oauth.auth_method as u8]);
                 let secret = oauth.client_secret.expose_secret();
                 for field in
                     [oauth.token_url.as_str(), &oauth.client_id, secret, &oauth.scope, &oauth.resource]

@@ -107,6 +107,10 @@ impl Server {
         })
     }
 
+    pub(super) fn target(&self) -> &Target {
+        &self.connector.target
+    }
+
     /// The weight of the list that it keeps, unless that is small.
     pub(super) fn large_list(&self) -> Option<usize> {
         let weight = self.state.lock().snapshot.as_ref()?.listing.weight;

@@ -10,19 +10,34 @@ use crate::agui::interrupts;
 
 impl Stream {
     pub(super) async fn finish(&mut self) -> Result<(), Fault> {
+        let thread = self.follower.thread();
+        let has_error =
+            failure(thread).is_some() || thread.waits_for_operator().is_some() || thread.waits_for_freeze();
+        // A client may stop reading at the first error. One that followed the failure has the transcript already.
+        if self.is_restoring && has_error && self.failure.is_none() {
+            self.restate().await?;
+        }
         if let Some((message, code)) = self.failure.take() {
             self.report(&message, &code);
+        } else if let Some(failure) = failure(self.follower.thread()).filter(|_| self.is_restoring) {
+            self.events.fail_as_stored(failure);
+            self.start_run();
         }
         if let Some(doubt) = self.follower.thread().waits_for_operator() {
             self.report(&Refusal::Suspended(doubt.cause.clone()).to_string(), "thread_suspended");
         }
+        if self.follower.thread().waits_for_freeze() {
+            self.report(&Refusal::Frozen.to_string(), "frozen");
+        }
+        let config = self.follower.config();
         let (thread, definitions) = self.follower.definitions(None).await?;
         let mut holds: Vec<_> = thread.open_holds().filter_map(|hold| thread.hold(hold.id)).collect();
         // A card that waits for other people must not hide one that this person can answer.
         holds.sort_by_key(|(hold, _)| !hold.awaits(&self.viewer));
         holds.truncate(if self.chat.shows_all_holds { usize::MAX } else { 1 });
         let interrupts = holds.iter().map(|(hold, call)| {
-            let mut interrupt = interrupts::show(thread, hold, call, definitions, &self.viewer);
+            let mut interrupt =
+                interrupts::show(thread, hold, call, definitions, &config.policy, &self.viewer);
             if let Some(subagent) = self.events.subagent_of(&call.frame) {
                 interrupt["subagentRunId"] = subagent.into();
             }
@@ -53,10 +68,15 @@ impl Stream {
                 .map(|((provider, model), usage)| show_usage(provider, model, usage))
                 .collect();
         }
+        self.restate().await?;
+        self.events.emit("RUN_FINISHED", event);
+        Ok(())
+    }
+
+    async fn restate(&mut self) -> Result<(), Fault> {
         self.share_state();
         let messages = self.messages().await?;
         self.events.snapshot(messages);
-        self.events.emit("RUN_FINISHED", event);
         Ok(())
     }
 }
@@ -64,28 +84,34 @@ impl Stream {
 /// The outcome tells only of this run, but a page that was reloaded must learn how the thread stands.
 fn thread_state(thread: &Thread) -> Value {
     let mut thread_state = json!({ "turn": thread.turn() });
-    let root = thread.root();
-    match (root.ending(), thread.failure()) {
-        (_, Some(failure)) => {
-            thread_state["failure"] = json!({ "code": failure_code(failure), "message": failure.message })
-        }
-        (Some(Ending::Failed), _) => {
-            let message = root.output.as_deref().map(Output::text).unwrap_or_default();
-            thread_state["failure"] = json!({ "code": WORKFLOW_FAILED, "message": message });
-        }
+    match (thread.root().ending(), failure(thread)) {
+        (_, Some(failure)) => thread_state["failure"] = failure,
         (Some(Ending::Cancelled), _) => thread_state["stopped"] = true.into(),
         (Some(ending), _) if ending.falls_short() => thread_state["ending"] = ending.name().into(),
         _ => {}
     }
-    for (key, state) in
-        [("waitingToolCallIds", CallState::WithClient), ("runningToolCallIds", CallState::Dispatched)]
-    {
+    for (key, state) in [
+        ("waitingToolCallIds", CallState::WithClient),
+        ("runningToolCallIds", CallState::Dispatched),
+        ("frozenToolCallIds", CallState::Frozen),
+    ] {
         let calls: Vec<_> = calls_that_are(state, thread).collect();
         if !calls.is_empty() {
             thread_state[key] = json!(calls);
         }
     }
     thread_state
+}
+
+/// Why the latest turn has no answer, if it has failed.
+fn failure(thread: &Thread) -> Option<Value> {
+    if let Some(failure) = thread.failure() {
+        return Some(json!({ "code": failure_code(failure), "message": failure.message }));
+    }
+    let root = Some(thread.root()).filter(|root| root.ending() == Some(Ending::Failed))?;
+    Some(
+        json!({ "code": WORKFLOW_FAILED, "message": root.output.as_deref().map(Output::text).unwrap_or_default() }),
+    )
 }
 
 fn calls_that_are(state: CallState, thread: &Thread) -> impl Iterator<Item = CallId> {

@@ -1,5 +1,6 @@
 //! Follows a thread until it rests, as one AG-UI run.
 
+mod delay;
 mod ending;
 mod updates;
 
@@ -14,6 +15,7 @@ use holdpoint_runtime::config::ChatSettings;
 use holdpoint_runtime::engine::Follower;
 use serde_json::{Value, json};
 
+use self::delay::{CHECK_INTERVAL, Delay};
 use super::events::Events;
 use super::input::Input;
 use super::transcript;
@@ -40,6 +42,9 @@ pub(super) struct Stream {
     was_cancelled: bool,
     /// A failure that this run has met.
     failure: Option<(String, String)>,
+    /// Whether the client only wants to catch up, so that a failure from before this run is news to it.
+    is_restoring: bool,
+    delay: Delay,
 }
 
 /// Pages offer to try again after `model_failed`, which a safety stop does not allow.
@@ -62,9 +67,16 @@ impl Stream {
             is_in_step: false,
             was_cancelled: false,
             failure: None,
+            is_restoring: input.messages.is_empty() && input.resume.is_empty(),
+            delay: Delay::default(),
         };
         stream.start_run();
         stream
+    }
+
+    /// For `/connect`, which ignores the messages that it is sent.
+    pub(super) fn restoring(self) -> Self {
+        Self { is_restoring: true, ..self }
     }
 
     /// Fails the run and begins another. After a bare error CopilotKit would lose its card for good.
@@ -77,7 +89,7 @@ impl Stream {
     pub(super) fn refuse_message(&mut self) {
         let thread = self.follower.thread();
         let cause = match thread.open_holds().next() {
-            None if thread.failure().is_some() => "the workflow has a turn to finish or stop first",
+            None if thread.failure().is_some() => "the last turn must be finished or stopped first",
             _ => "a hold is waiting for an answer",
         };
         let value = json!({ "message": format!("the message was not sent, because {cause}") });
@@ -117,12 +129,22 @@ impl Stream {
                 self.catch_up().await?;
             }
             let update = if self.events.frames.is_empty() {
-                self.follower.next().await?
+                let Ok(update) = tokio::time::timeout(CHECK_INTERVAL, self.follower.next()).await else {
+                    self.delay
+                        .news(&self.follower)
+                        .into_iter()
+                        .for_each(|news| self.events.emit("CUSTOM", news));
+                    continue;
+                };
+                update?
             } else {
                 self.follower.next_ready()?
             };
             match update {
-                Some(update) => self.show(update).await?,
+                Some(update) => {
+                    self.delay = Delay::from_now();
+                    self.show(update).await?
+                }
                 None if self.follower.is_finished() => return self.finish().await.map(|()| true),
                 None => break,
             }

@@ -1,7 +1,7 @@
 /** Decides several holds at once, after showing each in full. */
 
 import { decide } from "./decide.js";
-import { decisionOf } from "./fields.js";
+import { decisionOf, withReason } from "./fields.js";
 import { explain, load } from "./http.js";
 import { all, localiseTimes, notify, on, one, toast } from "./page.js";
 
@@ -45,7 +45,7 @@ async function send(form) {
   const [items, decision] = [all(form, "[data-hold]", HTMLElement), decisionOf(form)];
   for (const item of items.filter(isLeft)) {
     if (signal.aborted) notify(one(item, ".notice", HTMLElement), "warn", "Not sent.");
-    else await sendOne(item, item.dataset.decision ?? decision);
+    else await sendOne(item, withReason(item.dataset.decision ?? decision, form));
   }
   sending = undefined;
   close.textContent = "Close";
@@ -57,6 +57,8 @@ async function send(form) {
   const summary = `${signal.aborted ? "Stopped. " : ""}${recorded.length} of ${items.length} recorded.`;
   if (!dialog.open) return toast(summary);
   notify(one(form, "#batch-summary", HTMLElement), "warn", `${summary} The others say why not.`);
+  // They go last, beside the summary.
+  form.dataset.ended = "";
   confirm.disabled = !items.some(isLeft);
   confirm.textContent = `${form.dataset.action === "deny" ? "Deny" : "Approve"} the rest`;
   close.focus();

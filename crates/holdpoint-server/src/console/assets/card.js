@@ -1,12 +1,12 @@
 /** The card on which one hold is decided. */
 
 import { decide, revoke } from "./decide.js";
-import { argumentsOf, decisionOf } from "./fields.js";
+import { argumentsOf, decisionOf, withReason } from "./fields.js";
+import { GrantBuilder } from "./grant.js";
 import { explain, load, Refusal } from "./http.js";
 import { replace, serially, track } from "./live.js";
-import { all, make, notify, one } from "./page.js";
+import { all, make, notify, one, settle } from "./page.js";
 
-const SETTLE_MS = 1000;
 /** How long a decision may be on its way before the card says so. */
 const SLOW_MS = 1000;
 
@@ -14,9 +14,10 @@ export class Card {
   #source;
   #notice;
   #onDecided;
+  #builder;
   #isDeciding = false;
   /** The edit whose diff is on the page. No other can be approved. @type {string | undefined} */
-  #previewed;
+  #compared;
 
   /**
    * @param {HTMLElement} element
@@ -29,6 +30,7 @@ export class Card {
     this.#source = source;
     this.#notice = one(element, ".notice", HTMLElement);
     this.#onDecided = onDecided;
+    this.#builder = new GrantBuilder(element, () => this.#enableButtons());
     track(this.#article);
     element.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -36,9 +38,15 @@ export class Card {
     });
     element.addEventListener("input", () => this.#edited());
     element.addEventListener("panelchange", () => this.#edited());
-    element.addEventListener("click", ({ target }) => {
+    element.addEventListener("click", ({ target, detail }) => {
       const button = target instanceof Element && target.closest("button");
-      if (button) this.#press(button);
+      // After a double click on Approve, Revoke can be in its place.
+      if (button && detail < 2) this.#press(button);
+    });
+    // Enter in a field of the builder would give the grant, which may be only half built.
+    element.addEventListener("keydown", (event) => {
+      const isInBuilder = event.target instanceof Element && event.target.matches(".grant input");
+      if (isInBuilder && event.key === "Enter") event.preventDefault();
     });
   }
 
@@ -60,10 +68,11 @@ export class Card {
     const fresh = await this.#fetch();
     const wasOpen = this.isOpen;
     const isStale = this.#isDeciding || shown !== this.#article;
-    if (!fresh || isStale || !replace(shown, fresh) || !wasOpen) return;
-    const news = this.isOpen
-      ? "Someone has just voted. Look again before you decide."
-      : "This has just closed.";
+    if (!fresh || isStale || !replace(shown, fresh)) return;
+    if (!wasOpen) return this.#leadOn();
+    const change =
+      shown.dataset.votes === fresh.dataset.votes ? "This has just changed" : "Someone has just voted";
+    const news = this.isOpen ? `${change}. Look again before you decide.` : "This has just closed.";
     notify(this.#notice, "info", news);
     this.#edited();
     this.settle();
@@ -87,21 +96,25 @@ export class Card {
 
   /** Takes no decision for a moment, lest a click that was meant for something else land on what is new. */
   settle() {
-    const article = this.#article;
-    article.dataset.settling = "";
-    setTimeout(() => delete article.dataset.settling, SETTLE_MS);
+    settle(this.#article);
   }
 
   /** @param {HTMLFormElement} form */
   async #send(form) {
     const problem = one(form, ".problem", HTMLElement);
     if (this.#isDeciding || "settling" in this.#article.dataset) return;
+    /** On a phone, the button may be far from its form. @type {(tone: import("./decide.js").Report["tone"], text: string) => void} */
+    const fail = (tone, text) => {
+      notify(problem, tone, text);
+      problem.scrollIntoView({ block: "nearest" });
+    };
     let decision;
     try {
-      if (form === this.#editor && argumentsOf(form) !== this.#previewed) return;
-      decision = decisionOf(form);
+      if (form === this.#editor && argumentsOf(form) !== this.#compared) return;
+      if (!this.#builder.allows(form)) return;
+      decision = withReason(decisionOf(form), form);
     } catch (error) {
-      return notify(problem, "bad", explain(error));
+      return fail("bad", explain(error));
     }
     problem.replaceChildren();
     await this.#exclusively(async () => {
@@ -109,7 +122,7 @@ export class Card {
       const { tone, text, result } = await decide(this.id, decision);
       clearTimeout(slow);
       problem.replaceChildren();
-      if (result === "failed") return notify(problem, tone, text);
+      if (result === "failed") return fail(tone, text);
       if (result === "recorded") this.#close(form);
       await this.#conclude(tone, text);
       if (result === "superseded") this.settle();
@@ -139,6 +152,19 @@ export class Card {
     notify(this.#notice, tone, text);
     this.#notice.focus();
     this.#edited();
+    this.#leadOn();
+  }
+
+  /** An approval that is followed by a new hold must not go on looking like the end of the matter. */
+  #leadOn() {
+    const [later] = all(this.element, "[data-later]", HTMLElement);
+    if (!later || !this.#notice.classList.contains("good")) return;
+    notify(
+      this.#notice,
+      "warn",
+      "Your decision is recorded, but the call has stopped again and needs another.",
+    );
+    later.focus();
   }
 
   /** @param {HTMLButtonElement} button */
@@ -146,10 +172,11 @@ export class Card {
     const { form, dataset } = button;
     if (form && "close" in dataset) this.#cancel(form);
     if (form && "asJson" in dataset) this.#editAsJson(form);
+    if (form && "asForm" in dataset) this.#editAsForm(form);
     if (!dataset.revoke) return;
     this.#exclusively(() =>
       revoke(this.id).then(
-        () => this.#conclude("good", "Revoked. The next such call will wait for a decision."),
+        (done) => this.#conclude("good", done),
         (error) => this.#conclude("bad", explain(error)),
       ),
     );
@@ -183,44 +210,59 @@ export class Card {
     text.focus();
   }
 
+  /** The fields are as they were left. @param {HTMLFormElement} form */
+  #editAsForm(form) {
+    this.#showAsJson(form, false);
+    one(form, "[data-as-json]", HTMLElement).focus();
+    this.#edited();
+  }
+
   /**
    * @param {HTMLFormElement} form
    * @param {boolean} isJson
    */
   #showAsJson(form, isJson) {
-    one(form, ".whole", HTMLElement).hidden = !isJson;
+    for (const part of all(form, ".whole, [data-as-form]", HTMLElement)) part.hidden = !isJson;
     for (const part of all(form, ".fields, [data-as-json]", HTMLElement)) part.hidden = isJson;
   }
 
   #edited() {
-    // While another answer is being written, the plain one is out of reach.
-    const drawer = this.element.querySelector(".drawer:not([hidden])");
-    const form = this.#editor;
-    this.element.querySelector(".plain .primary")?.toggleAttribute("disabled", drawer !== null);
-    this.element
-      .querySelector("[name=remember]")
-      ?.toggleAttribute("disabled", drawer !== null && drawer !== form);
-    if (!form || form.hidden) return;
-    one(form, "button.primary", HTMLButtonElement).disabled = true;
-    this.#preview();
+    const isEditing = this.#editor?.hidden === false;
+    if (isEditing) this.#compared = undefined;
+    this.#builder.update();
+    this.#enableButtons();
+    if (isEditing) this.#compare();
   }
 
-  #preview = serially(async () => {
+  #enableButtons() {
+    // While another answer is being written, the plain one is out of reach.
+    const drawer = this.element.querySelector(".drawer:not([hidden])");
+    const isBuilderIdle = drawer !== null && drawer !== this.#editor;
+    this.element.querySelector(".plain .grant")?.toggleAttribute("disabled", isBuilderIdle);
+    for (const form of all(this.element, "form", HTMLFormElement)) {
+      const isShown = this.#builder.allows(form) && (form !== this.#editor || this.#compared !== undefined);
+      const isReady = isShown && (drawer === null || drawer === form);
+      form.querySelector("button.primary")?.toggleAttribute("disabled", !isReady);
+    }
+  }
+
+  #compare = serially(async () => {
     const form = this.#editor;
     if (!form) return;
-    const preview = one(form, ".preview", HTMLElement);
-    this.#previewed = undefined;
+    const shown = one(form, ".edit-changes", HTMLElement);
+    this.#compared = undefined;
+    this.#enableButtons();
     try {
       const edit = argumentsOf(form);
-      const changes = one(await load(`/holds/${this.id}/preview`, edit), "div", HTMLElement);
+      const changes = one(await load(`/holds/${this.id}/changes`, edit), "div", HTMLElement);
       if (edit !== argumentsOf(form)) return;
-      preview.replaceChildren(changes);
-      this.#previewed = changes.querySelector(".diff") ? edit : undefined;
+      shown.replaceChildren(changes);
+      this.#compared = changes.querySelector(".diff") ? edit : undefined;
     } catch (error) {
       const problem = make("p", "callout");
       notify(problem, "warn", explain(error));
-      preview.replaceChildren(problem);
+      shown.replaceChildren(problem);
     }
-    one(form, "button.primary", HTMLButtonElement).disabled = this.#previewed === undefined;
+    this.#enableButtons();
   });
 }

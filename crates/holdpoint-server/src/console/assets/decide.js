@@ -25,6 +25,9 @@ const DONE = {
   abandon: "The call is abandoned.",
 };
 
+/** The API names the field that is wrong, which a form with one field need not. */
+const FIELD_PREFIX = /^(arguments|error|feedback|grant|reason|value): /;
+
 /** @type {Record<string, string>} */
 const TOO_LATE = {
   already_decided: "Your decision was not recorded: someone else decided first.",
@@ -50,7 +53,7 @@ export async function decide(id, decision) {
         "No answer came, so your decision may or may not be recorded. Sending it again is harmless.";
       return { tone: "bad", text, result: "failed" };
     }
-    const text = TOO_LATE[error.code ?? ""] ?? explain(error);
+    const text = TOO_LATE[error.code ?? ""] ?? explain(error).replace(FIELD_PREFIX, "");
     return { tone: "bad", text, result: [404, 409].includes(error.status) ? "superseded" : "failed" };
   }
 }
@@ -63,7 +66,7 @@ export async function decide(id, decision) {
 function describe({ decision, decided_by, votes, votes_needed }, sent) {
   const { viewer } = document.body.dataset;
   /** @type {AnyDecision} */
-  const stored = decision ?? votes[0]?.decision ?? sent;
+  const stored = decision ?? (votes.find((vote) => vote.by === viewer) ?? votes[0])?.decision ?? sent;
   const by = decided_by ?? viewer;
   const difference = differenceOf(stored, sent);
   if (difference || by !== viewer) {
@@ -79,7 +82,9 @@ function describe({ decision, decided_by, votes, votes_needed }, sent) {
     };
   }
   const done = stored.error === undefined ? DONE[stored.action] : "The failure is recorded.";
-  return { tone: "good", text: stored.arguments ? "Approved with an edit." : done, result: "recorded" };
+  const extras = [stored.arguments && "an edit", (stored.grant || stored.remember) && "a grant"];
+  const given = extras.filter(Boolean).join(" and ");
+  return { tone: "good", text: given ? `Approved with ${given}.` : done, result: "recorded" };
 }
 
 /**
@@ -91,11 +96,15 @@ function describe({ decision, decided_by, votes, votes_needed }, sent) {
 function differenceOf(stored, sent) {
   if (stored.arguments && !sent.arguments) return "approved this, with an edit";
   if (stored.remember && !sent.remember) return "approved this, and had it remembered";
+  if (stored.grant && !sent.grant) return "approved this, with a grant";
   if (stored.reason === sent.reason) return undefined;
+  if (sent.action !== "deny")
+    return sent.reason ? "given this answer, so your reason was not kept" : undefined;
   return sent.reason ? "denied this, so your reason was not passed on" : "denied this";
 }
 
-/** @param {string} id */
-export function revoke(id) {
-  return post(`/api/v1/holds/${id}/revoke`);
+/** Gives what to tell the person. @param {string} id */
+export async function revoke(id) {
+  await post(`/api/v1/holds/${id}/revoke`);
+  return "Revoked. It covers no further call.";
 }

@@ -17,8 +17,19 @@ export class Refusal extends Error {
 }
 
 const TIMEOUT_MS = 10_000;
+/** Where a proxy has put the console, as in `/holdpoint`. It is empty at the root of a host. */
+const SUB_PATH = new URL("..", import.meta.url).pathname.slice(0, -1);
 
 let token = tokenOf(document);
+
+/**
+ * How the browser reaches one of the server's paths. `post`, `remove` and `load` apply it themselves.
+ *
+ * @param {string} path From the server's root. A whole URL stays as it is.
+ */
+export function address(path) {
+  return path.startsWith("/") ? SUB_PATH + path : path;
+}
 
 /**
  * @param {string} path
@@ -26,7 +37,12 @@ let token = tokenOf(document);
  * @param {boolean} [isStream] Whether the reply may go on for as long as it likes.
  */
 export function post(path, body = "{}", isStream = false) {
-  return withToken(() => send(path, body, isStream ? null : AbortSignal.timeout(TIMEOUT_MS)));
+  return withToken(() => send("POST", path, body, isStream ? null : AbortSignal.timeout(TIMEOUT_MS)));
+}
+
+/** @param {string} path */
+export function remove(path) {
+  return withToken(() => send("DELETE", path, null, AbortSignal.timeout(TIMEOUT_MS)));
 }
 
 /**
@@ -45,12 +61,13 @@ export function explain(error) {
 }
 
 /**
+ * @param {string} method
  * @param {string} path
- * @param {string} body
+ * @param {string | null} body
  * @param {AbortSignal | null} signal
  */
-async function send(path, body, signal) {
-  const response = await fetch(path, { method: "POST", headers: headers(), body, signal }).catch(() => {
+async function send(method, path, body, signal) {
+  const response = await fetch(address(path), { method, headers: headers(), body, signal }).catch(() => {
     throw new Refusal(0, "The server cannot be reached.");
   });
   if (response.status === 401) throw signedOut();
@@ -72,14 +89,14 @@ async function send(path, body, signal) {
 function fetchMarkup(path, body) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
-    request.open(body === undefined ? "GET" : "POST", path);
+    request.open(body === undefined ? "GET" : "POST", address(path));
     request.responseType = "document";
     request.timeout = TIMEOUT_MS;
     for (const [name, value] of Object.entries(headers())) request.setRequestHeader(name, value);
     request.onerror = request.ontimeout = () => reject(unreachable(0));
     request.onload = () => {
       const { status, responseURL, responseXML: page } = request;
-      if (status === 401 || new URL(responseURL).pathname === "/sign-in") {
+      if (status === 401 || new URL(responseURL).pathname === address("/sign-in")) {
         if (!hasUnsentWork()) location.assign(signInAddress());
         return reject(signedOut());
       }
@@ -151,5 +168,7 @@ function signedOut() {
 }
 
 function signInAddress() {
-  return `/sign-in?${new URLSearchParams({ error: "expired", next: location.pathname + location.search })}`;
+  const { pathname, search } = location;
+  const next = (pathname.startsWith(`${SUB_PATH}/`) ? pathname.slice(SUB_PATH.length) : "/") + search;
+  return address(`/sign-in?${new URLSearchParams({ error: "expired", next })}`);
 }

@@ -1,6 +1,6 @@
 /** Keeps a page up to date. */
 
-import { load } from "./http.js";
+import { address, load } from "./http.js";
 import { all, localiseTimes } from "./page.js";
 
 const RETRY_MS = 2000;
@@ -47,7 +47,7 @@ export function watchHolds(thread, onChange) {
     feed?.close();
     if (document.hidden) return;
     let readyAt = Number.POSITIVE_INFINITY;
-    feed = new EventSource(`/api/v1/holds/events${thread ? `?thread_id=${thread}` : ""}`);
+    feed = new EventSource(address(`/api/v1/holds/events${thread ? `?thread_id=${thread}` : ""}`));
     feed.addEventListener("ready", () => {
       readyAt = Date.now();
       show("Live");
@@ -124,19 +124,19 @@ export function track(element) {
 }
 
 /**
- * Fetches this page again, and replaces its live part.
+ * Fetches this page again, and replaces its live parts.
  *
  * @returns {Promise<boolean>}
  */
 export async function refreshPage() {
-  const fresh = (await load(location.href)).querySelector("[data-live]");
-  const old = document.querySelector("[data-live]");
+  const fresh = all(await load(location.href), "[data-live]", HTMLElement);
   // A control that is replaced in mid-press never gets its click.
-  if (old?.querySelector(":is(a, button, input, label, summary):active")) {
+  if (document.querySelector("[data-live] :is(a, button, input, label, summary):active")) {
     await new Promise((resolve) => setTimeout(resolve, GATHER_MS));
     return refreshPage();
   }
-  return Boolean(old && fresh && replace(old, fresh));
+  const parts = all(document, "[data-live]", HTMLElement);
+  return parts.filter((old, index) => fresh[index] && replace(old, fresh[index])).length > 0;
 }
 
 /** Leaves out how times are spelled, which changes as they pass. @param {Element} element */
@@ -157,6 +157,9 @@ function carryOver(from, to) {
   if (from.ariaExpanded && to) to.ariaExpanded = from.ariaExpanded;
   if (from instanceof HTMLInputElement && to instanceof HTMLInputElement && !to.disabled) {
     if (from.checked !== from.defaultChecked) to.checked = from.checked;
+  }
+  if (from instanceof HTMLSelectElement && to instanceof HTMLSelectElement) {
+    if (!from.selectedOptions[0]?.defaultSelected) to.value = from.value;
   }
   const isText = from instanceof HTMLInputElement || from instanceof HTMLTextAreaElement;
   if (isText && (to instanceof HTMLInputElement || to instanceof HTMLTextAreaElement)) {

@@ -5,8 +5,16 @@ const UNITS = /** @type {const} */ ([
   ["hour", 3_600_000],
   ["minute", 60_000],
 ]);
-const INVISIBLE = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Co}\p{Cn}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+/** Spacing, line ends, and the selectors and joiners of emoji. */
+const ORDINARY = [
+  /[\n\t ]|(?<!\\)\r\n/u,
+  /(?<=\p{ExtPict})(?:\ufe0e|\ufe0f)|(?<=[\d#*])\ufe0f\u20e3/u,
+  /(?<=\p{ExtPict}|\p{EMod}|\ufe0f)\u200d\p{ExtPict}/u,
+];
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Co}\p{Cn}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/u;
+const INVISIBLE = new RegExp(`((?!${ORDINARY.map((each) => each.source).join("|")})${UNSEEN.source})`, "u");
 const TOAST_MS = 6000;
+const SETTLE_MS = 1000;
 
 const relative = new Intl.RelativeTimeFormat("en");
 const full = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -54,6 +62,30 @@ export function on(type, selector, handle) {
 }
 
 /**
+ * Handles a click, but not the second of a double click: the first may have put another button in its place.
+ *
+ * @param {string} selector
+ * @param {(element: HTMLElement) => unknown} handle
+ */
+export function onPress(selector, handle) {
+  on(
+    "click",
+    selector,
+    (element, event) => event instanceof MouseEvent && event.detail < 2 && handle(element),
+  );
+}
+
+/**
+ * Puts the controls in an element out of reach for a moment, lest a click land on what has just come there.
+ *
+ * @param {HTMLElement} element
+ */
+export function settle(element) {
+  element.dataset.settling = "";
+  setTimeout(() => delete element.dataset.settling, SETTLE_MS);
+}
+
+/**
  * @param {string} tag
  * @param {string} className
  * @param {...(Node | string)} children
@@ -86,12 +118,12 @@ export function reveal(text, isHarmless = () => false) {
  * Fills a live region.
  *
  * @param {Element} region
- * @param {"good" | "bad" | "warn" | "info"} tone
+ * @param {"good" | "bad" | "warn" | "info" | ""} tone
  * @param {string} text
  */
 export function notify(region, tone, text) {
   region.classList.remove("good", "bad", "warn", "info");
-  region.classList.add(tone);
+  if (tone) region.classList.add(tone);
   region.replaceChildren(reveal(text.charAt(0).toUpperCase() + text.slice(1)));
 }
 

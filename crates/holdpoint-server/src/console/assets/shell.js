@@ -1,14 +1,16 @@
 /** What every page does. */
 
-import { explain, post } from "./http.js";
+import { watchFreezes } from "./banner.js";
+import { address, explain, post } from "./http.js";
 import { all, localiseTimes, on, toast } from "./page.js";
 
 localiseTimes(document);
 setInterval(() => localiseTimes(document), 15_000);
+watchFreezes();
 
 on("click", "#sign-out", () =>
   post("/auth/sign-out").then(
-    () => location.assign("/sign-in"),
+    () => location.assign(address("/sign-in")),
     (error) => toast(explain(error)),
   ),
 );

@@ -2,8 +2,9 @@
 
 import { revoke } from "./decide.js";
 import { explain, post } from "./http.js";
+import { watchIdleThread } from "./idle.js";
 import { pollWhileBusy, refreshPage, serially, track, watchHolds } from "./live.js";
-import { on, one, toast } from "./page.js";
+import { on, one, onPress, toast } from "./page.js";
 
 const element = one(document, "#thread", HTMLElement);
 const thread = element.dataset.thread;
@@ -13,19 +14,19 @@ const refresh = serially(() => refreshPage().catch((error) => error.status === 4
 track(element);
 watchHolds(thread, refresh);
 pollWhileBusy(refresh);
+watchIdleThread(
+  thread ?? "",
+  () => Number(one(document, "#thread", HTMLElement).dataset.idleAt) || undefined,
+  refresh,
+);
 
-/**
- * @param {Promise<unknown>} request
- * @param {string} done
- */
-async function report(request, done) {
-  toast(await request.then(() => done, explain));
+/** @param {Promise<string>} request Gives what came of it. */
+async function report(request) {
+  toast(await request.catch(explain));
   await refresh();
 }
 
-on("click", "[data-revoke]", (button) =>
-  report(revoke(button.dataset.revoke ?? ""), "Revoked. The next such call will wait for a decision."),
-);
+onPress("[data-revoke]", (button) => report(revoke(button.dataset.revoke ?? "")));
 
 on("click", "#stop", (button) => {
   if (!confirm("Stop this turn? Its open holds close. A call that was already sent may still take effect."))
@@ -33,5 +34,5 @@ on("click", "#stop", (button) => {
   // The turn may have ended while the question was open, and another begun.
   /** @type {import("holdpoint-api").CancelRequest} */
   const shown = { turn: Number(button.dataset.turn) };
-  report(post(`/api/v1/threads/${thread}/cancel`, JSON.stringify(shown)), "The turn is stopped.");
+  report(post(`/api/v1/threads/${thread}/cancel`, JSON.stringify(shown)).then(() => "The turn is stopped."));
 });

@@ -1,6 +1,7 @@
 /** A chat's messages: what AG-UI's events do to them, and how they look. */
 
 import { make, reveal } from "./page.js";
+import { Replies } from "./replies.js";
 
 /** @import { AGUIEvent, ToolCall } from "@ag-ui/core" */
 /** @import { Message } from "./agui.js" */
@@ -10,14 +11,17 @@ export class Transcript {
   messages = [];
   #element;
   #agent;
+  #replies;
   /** What each message was last drawn from, and as. @type {Map<string, {source: string, view: HTMLElement}>} */
   #drawn = new Map();
 
   /**
    * @param {HTMLElement} element
    * @param {string} agent
+   * @param {() => void} redraw
    */
-  constructor(element, agent) {
+  constructor(element, agent, redraw) {
+    this.#replies = new Replies(redraw);
     this.#element = element;
     this.#agent = agent;
   }
@@ -59,6 +63,7 @@ export class Transcript {
         Object.assign(this.#message(event.messageId, "tool"), {
           toolCallId: event.toolCallId,
           content: event.content,
+          error: event.metadata?.holdpoint?.isError ? event.content : undefined,
         });
         break;
       case "ACTIVITY_SNAPSHOT":
@@ -88,10 +93,18 @@ export class Transcript {
     const views = [...this.messages, ...waiting].flatMap((message) => {
       if (message.role === "tool") return [];
       const { content, name, toolCalls = [] } = message;
-      const source = JSON.stringify([content, name, toolCalls, toolCalls.map(({ id }) => results.get(id))]);
+      const isModels = ["assistant", "activity"].includes(message.role) && content;
+      const { markup, rest } = isModels
+        ? this.#replies.get(message.id, textOf(content))
+        : { rest: textOf(content) };
+      const outcomes = toolCalls.map(({ id }) => results.get(id));
+      const source = JSON.stringify([content, rest.length, name, toolCalls, outcomes]);
       let drawn = this.#drawn.get(message.id);
       if (drawn?.source !== source) {
-        drawn = { source, view: this.#view(message, results) };
+        drawn = {
+          source,
+          view: this.#view(message, [...(markup ? [markup] : []), ...(rest ? [prose(rest)] : [])], results),
+        };
         this.#drawn.set(message.id, drawn);
       }
       drawn.view.toggleAttribute("data-unsent", waiting.includes(message));
@@ -119,18 +132,18 @@ export class Transcript {
 
   /**
    * @param {Message} message
+   * @param {HTMLElement[]} text
    * @param {Map<string | undefined, Message>} results
    */
-  #view({ role, name, content, toolCalls = [] }, results) {
-    const text = prose(content);
-    if (role === "user") return make("div", "said user", text);
+  #view({ role, name, toolCalls = [] }, text, results) {
+    if (role === "user") return make("div", "said user", ...text);
     if (role !== "assistant") {
       const label = { reasoning: "Reasoning", activity: "The team's plan" }[role] ?? "Instructions";
-      return make("details", "said", make("summary", "", label), text);
+      return make("details", "said", make("summary", "", label), ...text);
     }
     const calls = toolCalls.map((call) => callView(call, results.get(call.id)));
     const speaker = make("strong", "speaker", reveal(name ?? this.#agent));
-    return make("div", "said assistant stack tight", speaker, ...(content ? [text] : []), ...calls);
+    return make("div", "said assistant stack tight", speaker, ...text, ...calls);
   }
 }
 

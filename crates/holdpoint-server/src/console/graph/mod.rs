@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use askama::Template;
 use holdpoint_core::{
-    Action, Definitions, Event, Frame, FrameKind, FramePath, FrameState, Graph, Record, Thread, Workflow,
+    Action, CallState, Definitions, Event, Frame, FrameKind, FramePath, FrameState, Graph, Record, Thread,
+    Workflow,
 };
 
 use self::layout::{Layout, NODE_HEIGHT, NODE_WIDTH};
@@ -74,13 +75,14 @@ pub(super) fn all<'a>(
     diagrams.into_iter().rev().zip(1..).map(|(diagram, number)| Diagram { number, ..diagram }).collect()
 }
 
-/// `waiting` for a person, `running`, `failed`, or how it ended.
+/// `waiting` for a person, `frozen`, `running`, `failed`, or how it ended.
 pub(super) fn state_of(thread: &Thread, path: &FramePath, frame: &Frame) -> &'static str {
-    let mut calls = thread.unsettled_calls().filter(|call| call.frame.is_within(path));
+    let calls = || thread.unsettled_calls().filter(|call| call.frame.is_within(path));
     match frame.state {
         FrameState::Ended(ending) => ending.name(),
         FrameState::Failed(_) => "failed",
-        _ if calls.any(|call| thread.open_hold(call).is_some()) => "waiting",
+        _ if calls().any(|call| thread.open_hold(call).is_some()) => "waiting",
+        _ if calls().any(|call| call.state == CallState::Frozen) => "frozen",
         _ => "running",
     }
 }
@@ -212,7 +214,7 @@ impl<'a> Diagram<'a> {
     fn current(&self) -> Vec<&str> {
         self.nodes
             .iter()
-            .filter(|node| matches!(node.state, "waiting" | "running"))
+            .filter(|node| matches!(node.state, "waiting" | "frozen" | "running"))
             .map(|node| node.name)
             .collect()
     }

@@ -12,6 +12,7 @@ use holdpoint_core::{
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{Delta, Follower, Update, Watch};
+use holdpoint_runtime::views::FROZEN;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -351,7 +352,11 @@ fn why_unfinished(thread: &Thread, call: &Call, viewer: &Author) -> Option<Strin
             "This call waits for other people to decide {id}. Send empty input with previous_response_id \
              to see what has followed."
         )),
-        _ if call.may_have_acted() && call.state != CallState::Dispatched => {
+        (_, CallState::Frozen) if !call.may_have_acted() && thread.is_unstored() => Some(format!("{FROZEN} It is then sent, so do not start over.")),
+(_, CallState::Frozen) if !call.may_have_acted() => Some(format!(
+ "{FROZEN} Send empty input with previous_response_id to see what has followed."
+)),
+_ if call.may_have_acted() && call.state != CallState::Dispatched => {
             Some("This call has begun, and waits for an answer or for credentials before it can go on.".into())
         }
         (_, CallState::Parked) => {

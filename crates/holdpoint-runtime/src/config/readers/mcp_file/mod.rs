@@ -14,7 +14,7 @@ use self::json::Field;
 use self::variables::Variables;
 use crate::config::settings::mcp::Target;
 use crate::config::syntax::{
-    ConfigError, Diagnostic, Environment, Location, Source, Table, is_name_character, values,
+    ConfigError, Diagnostic, Environment, Location, Secret, Source, Table, is_name_character, values,
 };
 
 /// Each is the name of the object of servers in some program's file.
@@ -40,7 +40,7 @@ pub(super) fn read(
     let entries = root.elements("mcp_files", "[[mcp_files]]")?;
     for entry in entries.iter() {
         let table = entry.table()?;
-        table.allow_only(&["path", "inputs_env"])?;
+        table.allow_only(&["path", "inputs_env", "inputs_file"])?;
         let (path, bytes) = table.required("path", r#""mcp.json""#)?.parse(|path| {
             let path = match path.strip_prefix("~/") {
                 Some(rest) => Path::new(&variables::home(environment)?).join(rest),
@@ -48,9 +48,12 @@ pub(super) fn read(
             };
             read_bytes(&path).map(|bytes| (path, bytes))
         })?;
-        let inputs = table.table("inputs_env")?;
-        let inputs = inputs.entries().iter().map(|input| Ok((input.key, input.text()?)));
-        let inputs = inputs.collect::<Result<_, ConfigError>>()?;
+        let mut inputs = BTreeMap::new();
+        for input in Secret::tables(&table, "inputs")? {
+            if let Some((_, first)) = inputs.insert(input.entry.key, (input.entry.text()?, input)) {
+                return Err(first.entry.key_error("`inputs_file` has this input too", "remove one"));
+            }
+        }
         let variables = Variables { environment, inputs, workspace: workspace_of(&path) };
         servers.extend(read_file(&Source::decode(&path, &bytes)?, &variables)?);
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
-use crate::config::syntax::{ConfigError, Diagnostic, Environment, Source, values};
+use crate::config::syntax::{ConfigError, Diagnostic, Environment, Secret, Source, values};
 
 pub(super) struct Variables<'a> {
     pub(super) environment: Environment<'a>,
-    /// The name of the environment variable that stands for each input.
-    pub(super) inputs: BTreeMap<&'a str, &'a str>,
+    /// The name of the variable or the file that stands for each input.
+    pub(super) inputs: BTreeMap<&'a str, (&'a str, Secret<'a>)>,
     pub(super) workspace: PathBuf,
 }
 
@@ -55,13 +55,13 @@ impl Variables<'_> {
     }
 
     fn input(&self, id: &str) -> Result<String, Diagnostic> {
-        let name = self.inputs.get(id).ok_or_else(|| {
+        let (name, secret) = self.inputs.get(id).ok_or_else(|| {
             let fix = format!(
                 r#"add `inputs_env = {{ "{id}" = "SOME_VARIABLE" }}` to this file's `[[mcp_files]]`"#
             );
             Diagnostic::new(format!("Holdpoint cannot prompt for the input `{id}`"), fix)
         })?;
-        self.variable(name)
+        secret.read(name, self.environment)
     }
 }
 

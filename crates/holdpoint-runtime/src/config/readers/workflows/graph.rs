@@ -8,10 +8,11 @@ use holdpoint_core::{
 use serde_json::{Map, Value};
 
 use super::reader::{COMMON_KEYS, Reader, one_of};
+use crate::config::readers::approvers;
 use crate::config::syntax::{ConfigError, Entry, Table, values};
 
 const ACTIONS: &[&str] = &["agent", "workflow", "tool", "ask", "function"];
-const NODE_KEYS: &[&str] = &["schema", "input", "set", "next", "switch", "join", "on_error", "expires_after"];
+const NODE_KEYS: &[&str] = &["schema", "input", "set", "next", "switch", "join", "on_error"];
 
 pub(super) fn read(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Workflow, ConfigError> {
     table.allow_only(&[COMMON_KEYS, &["nodes", "start", "state", "output", "max_steps"]].concat())?;
@@ -33,7 +34,7 @@ pub(super) fn read(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Workflo
 }
 
 fn node(reader: &mut Reader<'_>, table: &Table<'_>, names: &[&str]) -> Result<Node, ConfigError> {
-    table.allow_only(&[ACTIONS, NODE_KEYS].concat())?;
+    table.allow_only(&[ACTIONS, NODE_KEYS, approvers::KEYS].concat())?;
     let node_name = |entry: &Entry<'_>| one_of(entry, names, "node");
     let edges = at_most_one(table, &["next", "switch"], "keep one: `next` takes every edge that applies")?;
     let join = table.elements("join", r#"join = ["credit", "fraud"]"#)?;
@@ -76,18 +77,23 @@ fn action(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Action, ConfigEr
         )),
         _ => Err(entry.key_error("only an `agent` or an `ask` node can have a schema", "remove it")),
     })?;
-    let expires_after_ms =
-        table.optional("expires_after", |entry| match action.map(|action| action.key) {
-            Some("ask") => Ok(entry.parse(values::duration)?.as_millis().try_into().unwrap_or(u64::MAX)),
-            _ => Err(entry.key_error(
-                "only an `ask` node can expire",
-                "for a tool, put it in the rule that holds the call",
-            )),
-        })?;
+    if action.is_none_or(|action| action.key != "ask") {
+        approvers::refuse(
+            table,
+            "a node that asks nobody",
+            "for a tool, put it in the rule that holds the call",
+        )?;
+    }
     let Some(entry) = action else { return Ok(Action::Step) };
     Ok(match entry.key {
         "tool" => tool(reader, entry)?,
-        "ask" => Action::Ask { question: entry.string()?, schema, expires_after_ms },
+        "ask" => {
+            let mut terms = approvers::read(table)?;
+            // Where format 1 has it.
+            let expires_after_ms =
+                terms.expires_after.take().map(|limit| limit.as_millis().try_into().unwrap_or(u64::MAX));
+            Action::Ask { question: entry.string()?, schema, expires_after_ms, terms }
+        }
         "function" => {
             reader.references.functions.push((entry.string()?, entry.public_location()));
             Action::Function(entry.string()?)

@@ -13,6 +13,7 @@ use holdpoint_core::{GroupChat, Handoff, Magentic, Prompts, Role, Workflow};
 use self::reader::{COMMON_KEYS, Reader, one_of};
 use super::agents::{self, MODEL_KEYS};
 use super::providers::Providers;
+use crate::config::readers::approvers;
 use crate::config::settings::References;
 use crate::config::settings::agents::AgentEntry;
 use crate::config::syntax::{ConfigError, Entry, Table, suggest, values};
@@ -115,11 +116,16 @@ fn group_chat(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Workflow, Co
 
 fn magentic(reader: &mut Reader<'_>, table: &Table<'_>) -> Result<Workflow, ConfigError> {
     let keys = ["participants", "plan_review", "max_rounds", "max_stalls", "max_resets", "prompts"];
-    table.allow_only(&[COMMON_KEYS, MODEL_KEYS, &keys].concat())?;
+    table.allow_only(&[COMMON_KEYS, MODEL_KEYS, &keys, approvers::KEYS].concat())?;
     let manager = agents::agent(reader.name, table, reader.providers)?;
     let team = Magentic::new(manager, reader.participants(table)?);
+    let plan_review = table.optional("plan_review", Entry::flag)?.unwrap_or(team.plan_review);
+    if !plan_review {
+        approvers::refuse(table, "a team whose plan nobody reviews", "add `plan_review = true`")?;
+    }
     Ok(Workflow::Magentic(Box::new(Magentic {
-        plan_review: table.optional("plan_review", Entry::flag)?.unwrap_or(team.plan_review),
+        plan_review,
+        review_terms: approvers::read(table)?,
         max_rounds: table.count("max_rounds", 1)?.unwrap_or(team.max_rounds),
         max_stalls: table.count("max_stalls", 0)?.unwrap_or(team.max_stalls),
         max_resets: table.count("max_resets", 0)?.unwrap_or(team.max_resets),
