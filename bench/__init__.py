@@ -5,6 +5,7 @@ gate       an agent that runs elsewhere: a gateway beside AgentBarrier, and a ho
 paused     a store with very many paused threads
 turns      a very long thread
 streams    very many streams at once, and a reader that stalls
+replay     `rules replay` on a very long audit trail
 dialects   one checked cycle in each protocol
 stage      the model and the MCP server
 servers    the processes under test, and what they use

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from . import Failure, Json, builds, chart, cycles, gate, paused, streams, turns
+from . import Failure, Json, audit, budgets, builds, chart, cycles, gate, paused, replay, streams, turns
 from .figures import Result, table
 from .servers import ROOT, Lab
 from .stage import Stage
@@ -24,7 +24,14 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 PAGE = ROOT / "docs/performance.md"
 
 Measure = Callable[[Lab], Awaitable[Result]]
-SCALES: dict[str, Measure] = {"paused": paused.measure, "turns": turns.measure, "streams": streams.measure}
+SCALES: dict[str, Measure] = {
+    "paused": paused.measure,
+    "turns": turns.measure,
+    "streams": streams.measure,
+    "replay": replay.measure,
+    "audit": audit.measure,
+    "budgets": budgets.measure,
+}
 NAMES = [*cycles.NAMES, "gate", *SCALES]
 
 

@@ -62,7 +62,18 @@ async def measure(lab: Lab) -> Result:
         Figure(ready, large["ready_ms"], "ms", 1000, "at most", small["ready_ms"], f"{few:,} threads"),
         compared("memory", "peak_mib", "MiB"),
         compared("first inbox page, API", "inbox_ms", "ms"),
+        compared("first page of the holds for me, API", "for_me_ms", "ms"),
         compared("first inbox page, console", "console_ms", "ms"),
+        compared("threads by last activity", "active_ms", "ms"),
+        Figure(
+            f"{many:,} paused threads: a search that finds none",
+            large["search_ms"],
+            "ms",
+            1000,
+            "at most",
+            small["search_ms"],
+            f"{few:,} threads",
+        ),
         compared("a resume", "resume_ms", "ms"),
     ]
     raw = {"fill_seconds": fill_seconds, "store_bytes": lab.store("many").stat().st_size, "rounds": played}
@@ -74,14 +85,23 @@ async def _play_round(lab: Lab, name: str, pauses: list[Pause]) -> Round:
         inbox, inbox_ms = await _timed(server.send(f"/api/v1/holds?status=open&limit={_PAGE}"))
         holds = inbox.json()["data"]
         require([hold["status"] for hold in holds] == ["open"] * _PAGE, f"the inbox shows {holds}")
+        mine, for_me_ms = await _timed(server.send(f"/api/v1/holds?for=me&limit={_PAGE}"))
+        require(mine.json()["data"] == holds, "other holds wait for the caller")
         console, console_ms = await _timed(server.send("/"))
         require(b"/holds/hold_" in console.body, "the console's inbox shows no hold")
+        active, active_ms = await _timed(server.send(f"/api/v1/threads?order=active&limit={_PAGE}"))
+        require(len(active.json()["data"]) == _PAGE, "the list of threads is short")
+        found, search_ms = await _timed(server.send("/api/v1/threads?q=unheard-of"))
+        require(found.json()["data"] == [], "a search found what no thread has")
         resume_ms = [(await _timed(dialects.resume(server, lab.stage, each)))[1] for each in pauses]
         dialects.check_nothing_else_ran(lab.stage)
         return {
             "ready_ms": server.seconds_to_ready * 1e3,
             "inbox_ms": inbox_ms,
+            "for_me_ms": for_me_ms,
             "console_ms": console_ms,
+            "active_ms": active_ms,
+            "search_ms": search_ms,
             "resume_ms": statistics.median(resume_ms),
             "peak_mib": server.peak_mib(),
         }

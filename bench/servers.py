@@ -42,20 +42,16 @@ class Server:
         return response
 
     def resident_mib(self) -> float:
-        return self._memory_mib("VmRSS")
+        return memory_mib(self.pid, "VmRSS")
 
     def peak_mib(self) -> float:
-        return self._memory_mib("VmHWM")
+        return memory_mib(self.pid, "VmHWM")
 
     def stored_bytes(self) -> int:
         """The SQLite database's size, indexes included, once its write-ahead log is folded in."""
         with closing(sqlite3.connect(f"{self.store.as_uri()}?mode=ro", uri=True)) as database:
             query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             return int(database.execute(query).fetchone()[0])
-
-    def _memory_mib(self, field: str) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) / 1024
 
 
 @dataclass(frozen=True)
@@ -100,6 +96,12 @@ class Lab:
         return _serve(command, port, store, ready_status=404)
 
 
+def memory_mib(pid: int, field: str) -> float:
+    """It is 0 for a process that has ended, and has yet to be waited for."""
+    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
 def cpu_seconds(pid: int) -> float:
     """User and system time of all a process's threads, to the nanosecond."""
     # What clock_getcpuclockid(3) returns, which Python does not offer.
@@ -133,6 +135,8 @@ async def _serve(
     log = store.with_name("log")
     # Nothing else is inherited, so no key, proxy or tracing setting can lead it beyond loopback.
     environment = {"PATH": os.environ["PATH"], "LANGSMITH_TRACING": "false", **KEYS}
+    # A node on PostgreSQL keeps its audit key there.
+    environment["XDG_STATE_HOME"] = str(store.parent)
     began = time.perf_counter()
     with log.open("wb") as output:
         process = subprocess.Popen(command, cwd=store.parent, env=environment, stdout=output, stderr=output)

@@ -3,6 +3,7 @@
 The model that a request names picks the script:
 
 payer    asks for two payments, and then answers with their receipts
+batch    asks for as many payments as the message begins with
 counter  says how many user messages it was shown
 slow     keeps its reply open, for the measure to continue
 """
@@ -77,6 +78,9 @@ class Stage:
         message: Json
         if body["model"] == "counter":
             message = {"content": f"That makes {len(asked)}."}
+        elif body["model"] == "batch" and not results:
+            payees = map(str, range(int(asked[-1].split()[0])))
+            message = {"content": None, "tool_calls": [self._call(asked[-1], to) for to in payees]}
         elif results:
             message = {"content": " ".join(["Paid:", *results])}
         else:
