@@ -24,11 +24,11 @@ pub use self::base::{
 };
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{
-    AGENTS_LABEL, Action, Agent, Approver, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, Definitions, Edge,
-    Escalation, FUNCTIONS_LABEL, Finding, Graph, GroupChat, Handoff, Host, LoopSettings, Magentic, Manifest,
-    Member, MemberBuilder, ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned, ProgressLedger, Prompts,
-    Requirement, ReviewTerms, Role, Setup, SetupBuilder, Tool, ToolChoice, ToolExecution, ToolSpec, Toolbox,
-    Workflow, WorkflowError,
+    AGENTS_LABEL, Action, Agent, Approver, BUILT_IN_LABEL, BuiltIn, CLIENT_LABEL, ContextOptions,
+    Definitions, Edge, Escalation, FUNCTIONS_LABEL, Finding, Graph, GroupChat, Handoff, Host, LoopSettings,
+    Magentic, Manifest, Member, MemberBuilder, ModelSettings, Node, OWN_LABELS, OutputFormat, Pinned,
+    ProgressLedger, Prompts, Requirement, ReviewTerms, Role, Setup, SetupBuilder, Tool, ToolChoice,
+    ToolExecution, ToolSpec, Toolbox, Truncation, Workflow, WorkflowError,
 };
 pub use self::export::{BadExport, Export, weight_in_strings};
 pub use self::machine::{
@@ -36,8 +36,9 @@ pub use self::machine::{
     OutsideProposal, Receipt, Submission, Supersede, TeamProgress, parse_arguments,
 };
 pub use self::model::{
-    Arguments, CutOff, DataUrl, Exchange, FailureKind, Message, ModelFailure, ModelOutput, ModelRequest,
-    Part, Prompt, RawCall, Reply, ToolCall, ToolOutput, Usage,
+    Arguments, CallAccount, Compacted, Compaction, CompactionPlan, Conversation, CutOff, DataUrl, Exchange,
+    FailureKind, Material, Message, ModelFailure, ModelOutput, ModelRequest, Part, Prompt, RawCall, Recap,
+    Reply, ToolCall, ToolOutput, Usage,
 };
 pub use self::policy::{
     Address, Budget, DEFAULT_TOOL_TIMEOUT, Freeze, MalformedPattern, OnUnknown, Policy, PreviewOptions, Rule,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agent::Agent;
+use super::context::ContextOptions;
 use super::setup::{Manifest, Member, Pinned, Role, Setup};
 use super::toolbox::{BuiltIn, Tool, Toolbox};
 use super::workflow::{Action, Workflow, own_member};
@@ -15,6 +16,8 @@ pub struct SetupBuilder {
     pub lead: String,
     /// It, and all that it can reach.
     pub members: BTreeMap<String, MemberBuilder>,
+    /// What is done about a long conversation.
+    pub context: ContextOptions,
 }
 
 /// A member of a [`SetupBuilder`].
@@ -72,7 +75,8 @@ impl SetupBuilder {
             }
             (name, member)
         });
-        let manifest = Pinned::new(Manifest { members: members.collect(), lead: self.lead });
+        let manifest =
+            Pinned::new(Manifest { members: members.collect(), lead: self.lead, context: self.context });
         Setup::new(manifest, toolboxes)
     }
 

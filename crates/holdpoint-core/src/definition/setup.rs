@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::agent::Agent;
+use super::context::ContextOptions;
 use super::toolbox::{BuiltIn, Host, Tool, Toolbox};
 use super::workflow::Workflow;
 use crate::base::{Digest, weight};
@@ -71,6 +72,9 @@ pub struct Manifest {
     pub lead: String,
     /// All of them.
     pub members: BTreeMap<String, Member>,
+    /// What is done about a long conversation.
+    #[serde(default, skip_serializing_if = "ContextOptions::is_default")]
+    pub context: ContextOptions,
 }
 
 /// An agent or a workflow in a [`Manifest`].
@@ -141,7 +145,8 @@ impl Setup {
     pub fn external(agent: &str, tool: Tool) -> Self {
         let toolbox = Pinned::new(Toolbox::new(vec![tool]));
         let member = Member { description: None, role: Role::External, toolbox: toolbox.digest() };
-        let manifest = Manifest { lead: agent.into(), members: [(agent.into(), member)].into() };
+        let members = [(agent.into(), member)].into();
+        let manifest = Manifest { lead: agent.into(), members, context: ContextOptions::default() };
         Self { manifest: Pinned::new(manifest), toolboxes: [toolbox].into() }
     }
 

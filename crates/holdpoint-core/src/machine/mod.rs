@@ -6,6 +6,7 @@
 mod advance;
 mod built_in;
 mod call_events;
+mod compaction;
 mod context;
 mod controls;
 mod decide;
@@ -36,7 +37,7 @@ pub use self::reply::parse_arguments;
 pub use self::report::{Availability, CallReport};
 pub use self::submit::{Anchor, Answer, Submission, Supersede};
 use crate::base::{CallId, HoldId, Position, ReplyId, RunId};
-use crate::model::{Message, ModelFailure, ModelOutput};
+use crate::model::{Compacted, Message, ModelFailure, ModelOutput};
 use crate::record::{Author, CancelReason, Decision, DraftPiece, Ending, Event, FramePath, Record};
 use crate::refusal::Refusal;
 use crate::state::{Run, Thread};
@@ -80,6 +81,14 @@ pub enum Command {
         revision: Position,
         id: ReplyId,
         result: Result<ModelOutput, ModelFailure>,
+    },
+    /// Reports on [`Effect::AskModel`](crate::Effect::AskModel) that its conversation had to be compacted.
+    /// Without the reply to what was left, the request is due again.
+    Compact {
+        frame: FramePath,
+        revision: Position,
+        compactions: Vec<Compacted>,
+        reply: Option<(ReplyId, ModelOutput)>,
     },
     /// Reports on [`Effect::PreparePreview`](crate::Effect::PreparePreview). `tool` was looked for, as `server/tool`.
     SendPreview { call: CallId, tool: String, availability: Availability },
@@ -155,6 +164,9 @@ impl Thread {
             }
             Command::ModelEnded { frame, revision, id, result } => {
                 done(reply::record(self, frame, revision, id, result, context))
+            }
+            Command::Compact { frame, revision, compactions, reply } => {
+                done(compaction::record(self, frame, revision, compactions, reply, context))
             }
             Command::SendPreview { call, tool, availability } => {
                 done(previews::gate(self, call, tool, availability, context))

@@ -19,7 +19,7 @@ use super::preview::{Preview, PreviewRequest};
 use super::run::{DraftPiece, RequestAttempt, RunStart};
 use super::thread::Header;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, Timestamp};
-use crate::model::{Arguments, CutOff, Message, ModelFailure, Reply, Usage};
+use crate::model::{Arguments, Compaction, CutOff, Message, ModelFailure, Reply, Usage};
 
 /// One entry of a thread's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +87,20 @@ pub enum Event {
         cut_off: Option<CutOff>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
+    },
+    /// To make room for `frame`'s request, this takes the place of the start of the history of `of`, for every
+    /// model that sees that history. The log loses nothing.
+    Compacted {
+        #[serde(default, skip_serializing_if = "FramePath::is_root")]
+        frame: FramePath,
+        #[serde(default, skip_serializing_if = "FramePath::is_root")]
+        of: FramePath,
+        compaction: Arc<Compaction>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+        /// Why it has excerpts in place of a summary.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<String>,
     },
     /// A model request failed for good. The frame waits for a client to ask again, unless it was a
     /// safety stop: that ends the turn as a cancel does.

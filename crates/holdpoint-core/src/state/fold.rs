@@ -47,7 +47,7 @@ impl Thread {
             shared_state: None,
             state_updated_at: 0,
             state_shown: None,
-            hidden_calls: BTreeSet::new(),
+            hidden_calls: BTreeMap::new(),
             calls: IndexMap::new(),
             unsettled: BTreeSet::new(),
             holds: IndexMap::new(),
@@ -114,6 +114,7 @@ impl Thread {
             Event::ModelReplied { frame, reply, calls, cut_off, .. } => {
                 self.add_reply(time, frame, reply, calls, *cut_off)?
             }
+            Event::Compacted { frame, of, compaction, .. } => self.compact(frame, of, compaction)?,
             Event::ModelFailed { frame, failure } => self.fail_model(frame, failure)?,
             Event::AnswerRefused { frame, text } => self.correct(frame, text)?,
             Event::FrameResumed { frame } => self.resume(frame)?,

@@ -66,6 +66,7 @@ impl Thread {
             revision: started_at,
             children: root.children.end..root.children.end,
             history: std::mem::take(&mut root.history),
+            compactions: std::mem::take(&mut root.compactions),
             forgotten: std::mem::take(&mut root.forgotten),
             ..Frame::default()
         };
@@ -139,6 +140,7 @@ impl Thread {
         if briefing.resets {
             let began = parent.started_at;
             parent.forgotten.push(began + 1..at);
+            parent.drop_compactions_from(began + 1);
             self.remind_models_of(|call| call.proposed_at > began && call.frame.is_within(above));
         }
         Ok(())
@@ -226,9 +228,13 @@ impl Thread {
         require(!self.root().is_in_turn(), "the turn has not ended")?;
         let index =
             self.keyed_entries().position(|(other, _)| other == key).ok_or("there is no such entry")?;
-        let calls = self.revise(&FramePath::ROOT)?.history.remove(index).calls().clone();
+        let root = self.revise(&FramePath::ROOT)?;
+        root.drop_compactions_from(key.at);
+        let calls = root.history.remove(index).calls().clone();
         // The model must still know what was sent, or it might send it again.
-        self.hidden_calls.extend(calls.filter(|&index| self.calls[index].attempts > 0));
+        for index in calls.filter(|&index| self.calls[index].attempts > 0) {
+            self.hidden_calls.entry(index).or_insert(self.position);
+        }
         self.removed.insert(key);
         Ok(())
     }
@@ -240,7 +246,9 @@ impl Thread {
         let end = self.end_of_entries(keep);
         self.remind_models_of(|call| call.proposed_at > end);
         self.breaks.push(self.position - 1);
-        self.revise(&FramePath::ROOT)?.history.truncate(keep);
+        let root = self.revise(&FramePath::ROOT)?;
+        root.drop_compactions_from(root.history.get(keep).map_or(Position::MAX, |entry| entry.at));
+        root.history.truncate(keep);
         self.forget_after(end);
         Ok(())
     }
@@ -250,6 +258,7 @@ impl Thread {
         self.frames.retain(|path, frame| path.is_root() || frame.started_at <= end);
         for (path, frame) in &mut self.frames {
             frame.history.retain(|entry| entry.at <= end);
+            frame.drop_compactions_from(end.saturating_add(1));
             if path.is_root() {
                 frame.state = FrameState::New;
             } else if frame.is_in_turn() {
@@ -300,7 +309,7 @@ impl Thread {
     }
 
     /// A frame that is in a position to ask its model.
-    fn asking(&mut self, path: &FramePath) -> Result<&mut Frame, &'static str> {
+    pub(super) fn asking(&mut self, path: &FramePath) -> Result<&mut Frame, &'static str> {
         let is_asking = self.frames.get(path).is_some_and(|frame| self.is_asking(path, frame));
         require(is_asking, "the frame is not waiting for a model")?;
         self.revise(path)

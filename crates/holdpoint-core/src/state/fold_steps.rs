@@ -43,6 +43,8 @@ impl Thread {
     /// Has models reminded of those of these calls that were sent.
     pub(super) fn remind_models_of(&mut self, is_hidden: impl Fn(&Call) -> bool) {
         let sent = self.calls.values().enumerate().filter(|(_, call)| call.attempts > 0 && is_hidden(call));
-        self.hidden_calls.extend(sent.map(|(index, _)| index));
+        for (index, _) in sent {
+            self.hidden_calls.entry(index).or_insert(self.position);
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::call::{Call, CallState, MemberRef};
 use crate::base::Position;
-use crate::model::{CutOff, Exchange, Message, ModelFailure, Prompt, Reply};
+use crate::model::{Compaction, CutOff, Exchange, Message, ModelFailure, Prompt, Reply};
 use crate::record::{Ending, FrameKind, FramePath, FrameRole, FrameStart, Output, Task};
 
 /// An agent, a workflow or a step at work in a thread. Frames share the thread's log, calls and holds.
@@ -26,6 +26,8 @@ pub struct Frame {
     /// The position just after the record that began its latest turn.
     pub started_at: Position,
     pub(crate) history: Vec<Entry>,
+    /// What stands for the start of `history`, in the order of how much each covers.
+    pub(crate) compactions: Vec<Arc<Compaction>>,
     /// The position of the last record that changed what its model would be asked.
     pub(crate) revision: Position,
     /// How many model replies its latest turn has had.
@@ -133,6 +135,11 @@ impl Frame {
     /// The history, oldest first. It leaves out what the frame sees of its parent's.
     pub fn entries(&self) -> &[Entry] {
         &self.history
+    }
+
+    /// The compaction that covers most of its history. Models are shown no entry that it covers.
+    pub fn compaction(&self) -> Option<&Arc<Compaction>> {
+        self.compactions.last()
     }
 
     pub(crate) fn role(&self) -> Option<&FrameRole> {

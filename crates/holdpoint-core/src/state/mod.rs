@@ -2,8 +2,10 @@
 
 mod awaited;
 mod call;
+mod conversation;
 mod effects;
 mod fold;
+mod fold_compactions;
 mod fold_frames;
 mod fold_grants;
 mod fold_holds;

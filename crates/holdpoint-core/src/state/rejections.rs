@@ -4,8 +4,9 @@
 
 use super::frame::{Content, Entry, FrameState};
 use super::thread::{Rejections, Thread};
+use crate::base::Position;
 use crate::model::{CutOff, FailureKind, Message, ModelFailure};
-use crate::record::{CancelReason, Ending, FramePath};
+use crate::record::{CancelReason, Ending, EntryKey, FramePath};
 
 const NOTICE: &str = "A part of this conversation is left out, because a content filter refused it. If you are \
                       asked about something that you cannot see, say so.";
@@ -46,7 +47,8 @@ impl Thread {
             return;
         }
         if let Some((asked, _)) = self.keyed_entries().filter(|(_, entry)| entry.prompt().is_some()).last() {
-            self.rejections.entries.retain(|key| key.at < asked.at);
+            let reopened = self.rejections.entries.split_off(&EntryKey { ordinal: 0, ..asked });
+            reopened.first().into_iter().for_each(|first| self.drop_root_compactions_from(first.at));
         }
     }
 
@@ -81,24 +83,32 @@ impl Thread {
         let keys: Vec<_> = refused.map(|(key, _)| key).collect();
         if let Some(first) = keys.first() {
             self.remind_models_of(|call| call.proposed_at >= first.at);
+            self.drop_root_compactions_from(first.at);
         }
         self.rejections.entries.extend(keys);
     }
 
-    /// A frame's history, less the turns that a filter refused.
-    pub(super) fn entries_for_models(&self, path: &FramePath) -> Vec<&Entry> {
+    fn drop_root_compactions_from(&mut self, at: Position) {
+        self.frames.entry(FramePath::ROOT).and_modify(|root| root.drop_compactions_from(at));
+    }
+
+    /// A frame's entries after a position, less the turns that a filter refused.
+    pub(super) fn entries_for_models(&self, path: &FramePath, after: Position) -> Vec<&Entry> {
+        let history = &self.frames[path].history;
+        let entries = &history[history.partition_point(|entry| entry.at <= after)..];
         if !path.is_root() || self.rejections.entries.is_empty() {
-            return self.frames[path].history.iter().collect();
+            return entries.iter().collect();
         }
-        let kept = self.keyed_entries().filter(|(key, _)| !self.rejections.entries.contains(key));
+        let kept = self.with_keys(entries).filter(|(key, _)| !self.rejections.entries.contains(key));
         kept.map(|(_, entry)| entry).collect()
     }
 
-    /// What models are told of those turns.
-    pub(super) fn refusal_notice(&self) -> Option<String> {
-        let marks = &self.rejections.entries;
-        let mut entries = self.keyed_entries().take_while(|_| !marks.is_empty());
-        entries.any(|(key, _)| marks.contains(&key)).then(|| NOTICE.into())
+    /// What models are told of such turns after a position.
+    pub(super) fn refusal_notice(&self, after: Position) -> Option<String> {
+        let (marks, history) = (&self.rejections.entries, &self.root().history);
+        let entries = &history[history.partition_point(|entry| entry.at <= after)..];
+        let mut keys = self.with_keys(entries).take_while(|_| !marks.is_empty());
+        keys.any(|(key, _)| marks.contains(&key)).then(|| NOTICE.into())
     }
 
     /// Notes a filter's refusal. Only a frame that sees the root's conversation can have been refused for it.

@@ -38,8 +38,8 @@ pub struct Thread {
     pub(super) state_updated_at: Position,
     /// What models are shown of it. Their own changes reach them as results, so prompts keep their prefix.
     pub(super) state_shown: Option<Value>,
-    /// Indexes into `calls` of those that were sent, and that a history no longer shows.
-    pub(super) hidden_calls: BTreeSet<usize>,
+    /// Indexes into `calls` of those that were sent, and that a history no longer shows, with where each went.
+    pub(super) hidden_calls: BTreeMap<usize, Position>,
     pub(crate) calls: IndexMap<CallId, Call>,
     /// Indexes into `calls`, so that a long thread's settled calls cost nothing.
     pub(super) unsettled: BTreeSet<usize>,
@@ -214,7 +214,15 @@ impl Thread {
 
     /// The root's entries, under keys that no removal shifts.
     pub fn keyed_entries(&self) -> impl Iterator<Item = (EntryKey, &Entry)> {
-        self.root().history.chunk_by(|a, b| a.at == b.at).flat_map(|entries| {
+        self.with_keys(&self.root().history)
+    }
+
+    /// `entries` are the root's, from the first that some record added.
+    pub(super) fn with_keys<'a>(
+        &'a self,
+        entries: &'a [Entry],
+    ) -> impl Iterator<Item = (EntryKey, &'a Entry)> {
+        entries.chunk_by(|a, b| a.at == b.at).flat_map(|entries| {
             let keys = (0..).map(|ordinal| EntryKey { at: entries[0].at, ordinal });
             keys.filter(|key| !self.removed.contains(key)).zip(entries)
         })

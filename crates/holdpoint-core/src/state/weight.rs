@@ -70,6 +70,12 @@ impl Event {
             Self::ModelReplied { reply, calls, .. } => {
                 of_reply(reply) + calls.iter().map(of_proposal).sum::<usize>()
             }
+            Self::Compacted { compaction, .. } => {
+                let accounts =
+                    [&compaction.recap.calls, &compaction.hidden].map(|calls| calls.lines(None).len());
+                let messages = compaction.messages().map(of_message);
+                of_text(&compaction.recap.summary) + messages.chain(accounts).sum::<usize>()
+            }
             Self::FrameEnded { output: Some(output), .. } => of_value(&output.value),
             Self::HoldOpened { subject: Subject::Question { question, payload, schema }, .. } => {
                 of_text(question) + of_value(payload) + of_value(schema.json())

@@ -115,7 +115,9 @@ pub(crate) fn setup(lead: &str) -> Setup {
         ("pipeline", workflow(Workflow::Sequential { participants: names(&["panel", "chat"]) })),
     ];
     let members = members.into_iter().map(|(name, member)| (name.into(), member)).collect();
-    SetupBuilder { lead: lead.into(), members }.pin().expect("the setup is sound")
+    SetupBuilder { lead: lead.into(), members, context: Default::default() }
+        .pin()
+        .expect("the setup is sound")
 }
 
 /// Three branches at once, two of them the same agent, then a join, a question and a capped loop.

@@ -161,7 +161,7 @@ impl Catalog {
             let (description, role) = (agent_entry.description.clone(), agent_entry.role.clone());
             members.insert(name, MemberBuilder { description, role, tools });
         }
-        Ok(SetupBuilder { lead: name.into(), members })
+        Ok(SetupBuilder { lead: name.into(), members, context: Default::default() })
     }
 
     /// Fixes the definitions of an agent or a workflow. A slip in the name is not taken for a bare model.
