@@ -3,11 +3,12 @@
 use std::fmt::Display;
 
 use holdpoint_core::{Decision, HoldId, Subject, is_too_deep};
+use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::views::{InvalidDecision, read_decision};
 use serde_json::{Value, json};
 
 use crate::error::ApiError;
-use crate::extract::check_integers;
+use crate::extract::{check_integers, check_unrepaired};
 
 /// How the Responses API spells a hold's id.
 pub(crate) const APPROVAL_REQUEST: &str = "mcpr_";
@@ -49,6 +50,14 @@ pub(crate) fn parse_text(text: &str, at: impl Display) -> Result<Value, ApiError
     match serde_json::from_str(text) {
         Ok(body @ Value::Object(_)) if !is_too_deep(&body) => Ok(body),
         _ => Err(ApiError::invalid(at, r#"expected a decision as JSON, such as {"action": "approve"}"#)),
+    }
+}
+
+/// Refuses a decision that would send a tool other text than its client wrote.
+pub(crate) fn check_exact(decision: &Decision, repairs: Repairs, at: impl Display) -> Result<(), ApiError> {
+    match decision {
+        Decision::Approve { .. } | Decision::Answer { .. } => check_unrepaired(decision, repairs, at),
+        _ => Ok(()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reads requests, with errors that name the field.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
@@ -8,23 +9,36 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer, weight};
+use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::base::limits::BodyLimit;
 use holdpoint_runtime::node::Runtime;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::error::ApiError;
 use crate::upload::{BodyCharge, receive};
 
+/// The fields of an [`ExactBody`] that only people and models read.
+const PROSE_FIELDS: [&str; 6] = ["context", "description", "error", "feedback", "preview", "reason"];
+
 /// A JSON object within the limits on size, weight and depth. An empty body is an empty object.
+/// Ill-formed text in it has become U+FFFD.
 pub(crate) struct Body(pub(crate) Document);
 
 /// A parsed body, which counts against the memory for bodies until it is dropped.
 pub(crate) struct Document {
     value: Value,
     pub(crate) memory: BodyCharge,
+    pub(crate) repairs: Repairs,
+}
+
+impl Document {
+    pub(crate) fn parse(bytes: &[u8], memory: BodyCharge) -> Result<Self, ApiError> {
+        let (json, repairs) = decode(bytes, &memory)?;
+        Ok(Self { value: parse(json.as_bytes())?, memory, repairs })
+    }
 }
 
 impl Deref for Document {
@@ -46,11 +60,12 @@ impl FromRequest<Runtime> for Body {
 
     async fn from_request(request: Request, runtime: &Runtime) -> Result<Self, ApiError> {
         let (bytes, memory) = receive(request, runtime, BodyLimit::of_request).await?;
-        Ok(Self(Document { value: parse(&bytes)?, memory }))
+        Document::parse(&bytes, memory).map(Self)
     }
 }
 
-/// Like [`Body`], but it refuses an integer that would be rounded, since other digits would then run.
+/// Like [`Body`], but it refuses an integer that would be rounded, and ill-formed text that is not prose.
+/// Something else would then run than what was sent.
 pub(crate) struct ExactBody(pub(crate) Document);
 
 impl FromRequest<Runtime> for ExactBody {
@@ -66,11 +81,35 @@ impl ExactBody {
     pub(crate) fn parse(bytes: &[u8], memory: BodyCharge) -> Result<Self, ApiError> {
         // It is parsed twice, and a decision is copied to all who are shown its hold.
         memory.add_weight(weight(bytes))?;
-        let value = parse(bytes)?;
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).unwrap_or_default();
+        let (json, repairs) = decode(bytes, &memory)?;
+        let value = parse(json.as_bytes())?;
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;
-        Ok(Self(Document { value, memory }))
+        let mut exact = fields.iter().filter(|(name, _)| !PROSE_FIELDS.contains(&name.as_str()));
+        exact.try_for_each(|(name, field)| check_unrepaired(field, repairs, name))?;
+        Ok(Self(Document { value, memory, repairs }))
     }
+}
+
+fn decode<'a>(bytes: &'a [u8], memory: &BodyCharge) -> Result<(Cow<'a, str>, Repairs), ApiError> {
+    let mut repairs = Repairs::default();
+    let json = repairs.decode(bytes);
+    if let Cow::Owned(copy) = &json {
+        memory.add_weight(copy.len())?;
+    }
+    Ok((json, repairs))
+}
+
+/// Refuses the part of a body that is found at `at`, if decoding may have changed it.
+pub(crate) fn check_unrepaired(
+    part: &impl Serialize,
+    repairs: Repairs,
+    at: impl Display,
+) -> Result<(), ApiError> {
+    if repairs.may_affect(part) {
+        return Err(ApiError::invalid(at, format_args!("it must be exact, but has {}", Repairs::PROBLEM)));
+    }
+    Ok(())
 }
 
 /// Holds the JSON that is found at `at` to the core's rule for the integers in a model's arguments.

@@ -3,6 +3,7 @@
 pub mod caller;
 pub mod clock;
 pub mod code;
+pub mod decoding;
 pub mod echo;
 pub mod error;
 pub mod limits;

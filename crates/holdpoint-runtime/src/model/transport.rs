@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use holdpoint_core::{FailureKind, MAX_WEIGHT, ModelFailure, ModelOutput, weight};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
-use sse_stream::SseByteStream;
+use sse_stream::{Sse, SseByteStream};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
 use super::fault::{Fault, Redactor};
 use super::interface::Draft;
+use crate::base::decoding::{Repairs, Utf8Pieces, decode, ends_in_half, join_halves};
 use crate::base::limits::{Excess, MAX_REPLY_BYTES, Meter};
 use crate::config::ProviderSettings;
 
@@ -214,11 +215,14 @@ pub(super) struct Body {
     idle_timeout: Duration,
     received: usize,
     meter: Meter,
+    utf8: Utf8Pieces,
+    repairs: Repairs,
 }
 
 impl Body {
     pub(super) fn new(response: reqwest::Response, idle_timeout: Duration) -> Self {
-        Self { response, idle_timeout, received: 0, meter: Meter::default() }
+        let (meter, utf8, repairs) = (Meter::default(), Utf8Pieces::new(), Repairs::default());
+        Self { response, idle_timeout, received: 0, meter, utf8, repairs }
     }
 
     /// Goes by the first byte, since servers mislabel streams and documents alike.
@@ -233,18 +237,23 @@ impl Body {
                 break piece;
             }
         };
+        let mut escapes = Repairs::default();
         let read = match first.trim_ascii_start() {
             [b'{' | b'[', ..] => {
                 decoder.document(&self.read_to_end(first.into(), MAX_REPLY_BYTES).await?, draft)
             }
             [b'<', ..] => return Err(Fault::lasting("sent a web page, so check its `base_url`")),
-            _ => self.read_events(first, &mut decoder, draft).await,
+            _ => self.read_events(first, &mut decoder, &mut escapes, draft).await,
         };
         // A retry would ask again for what the filter has refused.
         if !decoder.is_filtered() {
             read?;
         }
         let output = decoder.finish()?;
+        let is_inexact = |arguments| [self.repairs, escapes].iter().any(|each| each.may_affect(arguments));
+        if output.calls.iter().any(|call| is_inexact(&call.arguments)) {
+            return Err(Fault::unreadable(format!("the arguments of a call have {}", Repairs::PROBLEM)));
+        }
         // Each is parsed, and they are all kept together.
         let weights = output.calls.iter().map(|call| weight(call.arguments.as_bytes()));
         if weights.sum::<usize>() > MAX_WEIGHT {
@@ -254,23 +263,26 @@ impl Body {
     }
 
     async fn read_events(
-        self,
+        &mut self,
         first: Bytes,
         decoder: &mut impl Decoder,
+        repairs: &mut Repairs,
         draft: &dyn Draft,
     ) -> Result<(), Fault> {
         let mut events = SseByteStream::new(self.pieces(first));
-        while let Some(event) = events.next().await {
-            let event = event.map_err(stream_fault)?;
-            Excess::check_weight(event.data.as_deref().unwrap_or_default()).map_err(excessive(EVENT))?;
-            let is_last = match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim()) {
-                (Some("error"), data) => {
-                    return Err(Fault::of_error(&serde_json::from_str(data).unwrap_or_else(|_| data.into())));
-                }
-                (Some("ping"), _) | (_, "") => false,
-                (_, data) => decoder.event(data, draft)?,
+        let mut ahead = None;
+        loop {
+            let next = match ahead.take() {
+                Some(next) => next,
+                None => next_data(&mut events).await,
             };
-            if is_last {
+            let Some(mut data) = next? else { break };
+            if ends_in_half(&data)
+                && let Ok(Some(next)) = ahead.insert(next_data(&mut events).await)
+            {
+                join_halves(&mut data, next);
+            }
+            if decoder.event(repairs.decode(data.as_bytes()).trim(), draft)? {
                 let _ = timeout(LINGER, events.count()).await;
                 break;
             }
@@ -279,8 +291,8 @@ impl Body {
     }
 
     /// The parser has no limit of its own, so this counts what it is given.
-    fn pieces(self, first: Bytes) -> BoxStream<'static, Result<Bytes, Fault>> {
-        let pieces = stream::try_unfold((self, Some(first)), |(mut body, first)| async move {
+    fn pieces(&mut self, first: Bytes) -> BoxStream<'_, Result<Bytes, Fault>> {
+        let pieces = stream::try_unfold((self, Some(first)), |(body, first)| async move {
             let piece = if first.is_some() { first } else { body.next(EVENT).await? };
             let Some(piece) = piece else { return Ok(None) };
             body.meter.count_events(&piece).await.map_err(excessive(EVENT))?;
@@ -300,7 +312,7 @@ impl Body {
             bytes.extend_from_slice(&piece);
         }
         Excess::check_weight(&bytes).map_err(excessive(BODY))?;
-        Ok(bytes)
+        Ok(self.repairs.decode(&bytes).into_owned().into())
     }
 
     async fn next(&mut self, of: &'static str) -> Result<Option<Bytes>, Fault> {
@@ -313,8 +325,28 @@ impl Body {
         if self.received > MAX_STREAM {
             return Err(Fault::too_large("a stream", MAX_STREAM));
         }
-        Ok(piece)
+        Ok(piece.map(|piece| self.utf8.decode(&piece, &mut self.repairs)))
     }
+}
+
+/// The data of the next event that says anything.
+async fn next_data(
+    events: &mut (impl Stream<Item = Result<Sse, sse_stream::Error>> + Unpin),
+) -> Result<Option<String>, Fault> {
+    while let Some(event) = events.next().await {
+        let Sse { event: kind, data, .. } = event.map_err(stream_fault)?;
+        let data = data.unwrap_or_default();
+        Excess::check_weight(&data).map_err(excessive(EVENT))?;
+        match (kind.as_deref(), data.trim()) {
+            (Some("error"), data) => {
+                let error = serde_json::from_str(&decode(data.as_bytes())).unwrap_or_else(|_| data.into());
+                return Err(Fault::of_error(&error));
+            }
+            (Some("ping"), _) | (_, "") => {}
+            _ => return Ok(Some(data)),
+        }
+    }
+    Ok(None)
 }
 
 fn excessive(what: &'static str) -> impl Fn(Excess) -> Fault {

@@ -16,5 +16,5 @@ pub fn read_agui_input(
 ) -> Result<Option<Submission>, String> {
     let chat = ChatSettings { shows_all_holds: false, supersedes: body["runId"] == "supersede" };
     let submission = |input| reconcile::submission(thread, &input, Some(setup), chat, by);
-    Input::read(body).and_then(submission).map_err(|error| error.message)
+    Input::from_json(body, Default::default()).and_then(submission).map_err(|error| error.message)
 }

@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use holdpoint_core::{Part, Position, Schema, ToolSpec};
+use holdpoint_runtime::base::decoding::Repairs;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::attachments::{self, placeholder};
 use crate::error::ApiError;
-use crate::extract::{read, read_object, read_type};
+use crate::extract::{Document, read, read_object, read_type};
 
 /// Ids are stored and sent back with every run.
 const MAX_ID_BYTES: usize = 512;
@@ -29,6 +30,7 @@ pub(super) struct Input {
     pub(super) context: Vec<(String, String)>,
     /// How much of the log the client's messages show it to have seen.
     pub(super) seen: Option<Position>,
+    pub(super) repairs: Repairs,
 }
 
 pub(super) struct Message {
@@ -105,7 +107,11 @@ struct MessageFields {
 }
 
 impl Input {
-    pub(super) fn read(body: &Value) -> Result<Self, ApiError> {
+    pub(super) fn read(body: &Document) -> Result<Self, ApiError> {
+        Self::from_json(body, body.repairs)
+    }
+
+    pub(super) fn from_json(body: &Value, repairs: Repairs) -> Result<Self, ApiError> {
         let Fields { thread_id, run_id, resume, tools, context } = read(body, "")?;
         check_id(&thread_id, "threadId")?;
         check_id(&run_id, "runId")?;
@@ -126,6 +132,7 @@ impl Input {
         Ok(Self {
             thread_id,
             run_id,
+            repairs,
             seen: messages.iter().filter_map(|message| message.seen).max(),
             messages,
             resume: resume.unwrap_or_default(),

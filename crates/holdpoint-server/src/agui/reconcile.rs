@@ -14,6 +14,7 @@ use holdpoint_runtime::config::ChatSettings;
 
 use super::input::{Input, Role};
 use super::{input, interrupts, numbers};
+use crate::decision::check_exact;
 use crate::error::ApiError;
 
 /// What a run's input comes to. It is `None` where the client only wants to catch up.
@@ -30,6 +31,7 @@ pub(super) fn submission(
     for (index, entry) in input.resume.iter().enumerate() {
         if let Some((hold, call)) = entry.interrupt_id.parse().ok().and_then(|id| thread.hold(id)) {
             let (decision, reason) = interrupts::decision(hold, call, entry, index)?;
+            check_exact(&decision, input.repairs, format_args!("resume[{index}].payload"))?;
             // A card that is dismissed after it was answered elsewhere contradicts nothing.
             let is_superseded = sends_message || entry.status == input::ResumeStatus::Cancelled;
             answers.push(Answer::Decision {

@@ -69,6 +69,7 @@ async fn start(
     let (ref scope, slot) = scope.admit_turn(None, &answered, &body.memory.charge).await?;
     let (request, items) = (Request::read(&body, &ProviderData::read(headers)?)?, items?);
     let Target { thread, after, answers, messages } = find_target(scope, &request, &items).await?;
+    let answers = target::exact_answers(answers, body.repairs)?;
 
     let may_start_turn = !messages.is_empty()
         || answers.iter().any(|answer| matches!(answer, Answer::Result { .. }))

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use holdpoint_core::{Anchor, Answer, Message, Part, Prompt, ThreadId};
+use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::engine::Scope;
 
 use super::history;
@@ -166,6 +167,20 @@ fn answers(items: &[Item<'_>], belongs: impl Fn(usize, LogId) -> bool) -> Result
         }
     }
     Ok(answers)
+}
+
+/// Refuses a decision that decoding may have changed. One that is only history is left out.
+pub(super) fn exact_answers(answers: Vec<Answer>, repairs: Repairs) -> Result<Vec<Answer>, ApiError> {
+    let check = |answer: Answer| match &answer {
+        Answer::Decision { decision, message_follows, .. } => {
+            match decision::check_exact(decision, repairs, "input") {
+                Ok(()) => Some(Ok(answer)),
+                Err(error) => (!message_follows).then_some(Err(error)),
+            }
+        }
+        Answer::Result { .. } => Some(Ok(answer)),
+    };
+    answers.into_iter().filter_map(check).collect()
 }
 
 /// The indexes of the user's messages that a log lacks. People repeat themselves, so each of its

@@ -56,7 +56,7 @@ pub(super) async fn ask(
     event: &Event,
     deadline: Instant,
 ) -> Result<Verdict> {
-    let (arguments, client, receipts) = (event.arguments()?, connection.open()?, Receipts::open()?);
+    let (arguments, client, receipts) = (event.exact_arguments()?, connection.open()?, Receipts::open()?);
     let attempt = Attempt { agent, event, arguments, client, worker: unique_name() };
     let mut call = attempt.propose().await?;
     while !call.claimed {

@@ -1,16 +1,17 @@
 //! What an agent writes to its hook's stdin. The three agents name these fields alike.
 
-use std::path::Path;
+use std::io::{self, Read};
 
+use holdpoint_runtime::base::decoding::Repairs;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::commands::coding_agent::CodingAgent;
 use crate::exit::{Failure, Result};
-use crate::input::{self, json};
+use crate::input::json;
 
-/// What tools take and give stays raw, since it may be JSON that only JavaScript can read, such as half an emoji.
+/// What tools take and give stays raw, since it may nest too deeply or have numbers that would be rounded.
 #[derive(Deserialize)]
 pub(super) struct Event {
     pub(super) hook_event_name: String,
@@ -23,23 +24,38 @@ pub(super) struct Event {
     pub(super) tool_response: Option<Box<RawValue>>,
     /// In Claude Code's `PostToolUseFailure`.
     pub(super) error: Option<Box<RawValue>>,
+    #[serde(skip)]
+    repairs: Repairs,
 }
 
 impl Event {
     pub(super) async fn read(agent: CodingAgent) -> Result<Self> {
-        let text =
-            tokio::task::spawn_blocking(|| input::read(Path::new("-"))).await.map_err(Failure::failed)??;
-        let event: Self = serde_json::from_str(&text).map_err(|error| {
+        let read = tokio::task::spawn_blocking(|| {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+        });
+        let bytes = read.await.map_err(Failure::failed)?.map_err(Failure::failed)?;
+        let mut repairs = Repairs::default();
+        let text = repairs.decode(&bytes);
+        let event: Self = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
             Failure::invalid(format_args!("stdin is not the event of a tool hook: {error}"))
         })?;
         let name = event.hook_event_name.as_str();
         if name != agent.before_event() && !agent.after_events().contains(&name) {
             return Err(Failure::invalid(format_args!("{name:?} is not a tool event of {}", agent.label())));
         }
-        Ok(event)
+        Ok(Self { repairs, ..event })
     }
 
     pub(super) fn arguments(&self) -> Result<Value> {
         json::arguments(self.tool_input.get()).map(Value::Object)
+    }
+
+    /// The agent runs its own copy of the arguments, so a person must not be shown any others.
+    pub(super) fn exact_arguments(&self) -> Result<Value> {
+        if self.repairs.may_affect(&self.tool_input) {
+            return Err(Failure::invalid(format_args!("its arguments have {}", Repairs::PROBLEM)));
+        }
+        self.arguments()
     }
 }

@@ -102,7 +102,7 @@ async fn an_error_under_http_200_fails_the_attempt() {
         (pieces(["{}"]), Unavailable, "sent no reply"),
         (pieces([""]), Unavailable, "sent an empty body"),
         (pieces(["<html>"]), Unavailable, "sent a web page"),
-        (pieces([&b"data: \xff\n\n"[..]]), Unavailable, "sent a malformed stream"),
+        (pieces([&b"data: \xff\n\n"[..]]), Unavailable, "sent a reply that cannot be read"),
     ];
     for (answer, kind, words) in cases {
         let failure = read(answer).await.unwrap_err();

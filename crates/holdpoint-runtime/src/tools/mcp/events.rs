@@ -11,6 +11,7 @@ use sse_stream_for_rmcp::{Sse, SseStream};
 
 use super::fault::{UNREADABLE, excess_error};
 use super::large_messages;
+use crate::base::decoding::{Repairs, Utf8Pieces};
 use crate::base::limits::Meter;
 
 /// The event id of a stream that must not be resumed. In SSE, an empty id clears the last one.
@@ -26,10 +27,12 @@ const MAX_RETRY_MS: u64 = 30_000;
 /// would only bring it again, and fails the request that the stream answers.
 pub(super) fn read(response: Response, request: Option<RequestId>) -> BoxedSseResponse {
     let excess = Arc::new(OnceLock::new());
-    let chunks = stream::unfold((response, Meter::default(), excess.clone()), |mut state| async {
-        let (response, meter, excess) = &mut state;
+    let start = (response, Utf8Pieces::new(), Meter::default(), excess.clone());
+    let chunks = stream::unfold(start, |mut state| async {
+        let (response, utf8, meter, excess) = &mut state;
         let read = async {
             let chunk = meter.wait(response.chunk()).await?;
+            let chunk = chunk.map(|chunk| Some(utf8.decode(&chunk?, &mut Repairs::default())));
             if let Ok(Some(chunk)) = &chunk {
                 meter.count_events(chunk).await?;
             }

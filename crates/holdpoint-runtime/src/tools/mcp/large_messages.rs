@@ -1,4 +1,4 @@
-//! Stands between a server and the parser, for a message that has too many values to be parsed.
+//! Stands between a server and the parser, for a message that is ill-formed or has too many values to be parsed.
 
 use holdpoint_core::{is_too_heavy, weight};
 use reqwest::Response;
@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::fault::{Fault, excess_error};
 use super::secrets::Secrets;
+use crate::base::decoding::decode;
 use crate::base::limits::{Excess, Meter};
 
 /// The key in a result's `_meta` which says that its structured content is still JSON text.
@@ -40,15 +41,16 @@ struct CallResult<'a, Structured, Meta> {
     meta: Option<Meta>,
 }
 
-/// The message, or a small one in its place that answers the same request. `None` if it answers none.
-pub(super) fn filter(message: String) -> Option<String> {
+/// The message as text, or a small one in its place that answers the same request. `None` if it answers none.
+pub(super) fn filter(message: impl AsRef<[u8]>) -> Option<String> {
+    let message = decode(message.as_ref());
     if weight(message.as_bytes()) - message.len() <= SMALL_WEIGHT {
-        return Some(message);
+        return Some(message.into());
     }
-    let is_readable = !is_too_heavy(&message);
+    let is_readable = !is_too_heavy(&*message);
     match shrink(&message) {
         Some((_, Some(answer))) => Some(answer),
-        _ if is_readable => Some(message),
+        _ if is_readable => Some(message.into()),
         shrunk => {
             let error = ServerJsonRpcMessage::error(excess_error(Excess::Weight), Some(shrunk?.0));
             serde_json::to_string(&error).ok()
@@ -96,8 +98,5 @@ pub(super) async fn read_text(
             Err(error) => return Ok(Err(Fault::of_transfer(error, secrets))),
         }
     }
-    match String::from_utf8(body) {
-        Ok(text) => filter(text).map(Ok).ok_or(Excess::Weight),
-        Err(_) => Ok(Err(Fault::malformed())),
-    }
+    filter(body).map(Ok).ok_or(Excess::Weight)
 }

@@ -70,7 +70,7 @@ impl Lines {
                 }
             } else if !line.ends_with(b"\n") {
                 continue;
-            } else if let Some(message) = String::from_utf8(line).ok().and_then(large_messages::filter) {
+            } else if let Some(message) = large_messages::filter(line) {
                 self.sink.write_all(message.trim_end().as_bytes()).await?;
                 self.sink.write_all(b"\n").await?;
             }
