@@ -38,7 +38,7 @@ def nested(depth):
 
 def test_a_body_that_is_not_a_json_object_is_refused_on_every_route(holdpoint, paused):
     decision = f"/api/v1/holds/{approval_requests(paused)[0].id}/decision"
-    bodies = [b"{", b'{"model": "a",}', b"[]", b"7", b'"text"', b'{"input": "\xff"}', b"{} {}"]
+    bodies = [b"{", b'{"model": "a",}', b"[]", b"7", b'"text"', b'{"input": \xff}', b"{} {}"]
 
     for path in ("/v1/responses", "/v1/conversations", decision):
         for body in bodies:

@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from mcp.shared.exceptions import MCPError
 from mcp_types import InputRequiredResult
 
 from harness.app import App, error_in
-from harness.bank import ACCOUNT_SCHEMA
+from harness.bank import ACCOUNT_SCHEMA, teller
+from harness.cli import Cli
 from harness.config import agent, rule
 from harness.items import (
     approve_all,
@@ -194,3 +196,49 @@ def test_a_kill_while_the_answer_is_with_the_server_resends_it_only_on_request(a
 
     eventually(lambda: len(bank.calls) == 3, "the retry")
     assert (bank.calls[2].state, bank.calls[2].answers) == (STATE, bank.calls[1].answers)
+
+
+def test_a_person_is_offered_a_fresh_start_when_a_restart_has_voided_the_state(serve, model, tmp_path):
+    ledger = tmp_path / "ledger"
+    holdpoint = serve(agent(teller(ledger)))
+    app = App(holdpoint, model, {"model": "default"})
+    asked = approved(app)
+    holdpoint.restart()
+
+    offered = answer(app, asked, {"code": 1})
+
+    hold = holdpoint.wait_for_hold("unknown_outcome")
+    shown = [hold["reason"], offered.model_dump_json(), holdpoint.http.get(f"/holds/{hold['id']}").text]
+    for text in [*shown, Cli(holdpoint)("holds", "show", hold["id"]).out]:
+        assert "a retry starts the call afresh" in " ".join(text.split())
+    assert (ending(offered), ledger.read_text()) == ("incomplete outcome_unknown", "")
+
+    holdpoint.restart()
+    for _ in range(2):
+        assert holdpoint.decide(hold["id"], "retry").is_success
+    holdpoint.decide(holdpoint.wait_for_hold("question")["id"], "answer", value={"code": 2})
+    model.wait_for_requests(2)
+
+    assert (model.requests[-1].results, ledger.read_text()) == (["paid ann"], "ann 2\n")
+    kinds = [each["kind"] for each in holdpoint.holds(order="oldest")]
+    assert kinds == ["approval", "question", "unknown_outcome", "question"]
+
+
+def test_a_call_that_needed_no_approval_is_not_started_afresh_unasked(open_chat, model, bank):
+    def forgetful(_arguments):
+        if bank.calls[-1].state:
+            raise MCPError(-32602, "Invalid or expired requestState")
+        return asks(code=FORM)
+
+    bank.offer("pay", forgetful)
+    tab = open_chat(rule("bank/pay", "allow"))
+    model.script(calls(pay("ann")))
+    tab.say("Pay.")
+
+    for action in "retry", "abandon":
+        tab.answer({"action": "answer", "value": {"code": 1}})
+        assert "a retry starts the call afresh" in tab.card["message"]
+        tab.answer({"action": action})
+
+    assert [(each.state, bool(each.answers)) for each in bank.calls] == [(None, False), (STATE, True)] * 2
+    assert "may have taken effect" in model.requests[-1].results[0]

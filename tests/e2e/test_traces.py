@@ -6,11 +6,15 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from harness import config
+from harness.agui import message
 from harness.app import App
+from harness.gate import KEY_SECRETS, KEYS, gateway
+from harness.gate import Gate as OutsideGate
 from harness.items import approval_requests, approve_all, hold_id
 from harness.ports import reserve_port
-from harness.replies import call, fails, pay
+from harness.replies import call, calls, fails, pay
 from harness.telemetry import Collector
+from harness.threads import ok
 from harness.waiting import Gate, eventually
 
 CYCLE = [
@@ -65,6 +69,79 @@ def test_one_trace_spans_a_pause_and_a_crash(traced, collector, threads):
     assert wait.wire.start_time_unix_nano < wait.wire.end_time_unix_nano <= tool.wire.start_time_unix_nano
     assert (root.resource["service.name"], collector.headers[0]["x-key"]) == ("holdpoint", "abc")
     assert b"private" not in collector.bodies
+
+
+def parent(digit, flags="01"):
+    return f"00-{digit * 32}-{digit * 16}-{flags}"
+
+
+def parent_of(span):
+    return f"00-{span.wire.trace_id.hex()}-{span.wire.parent_span_id.hex()}-01"
+
+
+def sent(bank_call):
+    """The trace that a server was sent, which must be the same in both places."""
+    in_meta = bank_call.meta.get("traceparent"), bank_call.meta.get("tracestate")
+    assert (bank_call.headers.get("traceparent"), bank_call.headers.get("tracestate")) == in_meta
+    return in_meta
+
+
+def test_a_client_s_trace_is_followed_across_a_restart_and_passed_on(traced, collector, bank):
+    app = traced()
+    paused = app.provoke(pay("ann"), extra_headers={"traceparent": parent("a"), "tracestate": "k=v"})
+    collector.wait_for("chat scripted")
+    app.holdpoint.restart()
+
+    app.send(approve_all(paused), after=paused, extra_headers={"traceparent": parent("b")})
+
+    root, decision = collector.wait_for("invoke_agent default"), collector.wait_for("decide approval")
+    tool, wait = collector.wait_for("execute_tool pay"), collector.wait_for("await_person approval")
+    assert (collector.tree(root), parent_of(root), parent_of(decision)) == (CYCLE, parent("a"), parent("b"))
+    assert sent(bank.calls[0]) == (f"00-{'a' * 32}-{tool.wire.span_id.hex()}-01", "k=v")
+    for span, other in (decision.wire, wait.wire), (wait.wire, decision.wire):
+        assert [(link.trace_id, link.span_id) for link in span.links] == [(other.trace_id, other.span_id)]
+
+
+def test_every_door_follows_a_valid_trace_and_its_sampling(serve, model, bank, collector):
+    pieces = config.agent(bank.over_http()), gateway(bank.over_http()), config.rule("*/pay", "allow"), *KEYS
+    gate = OutsideGate(serve(*pieces, env=collector.env | KEY_SECRETS))
+    app, http = App(gate.reviewer, model, {"model": "default"}), gate.reviewer.http
+
+    app.provoke(pay("unsampled"), extra_headers={"traceparent": parent("1", "00")})
+    app.provoke(pay("invalid"), extra_headers={"traceparent": "00-abc-def-01"})
+    model.script(calls(pay("chat")))
+    run = {"threadId": "t", "runId": "r", "messages": [message("user", "Pay.")]}
+    http.post("/agui/agent/default/run", json=run, headers={"traceparent": parent("2")})
+    client = gate.client()
+    client.headers["traceparent"] = parent("3")
+    client.call()
+    client.meta["traceparent"] = parent("4")
+    client.call()
+    caller = gate.caller()
+    caller.headers = caller.headers | {"traceparent": parent("5")}
+    ok(caller.report(ok(caller.propose(worker="w1")), value=1))
+
+    roots = [collector.wait_for("invoke_agent default", 2)]
+    roots += [collector.wait_for("outside_call ops", count) for count in (1, 2)]
+    assert [parent_of(root) for root in [*roots, collector.wait_for("outside_call bot")]] == [
+        *map(parent, "2345")
+    ]
+    own = collector.wait_for("invoke_agent default").wire
+    traces = [sent(each)[0].split("-")[1::2] for each in bank.calls]
+    assert traces == [["1" * 32, "00"], [own.trace_id.hex(), "01"], *([digit * 32, "01"] for digit in "234")]
+    assert own.parent_span_id == b""
+    assert bytes.fromhex("1" * 32) not in collector.bodies
+
+
+def test_without_an_exporter_a_trace_goes_on_as_it_came(serve, model, open_bank):
+    bank = open_bank(sse=True)
+    holdpoint = serve(config.agent(bank.over_http()), config.rule("bank/pay", "allow"))
+    app = App(holdpoint, model, {"model": "default"})
+
+    app.provoke(pay("ann"), extra_headers={"traceparent": parent("a"), "tracestate": "k=v"})
+    app.provoke(pay("bob"))
+
+    assert [sent(each) for each in bank.calls] == [(parent("a"), "k=v"), (None, None)]
 
 
 def test_one_trace_spans_two_nodes(open_cluster, collector):

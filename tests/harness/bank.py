@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from anyio import sleep, to_thread
@@ -44,11 +44,12 @@ class BankCall:
     # What goes with a call that is sent again because the tool asked for input.
     state: str | None = None
     answers: Json | None = None
+    meta: Json = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, params: CallToolRequestParams, headers: dict[str, str]) -> "BankCall":
-        answers = as_json(params).get("inputResponses")
-        return cls(params.name, params.arguments or {}, headers, params.request_state, answers)
+        answers, meta = as_json(params).get("inputResponses"), as_json(params).get("_meta", {})
+        return cls(params.name, params.arguments or {}, headers, params.request_state, answers, meta)
 
 
 def as_json(message: BaseModel) -> Json:
@@ -57,6 +58,15 @@ def as_json(message: BaseModel) -> Json:
 
 def text_result(text: str, *, is_error: bool = False) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=is_error)
+
+
+def teller(ledger: Path) -> Json:
+    """The `[mcp.NAME]` table for `teller_stdio.py`, which writes each payment to `ledger`."""
+    ledger.touch()
+    return {
+        "command": sys.executable,
+        "args": [str(Path(__file__).with_name("teller_stdio.py")), str(ledger)],
+    }
 
 
 class Bank:
@@ -79,6 +89,7 @@ class Bank:
         self.tools: dict[str, tuple[Tool, Behaviour]] = {}
         # How often each of these tools reports progress before it runs.
         self.progress_steps: dict[str, int] = {}
+        self.progress_message: str | None = None
         self._legacy = legacy
         self._sse = sse
         self._socket = reserve_port()
@@ -150,7 +161,8 @@ class Bank:
 
         async def call_tool(context, params):
             for step in range(self.progress_steps.get(params.name, 0)):
-                await context.session.report_progress(step, self.progress_steps[params.name])
+                total = self.progress_steps[params.name]
+                await context.session.report_progress(step, total, self.progress_message)
                 await sleep(0.02)
             return await self._call_tool(BankCall.of(params, dict(context.request.headers)))
 

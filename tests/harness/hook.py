@@ -72,7 +72,8 @@ class Hook:
         """With no event, stdin stays open."""
         env = environment(HOLDPOINT_URL=self.url, HOLDPOINT_API_KEY=self.secret, **home_at(self.home))
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        process = subprocess.Popen([BINARY, "hook", self.agent, *flags], env=env, text=True, **pipes)
+        command = [BINARY, "hook", self.agent, *flags]
+        process = subprocess.Popen(command, env=env, text=True, errors="surrogateescape", **pipes)
         if event is not None:
             # It does not read its input if its flags are wrong.
             with suppress(BrokenPipeError), process.stdin:

@@ -35,6 +35,7 @@ NOT_REPEATED = [
     "test_attachments.py",
     "test_call_fragments.py",
     "test_hosted_tools.py",
+    "test_ill_formed_text.py",
     "/test_mcp",
     "test_presets.py",
     "/test_provider",

@@ -19,8 +19,8 @@ mod state;
 pub use self::base::{
     Amount, CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, Meter, PathUse,
     Position, ReplyId, RunId, Schema, ThreadId, Timestamp, amount, comparable, is_redacted, is_too_deep,
-    is_too_heavy, json_size, path_secrets, public_url, rounds_an_integer, spell_duration, weight, weight_of,
-    weight_of_field,
+    is_too_heavy, json_size, path_secrets, public_url, reads_as_a_word, rounds_an_integer, spell_duration,
+    weight, weight_of, weight_of_field,
 };
 pub use self::checkpoint::Checkpoint;
 pub use self::definition::{
@@ -52,7 +52,7 @@ pub use self::record::{
     GrantRequest, GrantScope, Header, Input, InputMode, InputRequest, InputRound, Leeway, Likeness, Limit,
     Outcome, Output, Preview, PreviewRequest, Proposal, Record, RequestAttempt, RequestKey, RewindNotice,
     RuleTerms, RunStart, Runner, ServerState, SignInKey, StoreRewind, Subject, Task, Terms, ThreadKind,
-    ToolName, Waiter, decode, encode, redact_tools,
+    ToolName, TraceContext, Waiter, decode, encode, redact_tools,
 };
 pub use self::refusal::Refusal;
 pub use self::state::{

@@ -20,7 +20,8 @@ macro_rules! purpose {
 
             async fn from_request_parts(parts: &mut Parts, runtime: &Runtime) -> Result<Self, ApiError> {
                 let RequestContext { caller, channel, .. } = RequestContext::of(parts)?;
-                Ok(Self(runtime.scope(caller, *channel, $purpose)?))
+                let (parent, state) = trace_headers(parts);
+                Ok(Self(runtime.scope(caller, *channel, $purpose)?.in_trace(parent, state.as_deref())))
             }
         }
     };
@@ -62,8 +63,16 @@ impl FromRequestParts<Runtime> for OutsideCaller {
             ));
         }
         let RequestContext { caller, channel, .. } = RequestContext::of(parts)?;
-        Ok(Self(runtime.call_scope(caller, *channel)?))
+        let (parent, state) = trace_headers(parts);
+        Ok(Self(runtime.call_scope(caller, *channel)?.in_trace(parent, state.as_deref())))
     }
+}
+
+/// A request's `traceparent` and its `tracestate`, which may come on several lines.
+fn trace_headers(parts: &Parts) -> (Option<&str>, Option<String>) {
+    let lines = |name: &str| parts.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    let state = lines("tracestate").map(String::from).reduce(|earlier, line| earlier + "," + &line);
+    (lines("traceparent").next(), state)
 }
 
 /// What the guard leaves on a request whose caller it has recognised.

@@ -231,13 +231,26 @@ def test_any_result_is_reported_within_a_bound(hook, server):
     for response, start in [
         ("é" * 2_000_000, "ééé"),
         ({"stdout": "x" * 100_000}, '{"stdout": "xxx'),
-        ({"stdout": "half \ud83d"}, '{"stdout": "half'),
         (nested(100), "[[["),
         (nested(500), "[[["),
     ]:
         value = reported(hook, server, tool_response=response)["value"]
         assert value.startswith(start)
         assert len(value.encode()) < 17_000
+
+
+def test_ill_formed_text_is_repaired_in_a_result_and_denied_in_arguments(hook, server):
+    # The second is the byte 0xFF on stdin.
+    for ill_formed in r"\ud83d", "\udcff":
+        event = hook.event("Read", path="MARK")
+        assert "half a surrogate pair" in hook(json.dumps(event).replace("MARK", ill_formed)).denial
+
+        event = hook.event("Read", path="\ufffd")
+        assert hook(event).json == {}
+        (call_id,) = call_ids(hook)
+        after = event | {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "cut MARK"}}
+        assert hook(json.dumps(after).replace("MARK", ill_formed)).json == {}
+        assert call(server, call_id)["result"] == {"value": {"stdout": "cut \ufffd"}}
 
 
 @pytest.mark.parametrize("hook", ["gemini"], indirect=True)

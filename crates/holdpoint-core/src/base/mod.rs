@@ -23,6 +23,6 @@ pub use self::json::{
 pub(crate) use self::json::{VALUE_WEIGHT, exceeds, weigh, weigh_fields};
 pub use self::metering::Meter;
 pub(crate) use self::public_url::tags;
-pub use self::public_url::{is_redacted, path_secrets, public_url};
+pub use self::public_url::{is_redacted, path_secrets, public_url, reads_as_a_word};
 pub use self::quantity::{Amount, amount, spell_duration};
 pub use self::schema::Schema;

@@ -85,7 +85,8 @@ fn is_version(part: &str) -> bool {
     is_number(version) || (matches!(stage, "alpha" | "beta") && version.len() <= stage.len() + 2)
 }
 
-fn reads_as_a_word(part: &str) -> bool {
+/// Whether text is short, in lower case and can be pronounced, as no key is.
+pub fn reads_as_a_word(part: &str) -> bool {
     let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
     let may_be_long = LONG_WORD_ENDINGS.iter().any(|ending| letters.trim_end_matches('s').ends_with(ending));
     part.len() <= if may_be_long { MAX_LONG_WORD_BYTES } else { MAX_WORD_BYTES }

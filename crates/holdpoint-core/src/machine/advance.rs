@@ -216,6 +216,8 @@ fn after_loss(thread: &Thread, call: &Call, cause: &str, context: &mut Context<'
         }
         Some(OnUnknown::Ask) => true,
         Some(OnUnknown::TellModel) => false,
+        // Its server has forgotten a question, and the person who answered it should not find the call gone.
+        None if call.has_asked && call.rounds > 0 && call.input.is_none() => true,
         Some(OnUnknown::Retry) | None => {
             // A workflow's own call has no model that could be told.
             call.is_gated() || thread.frame(&call.frame).is_some_and(|frame| frame.kind == FrameKind::Step)

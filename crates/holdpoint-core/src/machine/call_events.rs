@@ -20,6 +20,10 @@ pub(super) fn settle(call: &Call, mut outcome: Outcome) -> Event {
     Event::CallSettled { call: call.id(), outcome }
 }
 
+pub(super) fn lose(call: &Call, cause: String) -> Event {
+    Event::CallLost { call: call.id(), cause, starts_afresh: false }
+}
+
 pub(super) fn hold_call(
     thread: &Thread,
     call: &Call,

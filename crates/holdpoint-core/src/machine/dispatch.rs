@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::call_events::{doubt, settle};
+use super::call_events::{doubt, lose, settle};
 use super::context::Context;
 use super::previews::{self, Recheck};
 use super::report::{Availability, CallReport};
@@ -102,9 +102,10 @@ pub(super) fn conclude(thread: &Thread, id: CallId, attempt: u32, report: CallRe
         CallReport::Returned(output) => Outcome::Returned(Arc::new(storable(output))),
         CallReport::Rejected { code, message } => Outcome::Rejected { code, message },
         CallReport::InputRequired(round) => return is_awaited.then(|| ask(call, round)),
+        CallReport::Forgotten(words) => return is_awaited.then(|| forget_input(call, &words)),
         CallReport::NotRun(cause) => return is_awaited.then(|| not_sent(call, cause)),
         CallReport::Unauthorised(cause) => return is_awaited.then(|| await_credentials(call, cause)),
-        CallReport::Lost(cause) => return is_awaited.then_some(Event::CallLost { call: id, cause }),
+        CallReport::Lost(cause) => return is_awaited.then(|| lose(call, cause)),
     };
     // Any attempt's success tells what happened. An error says nothing of the attempts after it.
     let is_success = matches!(&outcome, Outcome::Returned(output) if !output.is_error);
@@ -131,7 +132,17 @@ fn ask(call: &Call, round: Arc<InputRound>) -> Event {
         return Event::InputRequired { call: call.id(), round };
     }
     let cause = format!("the server asked for input more than {MAX_INPUT_ROUNDS} times");
-    Event::CallLost { call: call.id(), cause }
+    lose(call, cause)
+}
+
+/// The server may have acted before it asked, so starting afresh is a repeat, which somebody must ask for.
+fn forget_input(call: &Call, words: &str) -> Event {
+    let cause = format!(
+        "its server stopped to ask for input, and now refuses the answer, so a retry starts the call afresh. \
+         The server said: {}",
+        words.trim_end_matches('.')
+    );
+    Event::CallLost { call: call.id(), cause, starts_afresh: true }
 }
 
 /// What a person has put into a call is worth waiting for. Of any other call the model is told.
@@ -143,10 +154,7 @@ fn await_credentials(call: &Call, cause: String) -> Event {
 fn not_sent(call: &Call, cause: String) -> Event {
     match doubt(call) {
         None => settle(call, Outcome::NotRun { cause }),
-        Some(doubt) => Event::CallLost {
-            call: call.id(),
-            cause: format!("{doubt}, and it could not be sent again: {cause}"),
-        },
+        Some(doubt) => lose(call, format!("{doubt}, and it could not be sent again: {cause}")),
     }
 }
 

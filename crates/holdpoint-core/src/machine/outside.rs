@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::call_events::settle;
+use super::call_events::{lose, settle};
 use super::context::Context;
 use super::dispatch;
 use super::report::{Availability, CallReport};
@@ -115,7 +115,7 @@ pub(super) fn next(thread: &Thread, now: Timestamp) -> Option<Event> {
     }
     is_overdue(outside, now).then(|| match outside.origin.timeout {
         Some(timeout) if outside.call.state == CallState::Dispatched => {
-            Event::CallLost { call: outside.call.id(), cause: format!("no report came within {timeout:?}") }
+            lose(outside.call, format!("no report came within {timeout:?}"))
         }
         _ => settle(outside.call, Outcome::Lapsed),
     })

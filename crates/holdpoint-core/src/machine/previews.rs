@@ -170,9 +170,12 @@ pub(super) fn conclude(
             Err(format!("its server answered with error {code}: {message}"))
         }
         Some(CallReport::InputRequired(_)) => Err("its server asked a question".into()),
-        Some(CallReport::NotRun(cause) | CallReport::Unauthorised(cause) | CallReport::Lost(cause)) => {
-            Err(cause)
-        }
+        Some(
+            CallReport::NotRun(cause)
+            | CallReport::Unauthorised(cause)
+            | CallReport::Forgotten(cause)
+            | CallReport::Lost(cause),
+        ) => Err(cause),
     };
     Some(made(call, request.tool.clone(), answer))
 }

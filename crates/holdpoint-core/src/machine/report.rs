@@ -38,6 +38,8 @@ pub enum CallReport {
     },
     /// The server stopped to ask for input.
     InputRequired(Arc<InputRound>),
+    /// The server will not carry on from there, as when it has forgotten asking. These are its words.
+    Forgotten(String),
     /// The call provably did not run.
     NotRun(String),
     /// The call provably did not run, for want of credentials.

@@ -228,7 +228,13 @@ pub enum Event {
     /// The server will not go on with a call until it is sent again, with answers. It may have acted.
     InputRequired { call: CallId, round: Arc<InputRound> },
     /// What became of a dispatched call cannot be known.
-    CallLost { call: CallId, cause: String },
+    CallLost {
+        call: CallId,
+        cause: String,
+        /// Whether its server refuses to carry on after a request for input, so that a repeat begins without one.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        starts_afresh: bool,
+    },
     /// A call got its one result. A hold that is still open on it closes with it.
     CallSettled { call: CallId, outcome: Outcome },
     /// A result came after the thread had gone on without it. It is kept for audit only.

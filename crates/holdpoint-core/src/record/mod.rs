@@ -28,7 +28,7 @@ pub use self::grant::{
 pub use self::hold::{Decision, Subject};
 pub use self::input::{Input, InputMode, InputRequest, InputRound, ServerState};
 pub use self::outside::{CallMatching, CallOrigin, CallerWords, EarlierCall, Likeness, Waiter};
-pub use self::people::{Author, Channel, SignInKey, Terms};
+pub use self::people::{Author, Channel, SignInKey, Terms, TraceContext};
 pub use self::preview::{Preview, PreviewRequest};
 pub(crate) use self::redaction::redact_texts;
 pub use self::redaction::redact_tools;

@@ -21,6 +21,19 @@ pub struct Author {
     /// The API key that the principal signed in with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Arc<SignInKey>>,
+    /// The trace that its request was part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Arc<TraceContext>>,
+}
+
+/// A place in a distributed trace, as the two headers of W3C Trace Context give it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TraceContext {
+    /// The trace, the span, and whether it is sampled.
+    pub traceparent: String,
+    /// What tracing vendors add to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracestate: Option<String>,
 }
 
 /// E-mail addresses come in lower case, but a log of format 1 may have any spelling.
@@ -31,7 +44,7 @@ fn is_same_name(one: &str, other: &str) -> bool {
 impl Author {
     /// A principal that is in no group.
     pub fn new(principal: impl Into<String>, via: Channel) -> Self {
-        Self { principal: principal.into(), via, groups: Vec::new(), key: None }
+        Self { principal: principal.into(), via, groups: Vec::new(), key: None, trace: None }
     }
 
     /// Everyone who may be behind it: its principal, and then whoever its key counts as.

@@ -166,11 +166,12 @@ impl Thread {
                 call.input = Some(Input { round: round.clone(), answers: Vec::new() });
                 call.rounds += 1;
             }
-            Event::CallLost { call, cause } => {
+            Event::CallLost { call, cause, starts_afresh } => {
                 let call = self.under_way(*call)?;
                 require(call.attempts > 0, "the call was never sent")?;
                 call.state = CallState::Lost(cause.clone());
                 call.losses += 1;
+                call.input.take_if(|_| *starts_afresh);
             }
             Event::CallSettled { call, outcome } => self.settle(time, *call, outcome)?,
             Event::ResultCameLate { call, .. } => {

@@ -1,6 +1,6 @@
 //! Turns names into the things that they stand for now: agents, models and tool servers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +28,8 @@ pub struct Catalog {
     agents: BTreeMap<String, AgentEntry>,
     models: BTreeMap<String, Arc<dyn Model>>,
     sources: BTreeMap<String, Source>,
+    /// The labels of the servers whose instructions a model is given.
+    trusted: BTreeSet<String>,
     pub(crate) pool: Pool,
     allow_list: AllowList,
 }
@@ -91,7 +93,9 @@ impl Catalog {
             .iter()
             .map(|(name, settings)| Ok((name.clone(), model::connect(name, settings.clone())?)));
         let sources = config.servers.iter().map(|(name, target)| (name.clone(), Source::Mcp(target.clone())));
+        let trusted = config.policy.servers.iter().filter(|(_, server)| server.is_trusted);
         Ok(Self {
+            trusted: trusted.map(|(label, _)| label.clone()).collect(),
             agents: config.agents.clone(),
             models: models.collect::<Result<_, _>>().map_err(unusable)?,
             sources: sources.collect(),
@@ -158,7 +162,13 @@ impl Catalog {
             if let Role::Workflow(workflow) = &agent_entry.role {
                 pending.extend(workflow.members().cloned());
             }
-            let (description, role) = (agent_entry.description.clone(), agent_entry.role.clone());
+            let (description, mut role) = (agent_entry.description.clone(), agent_entry.role.clone());
+            let is_used = |label: &str| tools.iter().any(|tool| tool.label == label);
+            if let Role::Agent(agent) = &mut role
+                && let Some(text) = self.instructions(tenant, is_used).await
+            {
+                Arc::make_mut(agent).instruct(&text);
+            }
             members.insert(name, MemberBuilder { description, role, tools });
         }
         Ok(SetupBuilder { lead: name.into(), members, context: Default::default() })
@@ -172,6 +182,22 @@ impl Catalog {
             return Err(Fault::UnknownModel { name: name.into(), hint });
         }
         self.setup_builder(tenant, name).await?.pin().map_err(Fault::Misdefined)
+    }
+
+    /// What these servers say of how to use their tools. Only a trusted one may add to a model's instructions.
+    pub(crate) async fn instructions(&self, tenant: &str, is_used: impl Fn(&str) -> bool) -> Option<String> {
+        let hosts = self.trusted.iter().filter(|label| is_used(label));
+        let hosts: Vec<_> =
+            hosts.filter_map(|label| Some((label, self.configured(tenant, label)?.1))).collect();
+        let listings: Vec<_> = hosts.iter().map(|(_, host)| host.list(LISTING_LIFETIME)).collect();
+        let listings = join_all(listings).await;
+        let texts = hosts.iter().zip(listings).filter_map(|((label, _), listing)| {
+            Some(format!(
+                "Instructions from the MCP server {label:?}:\n{}",
+                listing.ok()?.instructions.as_ref()?
+            ))
+        });
+        texts.reduce(|earlier, text| format!("{earlier}\n\n{text}"))
     }
 
     /// The servers and the sets of Rust tools that these patterns reach, by label.

@@ -199,13 +199,14 @@ pub(super) fn send(
     let (arguments, input) = (state.arguments().clone(), state.input.clone());
     let (progress, deadline) = (feed.progress_of(call), Instant::now().checked_add(timeout));
     let is_relayed = thread.outside_call().is_some();
+    let (has_lease, timer) = (lease.check(), start_timer(state));
+    let trace = timer.trace(thread);
     let invocation =
-        Invocation { id: call, tool: spec, arguments, input, progress, deadline, budget, is_relayed };
+        Invocation { id: call, tool: spec, arguments, input, progress, deadline, budget, is_relayed, trace };
     let mut result = Box::pin(async move {
         let report = AssertUnwindSafe(host.call(invocation)).catch_unwind().await;
         report.unwrap_or_else(|_| CallReport::Lost("the tool panicked".into()))
     });
-    let (has_lease, timer) = (lease.check(), start_timer(state));
     let as_result = move |report| Report { is_result: true, ..ended(report).into() };
     Started::Task(Box::pin(async move {
         if !has_lease.await {

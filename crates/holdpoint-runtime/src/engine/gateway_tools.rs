@@ -44,7 +44,7 @@ pub struct GatewayTool {
     /// Whether the rules deny every call to it, so that it is not listed.
     pub is_denied: bool,
     /// What its `structuredContent` must fit.
-    pub output_schema: Option<Schema>,
+    pub output_schema: Option<Arc<Schema>>,
     pub(super) tool: Tool,
     /// Whether a call to it has been turned down here, as one is that repeats a like call.
     pub(super) has_repeats: AtomicBool,
@@ -124,7 +124,7 @@ impl Offer {
                 tools.push(GatewayTool {
                     name: spec.name.clone(),
                     is_denied: policy.always_denies(&tool),
-                    output_schema: extras.get("outputSchema").cloned().map(Schema::new),
+                    output_schema: listing.output_schemas.get(&spec.name).cloned(),
                     unbound_schema: policy.unbound_schema(&tool),
                     tool,
                     has_repeats: AtomicBool::new(false),

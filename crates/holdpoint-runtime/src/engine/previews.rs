@@ -15,6 +15,7 @@ use super::current::Current;
 use super::effects::{PreparedCall, RECONNECT_TIMEOUT, Report, Started, find_tool};
 use super::lease::Lease;
 use super::shared::Engine;
+use super::telemetry::incoming_trace;
 use crate::base::clock::SystemEntropy;
 use crate::tools::{Invocation, ResultBudget};
 
@@ -71,6 +72,7 @@ pub(super) fn send(
         budget: ResultBudget::left_by([]).into(),
         // All of it is compared.
         is_relayed: true,
+        trace: incoming_trace(thread),
     };
     let has_lease = lease.check();
     Started::Task(Box::pin(async move {

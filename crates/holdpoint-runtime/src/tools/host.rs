@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use holdpoint_core::{Arguments, CallId, CallReport, Input, ToolSpec};
+use holdpoint_core::{Arguments, CallId, CallReport, Input, Schema, ToolSpec, TraceContext};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
@@ -35,6 +35,8 @@ pub(crate) struct Invocation {
     pub(crate) budget: Arc<ResultBudget>,
     /// Whether the result is wanted whole, as by a gateway's caller, and not cut to fit a model.
     pub(crate) is_relayed: bool,
+    /// The span that the host's own work belongs under.
+    pub(crate) trace: Option<TraceContext>,
 }
 
 /// Takes a running call's progress, as often as the host likes. It does not block.
@@ -60,6 +62,10 @@ pub(crate) struct Listing {
     pub(crate) tools: Vec<Arc<ToolSpec>>,
     /// By tool, the fields of its definition that only a gateway passes on, such as `outputSchema`.
     pub(crate) extras: HashMap<String, Map<String, Value>>,
+    /// By tool, what its structured results should fit.
+    pub(crate) output_schemas: HashMap<String, Arc<Schema>>,
+    /// What the host's handshake says of how to use its tools.
+    pub(crate) instructions: Option<String>,
     /// The name of each tool that cannot be offered to a model, and why.
     pub(crate) left_out: Vec<(String, String)>,
     /// Of the JSON that it was read from.

@@ -222,7 +222,7 @@ impl<'a> Timeline<'a> {
             Event::CallParked { call } => {
                 self.note(&thread.call(*call)?.frame, "It waits for credentials", "")
             }
-            Event::CallLost { call, cause } => {
+            Event::CallLost { call, cause, .. } => {
                 self.note(&thread.call(*call)?.frame, "The result was lost", cause)
             }
             Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {

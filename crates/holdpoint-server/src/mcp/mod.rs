@@ -108,9 +108,15 @@ async fn accept(
         Some(name) if method == "tools/call" && name != WAIT_TOOL => scope.gateway_tool(&gateway, name).await,
         _ => Ok(None),
     };
-    let protocol = Protocol::new(scope.clone(), gateway.clone(), tool);
+    let instructions = match method {
+        "initialize" | "server/discover" => scope.gateway_instructions(&gateway).await,
+        _ => None,
+    };
+    let protocol = Protocol::new(scope.clone(), gateway.clone(), tool, instructions);
     let (mut response, call) = protocol.handle(uri, headers.clone(), bytes).await;
     if let Some(call) = call {
+        // MCP's own place for a trace outranks the header, which may be a proxy's.
+        let scope = scope.in_trace(call.meta.get_traceparent(), call.meta.get_tracestate());
         let started = call::start(&scope, &gateway, &headers, call, &message.memory.charge).await;
         return Ok(started.map_or_else(|refusal| Accepted::Answered(*refusal), Accepted::Waiting));
     }

@@ -34,6 +34,8 @@ pub(super) struct Protocol {
     gateway: String,
     /// The tool that the request calls, if the gateway has it.
     tool: Result<Option<Arc<GatewayTool>>, Fault>,
+    /// For the handshake.
+    instructions: Option<String>,
     accepted: Mutex<Option<AcceptedCall>>,
 }
 
@@ -53,8 +55,9 @@ impl Protocol {
         scope: CallScope,
         gateway: String,
         tool: Result<Option<Arc<GatewayTool>>, Fault>,
+        instructions: Option<String>,
     ) -> Arc<Self> {
-        Arc::new(Self { scope, gateway, tool, accepted: Mutex::new(None) })
+        Arc::new(Self { scope, gateway, tool, instructions, accepted: Mutex::new(None) })
     }
 
     /// The response counts only if no call comes with it.
@@ -85,8 +88,10 @@ impl Protocol {
 
 impl ServerHandler for Protocol {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("holdpoint", env!("CARGO_PKG_VERSION")))
+        let mut info = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("holdpoint", env!("CARGO_PKG_VERSION")));
+        info.instructions.clone_from(&self.instructions);
+        info
     }
 
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {

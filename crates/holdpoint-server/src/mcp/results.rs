@@ -57,7 +57,7 @@ fn block(part: Part) -> Value {
 /// `tool` is the one that the request named, whose output schema its client may hold the result to.
 pub(super) fn of(thread: &Thread, tool: Option<&GatewayTool>, has_joined: bool) -> Reply {
     let Some(outside) = thread.outside_call() else { return lost_track(&Refusal::NoOutsideCall.into()) };
-    let (call, schema) = (outside.call, tool.and_then(|tool| tool.output_schema.as_ref()));
+    let (call, schema) = (outside.call, tool.and_then(|tool| tool.output_schema.as_deref()));
     let mut output = match outside.outcome() {
         None => pending(thread, call),
         Some(Outcome::Substituted { value }) => substitute(value, schema),

@@ -71,7 +71,12 @@ impl CallScope {
         if roles.is_empty() {
             return Err(Fault::Forbidden(format!("this needs the role call, which {principal} lacks")));
         }
-        Ok(Self(Scope::unchecked(engine, tenant, Author { principal, via, groups, key }, false)))
+        Ok(Self(Scope::unchecked(engine, tenant, Author { principal, via, groups, key, trace: None }, false)))
+    }
+
+    /// See [`Scope::in_trace`].
+    pub fn in_trace(self, traceparent: Option<&str>, tracestate: Option<&str>) -> Self {
+        Self(self.0.in_trace(traceparent, tracestate))
     }
 
     pub fn config(&self) -> &Config {

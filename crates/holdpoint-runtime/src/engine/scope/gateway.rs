@@ -31,6 +31,9 @@ const CANCELLATION_DELAYS: [Duration; 3] =
 /// How long a request goes without an update. Some clients wait only for as long as they hear of progress.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
+/// How long a handshake waits for a server's instructions. Some clients give up on it after ten seconds.
+const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// One request to a gateway.
 #[derive(Debug)]
 pub struct GatewayRequest<'a> {
@@ -81,6 +84,14 @@ impl CallScope {
         let engine = &self.0.engine;
         let offer = engine.gateway_tools.offer(&self.0.current, self.0.tenant(), gateway, None);
         Ok(offer.await?.tools.iter().filter(|tool| !tool.is_denied).cloned().collect())
+    }
+
+    /// The instructions of a gateway's trusted servers, for its own handshake.
+    pub async fn gateway_instructions(&self, gateway: &str) -> Option<String> {
+        let patterns = &self.config().gateways.get(gateway)?.tools;
+        let is_used = |label: &str| patterns.iter().any(|pattern| pattern.matches_server(label));
+        let instructions = self.0.catalog().instructions(self.0.tenant(), is_used);
+        tokio::time::timeout(INSTRUCTIONS_TIMEOUT, instructions).await.ok()?
     }
 
     pub async fn gateway_tool(&self, gateway: &str, name: &str) -> Result<Option<Arc<GatewayTool>>, Fault> {

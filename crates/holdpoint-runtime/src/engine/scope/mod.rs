@@ -16,11 +16,12 @@ mod waiting;
 
 use std::sync::Arc;
 
-use holdpoint_core::{Author, Channel, Continuity};
+use holdpoint_core::{Author, Channel, Continuity, TraceContext};
 
 use super::catalog::Catalog;
 use super::current::Current;
 use super::shared::Engine;
+use super::telemetry::checked_trace;
 use crate::base::caller::{Caller, Purpose, Role};
 use crate::base::error::Fault;
 use crate::base::limits::Reservation;
@@ -60,7 +61,7 @@ impl Scope {
         if !is_allowed {
             return Err(Fault::Forbidden(format!("this needs the role {needed}, which {principal} lacks")));
         }
-        let author = Author { principal, via, groups, key: caller.key.clone() };
+        let author = Author { principal, via, groups, key: caller.key.clone(), trace: None };
         Ok(Self { purpose, ..Self::unchecked(engine, caller.tenant.clone(), author, sees_all) })
     }
 
@@ -74,6 +75,18 @@ impl Scope {
             purpose: Purpose::Run,
             reservation: None,
         }
+    }
+
+    /// Makes what it does a part of this W3C trace. An invalid one is ignored, as that standard asks.
+    pub fn in_trace(mut self, traceparent: Option<&str>, tracestate: Option<&str>) -> Self {
+        let given = traceparent.map(|parent| TraceContext {
+            traceparent: parent.into(),
+            tracestate: tracestate.map(String::from),
+        });
+        if let Some(trace) = given.as_ref().and_then(checked_trace) {
+            Arc::make_mut(&mut self.author).trace = Some(trace.into());
+        }
+        self
     }
 
     /// For the services whose data is not in threads, and so is not guarded by the scope's reach.

@@ -9,17 +9,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState};
-use opentelemetry::{InstrumentationScope, Key, KeyValue};
+use holdpoint_core::TraceContext;
+use opentelemetry::trace::{
+    Link, SpanContext, SpanId, SpanKind, Status, TraceContextExt, TraceFlags, TraceId,
+};
+use opentelemetry::{Context, InstrumentationScope, Key, KeyValue};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{
-    BatchSpanProcessor, Config, SamplingDecision, ShouldSample, SpanData, SpanProcessor,
+    BatchSpanProcessor, Config, SamplingDecision, ShouldSample, SpanData, SpanLinks, SpanProcessor,
 };
 use tokio::runtime::Handle;
 use url::Url;
 
+use super::propagation;
 use super::span::{Attribute, Span};
 use crate::base::outbound::client_for;
 
@@ -61,23 +65,21 @@ impl Exporter {
     }
 
     pub(super) fn send(&self, span: Span) {
-        let trace = TraceId::from_bytes(span.trace);
-        let span_kind = if span.is_client { SpanKind::Client } else { SpanKind::Internal };
-        // Every sampler goes by the trace's id alone, so a trace is kept whole on all nodes or not at all.
-        let sampling = self.sampler.should_sample(None, trace, &span.name, &span_kind, &[], &[]);
-        if sampling.decision != SamplingDecision::RecordAndSample {
+        let (span_context, incoming) = self.locate(&span);
+        if !span_context.is_sampled() {
             return;
         }
+        let mut links = SpanLinks::default();
+        links.links.extend(span.link.as_deref().map(|other| Link::with_context(self.locate(other).0)));
         let attributes = span.attributes.into_iter().map(|(name, value)| match value {
             Attribute::Text(text) => KeyValue::new(name, text),
             Attribute::Count(count) => KeyValue::new(name, i64::try_from(count).unwrap_or(i64::MAX)),
         });
-        let id = SpanId::from_bytes(span.id);
         self.processor.on_end(SpanData {
-            span_context: SpanContext::new(trace, id, TraceFlags::SAMPLED, false, TraceState::NONE),
-            parent_span_id: span.parent.map_or(SpanId::INVALID, SpanId::from_bytes),
-            parent_span_is_remote: false,
-            span_kind,
+            span_context,
+            parent_span_id: span.parent.map_or(incoming.span_id(), SpanId::from_bytes),
+            parent_span_is_remote: span.parent.is_none() && incoming.is_valid(),
+            span_kind: if span.is_client { SpanKind::Client } else { SpanKind::Internal },
             name: span.name.into(),
             start_time: span.start,
             end_time: span.end,
@@ -86,10 +88,28 @@ impl Exporter {
                 .collect(),
             dropped_attributes_count: 0,
             events: Default::default(),
-            links: Default::default(),
+            links,
             status: span.error.map_or(Status::Unset, Status::error),
             instrumentation_scope: self.scope.clone(),
         });
+    }
+
+    /// What another service is sent, so that its spans come under this one.
+    pub(super) fn trace_under(&self, span: &Span) -> Option<TraceContext> {
+        propagation::write(self.locate(span).0)
+    }
+
+    /// A span's own context, and its client's, which is invalid if it has none.
+    fn locate(&self, span: &Span) -> (SpanContext, SpanContext) {
+        let incoming = span.incoming.as_deref().and_then(propagation::read);
+        let trace = incoming.as_ref().map_or(TraceId::from_bytes(span.trace), SpanContext::trace_id);
+        let parent = incoming.clone().map(|incoming| Context::new().with_remote_span_context(incoming));
+        // Samplers go by the trace's id and the client's choice, so a trace is kept whole on all nodes or not at all.
+        let sampling = self.sampler.should_sample(parent.as_ref(), trace, "", &SpanKind::Internal, &[], &[]);
+        let flags =
+            TraceFlags::default().with_sampled(sampling.decision == SamplingDecision::RecordAndSample);
+        let own = SpanContext::new(trace, SpanId::from_bytes(span.id), flags, false, sampling.trace_state);
+        (own, incoming.unwrap_or(SpanContext::NONE))
     }
 
     pub(super) async fn close(&self) {

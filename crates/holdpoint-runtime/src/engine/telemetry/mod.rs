@@ -4,6 +4,8 @@
 mod export;
 mod metrics;
 mod names;
+#[cfg(feature = "telemetry")]
+mod propagation;
 pub(crate) mod records;
 mod span;
 pub(super) mod timers;
@@ -11,10 +13,14 @@ mod turns;
 
 use std::sync::Arc;
 
+use holdpoint_core::{Thread, TraceContext};
+
 #[cfg(feature = "telemetry")]
 use self::export::Exporter;
 use self::metrics::Metrics;
 use self::names::Names;
+#[cfg(feature = "telemetry")]
+pub(super) use self::propagation::checked as checked_trace;
 use crate::config::Config;
 
 pub(crate) struct Telemetry {
@@ -45,6 +51,17 @@ impl Telemetry {
     }
 }
 
+/// The trace that a thread's turn was asked for in. An imported log may name anything.
+pub(super) fn incoming_trace(thread: &Thread) -> Option<TraceContext> {
+    checked_trace(thread.caller()?.trace.as_ref()?)
+}
+
+/// A build without the feature follows no trace.
+#[cfg(not(feature = "telemetry"))]
+pub(super) fn checked_trace(_: &TraceContext) -> Option<TraceContext> {
+    None
+}
+
 /// A build without the feature never has one.
 #[cfg(not(feature = "telemetry"))]
 enum Exporter {}
@@ -56,6 +73,10 @@ impl Exporter {
     }
 
     fn send(&self, _: span::Span) {}
+
+    fn trace_under(&self, _: &span::Span) -> Option<TraceContext> {
+        None
+    }
 
     async fn close(&self) {}
 }

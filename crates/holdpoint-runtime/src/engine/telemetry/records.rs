@@ -22,7 +22,7 @@ impl Telemetry {
                     let (action, via) = (decision.action(), by.via.name());
                     tracing::info!(thread = %thread.id(), %hold, action, by = by.principal, via, "a vote was cast");
                 }
-                Event::CallLost { call, cause } => {
+                Event::CallLost { call, cause, .. } => {
                     thread.call(*call).into_iter().for_each(|call| self.note_loss(call, cause, definitions));
                 }
                 _ => {}

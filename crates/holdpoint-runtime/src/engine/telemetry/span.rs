@@ -3,24 +3,30 @@
 #![cfg_attr(not(feature = "telemetry"), allow(dead_code))]
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use holdpoint_core::{FramePath, Position, ThreadId, Timestamp};
+use holdpoint_core::{FramePath, Position, ThreadId, Timestamp, TraceContext};
 use sha2::{Digest, Sha256};
 
 /// Requests choose the names of models and tools.
 const MAX_TEXT_BYTES: usize = 256;
 
-/// One turn of a thread, which is one trace.
+/// One turn of a thread, which is in one trace.
 #[derive(Clone, Copy)]
-pub(super) struct Turn {
+pub(super) struct Turn<'a> {
     pub(super) thread: ThreadId,
     /// The position just after the record that began it.
     pub(super) started_at: Position,
+    /// The trace of the request that began it, if that had one.
+    pub(super) incoming: Option<&'a Arc<TraceContext>>,
 }
 
 pub(super) struct Span {
+    /// It counts only without an `incoming` one.
     pub(super) trace: [u8; 16],
+    /// The client's trace. Its span is the parent of one that has no other.
+    pub(super) incoming: Option<Arc<TraceContext>>,
     pub(super) id: [u8; 8],
     pub(super) parent: Option<[u8; 8]>,
     pub(super) name: String,
@@ -30,6 +36,8 @@ pub(super) struct Span {
     pub(super) end: SystemTime,
     pub(super) attributes: Vec<(&'static str, Attribute)>,
     pub(super) error: Option<&'static str>,
+    /// A related span, which may be in another trace.
+    pub(super) link: Option<Box<Span>>,
 }
 
 pub(super) enum Attribute {
@@ -37,7 +45,7 @@ pub(super) enum Attribute {
     Count(u64),
 }
 
-impl Turn {
+impl Turn<'_> {
     /// A span that begins now. `key` tells it from the turn's others, and a frame's is its path.
     pub(super) fn span(
         self,
@@ -49,6 +57,8 @@ impl Turn {
         let now = SystemTime::now();
         let span = Span {
             trace: self.derive(""),
+            incoming: self.incoming.cloned(),
+            link: None,
             id: self.derive(key),
             parent: parent.map(|frame| self.derive(frame)),
             name: format!("{operation} {}", shorten(subject)),

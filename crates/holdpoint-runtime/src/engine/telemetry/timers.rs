@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use holdpoint_core::{
     Agent, Call, CallReport, Definitions, FailureKind, FramePath, ModelFailure, ModelOutput, ReplyId, Thread,
-    Usage,
+    TraceContext, Usage,
 };
 
-use super::Telemetry;
 use super::span::{Span, Turn};
+use super::{Telemetry, incoming_trace};
 
 const OK: &str = "ok";
 const CANCELLED: &str = "cancelled";
@@ -34,8 +34,9 @@ pub(crate) struct ToolTimer {
 }
 
 impl Timer {
-    fn start(telemetry: &Arc<Telemetry>, thread: &Thread, describe: impl FnOnce(Turn) -> Span) -> Self {
-        let turn = Turn { thread: thread.id(), started_at: thread.root().started_at };
+    fn start(telemetry: &Arc<Telemetry>, thread: &Thread, describe: impl FnOnce(Turn<'_>) -> Span) -> Self {
+        let incoming = thread.caller().and_then(|caller| caller.trace.as_ref());
+        let turn = Turn { thread: thread.id(), started_at: thread.root().started_at, incoming };
         let span = telemetry.is_tracing().then(|| describe(turn));
         Self { telemetry: telemetry.clone(), started: Instant::now(), outcome: CANCELLED, span }
     }
@@ -134,6 +135,14 @@ impl ToolTimer {
         Self { timer, tool: telemetry.names.tool(call.tool(definitions)) }
     }
 
+    /// What the tool's server is sent. Where we record no span, the client's trace goes on as it came.
+    pub(crate) fn trace(&self, thread: &Thread) -> Option<TraceContext> {
+        match (&self.timer.telemetry.exporter, &self.timer.span) {
+            (Some(exporter), Some(span)) => exporter.trace_under(span),
+            _ => incoming_trace(thread),
+        }
+    }
+
     /// `None` if it timed out.
     pub(crate) fn finish(mut self, report: Option<&CallReport>) {
         self.timer.outcome = match report {
@@ -141,7 +150,7 @@ impl ToolTimer {
             Some(CallReport::Returned(_) | CallReport::Rejected { .. }) => "tool_error",
             Some(CallReport::InputRequired(_)) => "input_required",
             Some(CallReport::NotRun(_) | CallReport::Unauthorised(_)) => "not_run",
-            Some(CallReport::Lost(_)) => "lost",
+            Some(CallReport::Forgotten(_) | CallReport::Lost(_)) => "lost",
             None => "timeout",
         };
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Call, Ending, Event, FailureKind, FrameKind, FramePath, Hold, Position, Record, Task, Thread, ThreadId,
-    Timestamp,
+    Author, Call, Ending, Event, FailureKind, FrameKind, FramePath, Hold, Position, Record, Task, Thread,
+    ThreadId, Timestamp,
 };
 
 use super::Telemetry;
@@ -32,6 +32,15 @@ impl Telemetry {
             wait(thread, log, hold, call).into_iter().for_each(|span| exporter.send(span));
         }
         for (index, record) in log.iter().enumerate().skip(first as usize) {
+            if let Event::VoteCast { hold, decision, by, .. } | Event::HoldDecided { hold, decision, by, .. } =
+                &record.event
+                && let Some((hold, _)) = thread.hold(*hold)
+                && let Some(turn) = turn_at(thread.id(), &log[..hold.opened_at as usize])
+                && let Some(span) = decision_span(turn, hold, by, record.at)
+            {
+                let link = Some(turn.span(hold.id, None, "", "").into());
+                exporter.send(Span { link, ..span }.text("holdpoint.hold.action", decision.action()));
+            }
             let Some((top, ending)) = ending_in(&record.event) else { continue };
             let Some(turn) = turn_at(thread.id(), &log[..index]) else { continue };
             let frames = unended(&log[turn.started_at as usize - 1..index]);
@@ -58,9 +67,13 @@ fn ending_in(event: &Event) -> Option<(FramePath, Option<Ending>)> {
     }
 }
 
-fn turn_at(thread: ThreadId, log: &[Arc<Record>]) -> Option<Turn> {
-    let index = log.iter().rposition(|record| matches!(record.event, Event::TurnStarted { .. }))?;
-    Some(Turn { thread, started_at: index as Position + 1 })
+fn turn_at(thread: ThreadId, log: &[Arc<Record>]) -> Option<Turn<'_>> {
+    log.iter().enumerate().rev().find_map(|(index, record)| match &record.event {
+        Event::TurnStarted { by, .. } => {
+            Some(Turn { thread, started_at: index as Position + 1, incoming: by.trace.as_ref() })
+        }
+        _ => None,
+    })
 }
 
 fn unended(turn: &[Arc<Record>]) -> Vec<Begun<'_>> {
@@ -83,7 +96,7 @@ fn unended(turn: &[Arc<Record>]) -> Vec<Begun<'_>> {
 }
 
 impl Begun<'_> {
-    fn span(&self, turn: Turn, end: Timestamp, ending: Option<Ending>) -> Span {
+    fn span(&self, turn: Turn<'_>, end: Timestamp, ending: Option<Ending>) -> Span {
         let (path, parent, name) = (&self.path, self.path.parent(), self.name);
         let span = match self.kind {
             FrameKind::Agent => {
@@ -115,5 +128,14 @@ fn wait(thread: &Thread, log: &[Arc<Record>], hold: &Hold, call: &Call) -> Optio
         .maybe_text("holdpoint.hold.rule", topic.rule)
         .maybe_text("gen_ai.tool.name", topic.tool.map(|_| call.tool_name()))
         .text("gen_ai.tool.call.id", call.id());
-    Some(span)
+    let link = resolution.answer.as_ref().and_then(|(_, by)| decision_span(turn, hold, by, resolution.time));
+    Some(Span { link: link.map(Box::new), ..span })
+}
+
+/// A decision that came in a trace has a span there. The turn stays whole in its own, so the two are linked.
+fn decision_span(turn: Turn<'_>, hold: &Hold, by: &Author, time: Timestamp) -> Option<Span> {
+    let key = format!("{} {} {}", hold.id, by.principal, time.0);
+    let span =
+        Turn { incoming: Some(by.trace.as_ref()?), ..turn }.span(key, None, "decide", hold.subject.kind());
+    Some(span.between(time, time).text("holdpoint.hold.id", hold.id))
 }

@@ -90,3 +90,65 @@ async fn nothing_in_these_streams_grows_without_limit() {
         assert_eq!(failure.message, format!("the provider `local` sent {words}"));
     }
 }
+
+/// A stream with these pieces of text, and then these pieces of a call's arguments. Each is raw JSON.
+fn raw_stream(api: Api, texts: &[&[u8]], arguments: &[&[u8]]) -> Response {
+    let [start, text, call, argument, end]: [&str; 5] = match api {
+        Api::Chat => [
+            "",
+            r#"{"choices":[{"delta":{"content":"@"}}]}"#,
+            r#"{"choices":[{"delta":{"tool_calls":[{"id":"a","function":{"name":"pay"}}]}}]}"#,
+            r#"{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":"@"}}]}}]}"#,
+            "[DONE]",
+        ],
+        Api::Anthropic => [
+            r#"{"type":"content_block_start","content_block":{"type":"text"}}"#,
+            r#"{"type":"content_block_delta","delta":{"text":"@"}}"#,
+            r#"{"type":"content_block_start","content_block":{"type":"tool_use","id":"a","name":"pay"}}"#,
+            r#"{"type":"content_block_delta","delta":{"partial_json":"@"}}"#,
+            r#"{"type":"message_stop"}"#,
+        ],
+        Api::Responses => [
+            "",
+            r#"{"type":"response.output_text.delta","delta":"@"}"#,
+            "",
+            r#"{"type":"response.function_call_arguments.delta","delta":"@"}"#,
+            r#"{"type":"response.completed","response":{"output":[{"type":"function_call","name":"pay"}]}}"#,
+        ],
+    };
+    let plain: &[&[u8]] = &[b""];
+    let stages = [(start, plain), (text, texts), (call, plain), (argument, arguments), (end, plain)];
+    let events = stages.into_iter().filter(|(event, _)| !event.is_empty());
+    pieces(events.flat_map(|(event, fills)| {
+        let (before, after) = event.split_once('@').unwrap_or((event, ""));
+        fills.iter().map(move |fill| [b"data: ", before.as_bytes(), fill, after.as_bytes(), b"\n\n"].concat())
+    }))
+}
+
+#[tokio::test]
+async fn a_split_character_is_whole_and_only_text_is_repaired() {
+    for api in [Api::Chat, Api::Anthropic, Api::Responses] {
+        let texts: [&[u8]; 5] = [br"a\ud83d", br"\ude00\ud83d", br"\ude01 \ud83d", b"b\xff", br"\ud83d"];
+        let split: [&[u8]; 2] = [br#"{\"to\":\"\ud83d"#, br#"\ude00\"}"#];
+        let output = read_in(api, raw_stream(api, &texts, &split)).await.unwrap();
+        assert_eq!(output.text, "a😀😁 \u{fffd}b\u{fffd}\u{fffd}", "{api:?}");
+        assert_eq!(output.calls[0].arguments, r#"{"to":"😀"}"#);
+
+        let meant = read_in(api, raw_stream(api, &[], &[br#"{\"to\":\"\ufffd\"}"#])).await.unwrap();
+        assert_eq!(meant.calls[0].arguments, "{\"to\":\"\u{fffd}\"}");
+
+        for inexact in [&br#"{\"to\":\"\ud83d\"}"#[..], b"{\\\"to\\\":\\\"\xff\\\"}"] {
+            let failure = read_in(api, raw_stream(api, &[], &[inexact])).await.unwrap_err();
+            assert!(failure.message.contains("arguments of a call have half"), "{api:?}: {failure:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_whole_reply_and_an_error_are_repaired_too() {
+    let whole = &b"{\"choices\":[{\"message\":{\"content\":\"\\ud83d\xff\"}}]}"[..];
+    assert_eq!(read(pieces([whole])).await.unwrap().text, "\u{fffd}\u{fffd}");
+
+    let error = Response::builder().status(400).body(r#"{"error":{"message":"no \ud83d"}}"#.into()).unwrap();
+    assert!(read(error).await.unwrap_err().message.ends_with(": no \u{fffd}"));
+}

@@ -39,6 +39,8 @@ use crate::tools::host::Invocation;
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 
+const MAX_INSTRUCTIONS_BYTES: usize = 16 << 10;
+
 const MAX_HEADERS: usize = 100;
 /// For the URL and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -241,6 +243,16 @@ impl Connection {
         self.changes.load(Ordering::Relaxed)
     }
 
+    pub(super) fn instructions(&self) -> Option<String> {
+        let mut text = self.peer.peer_info()?.instructions.as_deref()?.trim().to_owned();
+        self.secrets.credentials.redact(&mut text);
+        self.secrets.paths.redact(&mut text);
+        if text.len() > MAX_INSTRUCTIONS_BYTES {
+            text = format!("{}…", &text[..text.floor_char_boundary(MAX_INSTRUCTIONS_BYTES)]);
+        }
+        Some(text).filter(|text| !text.is_empty())
+    }
+
     pub(super) async fn list_page(&self, cursor: Option<String>) -> Result<Value, Fault> {
         let params = PaginatedRequestParams::default().with_cursor(cursor);
         let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
@@ -255,13 +267,14 @@ impl Connection {
         if let Some(input) = &invocation.input {
             // An older server would ignore the answers, and begin the call again.
             if !self.takes_input() {
-                return Err(Fault::Refused("the server's revision can no longer take answers".into()));
+                return Err(Fault::Forgotten("its revision can no longer take answers".into()));
             }
             params.input_responses = input::responses(input);
             params.request_state = input.round.state.as_ref().map(|state| state.0.clone());
         }
         let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
-        let mut result = self.request(request, Some(invocation)).await?;
+        let result = self.request(request, Some(invocation)).await;
+        let mut result = result.map_err(|fault| input::explain(fault, invocation.input.as_ref()))?;
         self.secrets.redact_result(&mut result);
         Ok(result)
     }
@@ -271,15 +284,18 @@ impl Connection {
         self.peer.peer_info().is_some_and(|server| !server.protocol_version.has_initialize())
     }
 
-    fn options(&self) -> PeerRequestOptions {
-        if !self.takes_input() {
-            return PeerRequestOptions::no_options();
-        }
-        let mut capabilities = ClientCapabilities::default();
-        capabilities.elicitation =
-            Some(ElicitationCapability::new().with_form(Default::default()).with_url(Default::default()));
+    fn options(&self, call: Option<&Invocation>) -> PeerRequestOptions {
         let mut meta = RequestMetaObject::new();
-        meta.set_client_capabilities(capabilities);
+        if self.takes_input() {
+            let mut capabilities = ClientCapabilities::default();
+            capabilities.elicitation =
+                Some(ElicitationCapability::new().with_form(Default::default()).with_url(Default::default()));
+            meta.set_client_capabilities(capabilities);
+        }
+        if let Some(trace) = call.and_then(|call| call.trace.as_ref()) {
+            meta.set_traceparent(&trace.traceparent);
+            trace.tracestate.iter().for_each(|state| meta.set_tracestate(state));
+        }
         PeerRequestOptions::no_options().with_meta(meta)
     }
 
@@ -294,7 +310,7 @@ impl Connection {
     /// Gives the result as JSON, so that one part that rmcp has no type for does not spoil the rest.
     async fn request(&self, request: ClientRequest, call: Option<&Invocation>) -> Result<Value, Fault> {
         let expecting = self.listeners.expect().await;
-        let sent = self.peer.send_cancellable_request(request, self.options()).await;
+        let sent = self.peer.send_cancellable_request(request, self.options(call)).await;
         let pending = sent.map(|handle| Pending::new(self, handle, call));
         drop(expecting);
         let outcome = match pending {

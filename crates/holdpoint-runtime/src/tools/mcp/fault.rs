@@ -50,6 +50,9 @@ pub(super) enum Fault {
     /// The server answered it with a JSON-RPC error.
     #[error("the server answered with error {code}: {message}")]
     Rejected { code: i32, message: String },
+    /// The server will not carry on from where it stopped to ask for input.
+    #[error("{0}")]
+    Forgotten(String),
     /// It may have run.
     #[error("{0}")]
     Lost(String),
@@ -153,6 +156,7 @@ impl From<Fault> for CallReport {
             Fault::Stale(text) | Fault::Refused(text) => Self::NotRun(text),
             Fault::Unauthorised(text) | Fault::NoToken(text) => Self::Unauthorised(text),
             Fault::Rejected { code, message } => Self::Rejected { code, message },
+            Fault::Forgotten(text) => Self::Forgotten(text),
             Fault::Lost(text) => Self::Lost(text),
         }
     }

@@ -23,7 +23,7 @@ pub async fn read_mcp_events(response: reqwest::Response) {
         let Some(Ok(message)) = event.data.as_deref().map(serde_json::from_str::<Value>) else { continue };
         let result = &message["result"];
         drop(
-            output::read(result.clone(), &SECRETS, Some(&ResultBudget::left_by([])))
+            output::read(result.clone(), None, &SECRETS, Some(&ResultBudget::left_by([])))
                 .map(|output| output.to_text()),
         );
         drop(input::read(result.clone()));

@@ -248,7 +248,9 @@ impl Endpoint {
 
     /// Posts a message whose answer comes on another stream. The URL names the session.
     pub(super) async fn deliver(&self, message: &ClientJsonRpcMessage) -> Result<(), Fault> {
-        let response = self.send(self.request(Method::POST, None, HashMap::new()).json(message)).await?;
+        let response = self
+            .send(self.request(Method::POST, None, trace_headers(message).collect()).json(message))
+            .await?;
         if !response.status().is_success() {
             return Err(self.classify(response, id_of(message), true).await);
         }
@@ -275,8 +277,9 @@ impl Endpoint {
         &self,
         message: ClientJsonRpcMessage,
         session: Option<&str>,
-        headers: HashMap<HeaderName, HeaderValue>,
+        mut headers: HashMap<HeaderName, HeaderValue>,
     ) -> Result<Posted, Fault> {
+        headers.extend(trace_headers(&message));
         let response = self.send(self.request(Method::POST, session, headers).json(&message)).await?;
         let status = response.status();
         match &message {
@@ -354,6 +357,15 @@ impl Reply {
 
 fn id_of(message: &ClientJsonRpcMessage) -> Option<&RequestId> {
     if let ClientJsonRpcMessage::Request(request) = message { Some(&request.id) } else { None }
+}
+
+/// MCP carries a trace in `_meta`. Proxies and instrumented HTTP servers look for it in the headers.
+fn trace_headers(message: &ClientJsonRpcMessage) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+    ["traceparent", "tracestate"].into_iter().filter_map(move |name| {
+        let ClientJsonRpcMessage::Request(request) = message else { return None };
+        let value = request.request.get_meta().get(name)?.as_str()?;
+        Some((HeaderName::from_static(name), value.parse().ok()?))
+    })
 }
 
 fn is_probe(request: &JsonRpcRequest<ClientRequest>) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdpoint_core::{Input, InputMode, InputRequest, InputRound, Schema, ServerState, json_size};
+use rmcp::model::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -99,4 +100,19 @@ pub(super) fn responses(input: &Input) -> Option<BTreeMap<String, Value>> {
         (request.key.clone(), response)
     });
     (!input.answers.is_empty()).then(|| responses.collect())
+}
+
+/// Recognises the refusal of a state that has expired, or that another process made.
+///
+/// The official SDKs call it an invalid parameter. The arguments passed before, so it is the state or an answer.
+pub(super) fn explain(fault: Fault, input: Option<&Input>) -> Fault {
+    let has_state = input.is_some_and(|input| input.round.state.is_some());
+    match fault {
+        Fault::Rejected { code, message }
+            if has_state && (code == ErrorCode::INVALID_PARAMS.0 || message.contains("requestState")) =>
+        {
+            Fault::Forgotten(message)
+        }
+        fault => fault,
+    }
 }

@@ -31,14 +31,17 @@ pub(super) async fn read(connection: &Connection, previous: &Arc<Listing>) -> Re
     let extras: HashMap<_, _> = tools.iter_mut().filter_map(take_extras).collect();
     let specs: Vec<_> = tools.into_iter().map(parse).collect();
     let known = previous.tools.iter().map(|tool| Some(&**tool));
-    if previous.left_out.is_empty() && previous.extras == extras && specs.iter().map(Option::as_ref).eq(known)
-    {
+    let instructions = connection.instructions();
+    let is_rest_same = previous.extras == extras && previous.instructions == instructions;
+    if previous.left_out.is_empty() && is_rest_same && specs.iter().map(Option::as_ref).eq(known) {
         return Ok(previous.clone());
     }
     // Compiling a server's schemas can take long enough to hold up other work.
     let previous = previous.clone();
     tokio::task::spawn_blocking(move || {
-        (build(specs, Listing { extras, weight, ..Listing::default() }, &previous), permits)
+        let output_schemas = extras.iter().filter_map(output_schema).collect();
+        let listing = Listing { extras, output_schemas, instructions, weight, ..Listing::default() };
+        (build(specs, listing, &previous), permits)
     })
     .await
     .map(|(listing, _permits)| listing)
@@ -88,6 +91,11 @@ fn take_extras(definition: &mut Value) -> Option<(String, Map<String, Value>)> {
     Some((fields.get("name")?.as_str()?.into(), extras)).filter(|(_, extras)| !extras.is_empty())
 }
 
+fn output_schema((tool, extras): (&String, &Map<String, Value>)) -> Option<(String, Arc<Schema>)> {
+    let schema = extras.get("outputSchema").filter(|schema| schema.is_object())?;
+    Some((tool.clone(), Schema::new(schema.clone()).into()))
+}
+
 /// Sorts tools into usable and not.
 fn build(specs: Vec<Option<ToolSpec>>, mut listing: Listing, previous: &Arc<Listing>) -> Arc<Listing> {
     let known: HashMap<_, _> = previous.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
@@ -106,8 +114,8 @@ fn build(specs: Vec<Option<ToolSpec>>, mut listing: Listing, previous: &Arc<List
             None => listing.tools.push(tool),
         }
     }
-    if (&listing.tools, &listing.extras, &listing.left_out)
-        == (&previous.tools, &previous.extras, &previous.left_out)
+    if (&listing.tools, &listing.extras, &listing.instructions, &listing.left_out)
+        == (&previous.tools, &previous.extras, &previous.instructions, &previous.left_out)
     {
         return previous.clone();
     }

@@ -22,6 +22,7 @@ mod progress;
 mod secrets;
 mod server;
 mod stdio;
+mod structured;
 #[cfg(test)]
 mod tests;
 mod watchdog;

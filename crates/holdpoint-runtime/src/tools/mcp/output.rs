@@ -1,12 +1,13 @@
 //! Reads the result of a call, within limits of size.
 
 use data_encoding::BASE64;
-use holdpoint_core::{Part, ToolOutput, is_too_heavy, json_size, weight, weight_of};
+use holdpoint_core::{Part, Schema, ToolOutput, is_too_heavy, json_size, weight, weight_of};
 use serde_json::Value;
 
 use super::fault::Fault;
 use super::large_messages::UNPARSED;
 use super::secrets::Secrets;
+use super::structured::{is_said_by, misfit};
 use crate::tools::budget::{Allowance, ResultBudget};
 
 const MAX_TEXT_BYTES: usize = 256 << 10;
@@ -17,9 +18,10 @@ const MAX_LABEL_BYTES: usize = 500;
 /// The types that the major providers all take. Another would make them refuse the whole history.
 const IMAGE_TYPES: [&str; 4] = ["image/gif", "image/jpeg", "image/png", "image/webp"];
 
-/// Without a budget, the result is kept whole.
+/// Without a budget, the result is kept whole, and its caller holds it to the tool's output `schema`.
 pub(super) fn read(
     result: Value,
+    schema: Option<&Schema>,
     secrets: &Secrets,
     budget: Option<&ResultBudget>,
 ) -> Result<ToolOutput, Fault> {
@@ -67,9 +69,35 @@ pub(super) fn read(
         return Ok(output);
     };
     let mut parts = Parts::new(budget);
+    let mut structured = structured.map(|structured| parts.parse(structured, is_unparsed));
+    let misfit = schema.filter(|_| !is_error).and_then(|schema| match &structured {
+        Some(Structured { is_text: true, .. }) => None,
+        structured => misfit(structured.as_ref().map(|structured| &structured.value), schema),
+    });
+    structured.iter_mut().for_each(|structured| redact(&mut structured.value));
+    let needs_text = |structured: &Structured| match blocks.is_empty() {
+        // A result that has no parts is shown as its structured content.
+        true => misfit.is_some(),
+        false => !is_said_by(&blocks, &structured.value),
+    };
+    let (needs_text, is_alone) = (structured.as_ref().is_some_and(needs_text), blocks.is_empty());
     blocks.into_iter().for_each(|block| parts.add_block(block));
-    let structured = structured.and_then(|structured| parts.fit_structured(structured, is_unparsed, redact));
-    Ok(ToolOutput { parts: parts.finish(), structured, is_error, meta: None })
+    let structured = structured.and_then(|structured| {
+        let (json, kept) = parts.fit(structured);
+        if needs_text || (is_alone && kept.is_none()) {
+            parts.add_text(json);
+        }
+        kept
+    });
+    let mut parts = parts.finish();
+    parts.extend(misfit.map(|problem| misfit_note(&problem, secrets)));
+    Ok(ToolOutput { parts, structured, is_error, meta: None })
+}
+
+/// The call has run, so its result stands, and the model must not take this for a failure.
+fn misfit_note(problem: &str, secrets: &Secrets) -> Part {
+    let problem = secrets.quote(problem);
+    Part::Text(format!("[The call ran, but its result does not fit the tool's output schema: {problem}]"))
 }
 
 fn whole_part(mut block: Value) -> Part {
@@ -85,6 +113,15 @@ fn tools_own(meta: Value) -> Option<Value> {
     let Value::Object(mut fields) = meta else { return None };
     fields.retain(|key, _| key != UNPARSED && !key.starts_with("io.modelcontextprotocol/"));
     (!fields.is_empty()).then(|| fields.into())
+}
+
+/// A result's `structuredContent`.
+struct Structured {
+    value: Value,
+    /// Whether it was too large to parse, so that the value is its JSON as a string.
+    is_text: bool,
+    /// Whether the budget has been charged for it.
+    is_counted: bool,
 }
 
 /// The parts of one result, and how much of each limit they have used.
@@ -166,31 +203,24 @@ impl<'a> Parts<'a> {
         });
     }
 
-    /// Structured content cannot be cut and stay JSON. If it is too large or heavy, it survives only as text.
-    fn fit_structured(
-        &mut self,
-        mut structured: Value,
-        is_unparsed: bool,
-        redact: impl Fn(&mut Value),
-    ) -> Option<Value> {
-        if let (true, Value::String(json)) = (is_unparsed, &structured) {
-            if json.len() <= MAX_TEXT_BYTES
-                && self.data_budget.take(weight(json.as_bytes()))
-                && let Ok(mut parsed) = serde_json::from_str(json)
-            {
-                redact(&mut parsed);
-                return Some(parsed);
-            }
-            redact(&mut structured);
-        } else {
-            redact(&mut structured);
-            if structured.to_string().len() <= MAX_TEXT_BYTES && self.data_budget.take(weight_of(&structured))
-            {
-                return Some(structured);
-            }
-        }
-        self.add_text(if let Value::String(own) = structured { own } else { structured.to_string() });
-        None
+    /// Parses structured content that was left as JSON text, if there is room for it.
+    fn parse(&mut self, value: Value, is_unparsed: bool) -> Structured {
+        let json = value.as_str().filter(|_| is_unparsed);
+        let parsed = json
+            .filter(|json| json.len() <= MAX_TEXT_BYTES && self.data_budget.take(weight(json.as_bytes())))
+            .and_then(|json| serde_json::from_str(json).ok());
+        let (is_counted, is_text) = (parsed.is_some(), json.is_some() && parsed.is_none());
+        Structured { value: parsed.unwrap_or(value), is_text, is_counted }
+    }
+
+    /// Gives structured content as text, and also as it is unless it is too large. It cannot be cut and stay JSON.
+    fn fit(&mut self, Structured { value, is_text, is_counted }: Structured) -> (String, Option<Value>) {
+        let json = match value {
+            Value::String(json) if is_text => return (json, None),
+            ref value => value.to_string(),
+        };
+        let fits = is_counted || (json.len() <= MAX_TEXT_BYTES && self.data_budget.take(weight_of(&value)));
+        (json, fits.then_some(value))
     }
 
     fn finish(mut self) -> Vec<Part> {

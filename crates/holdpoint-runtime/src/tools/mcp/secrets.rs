@@ -1,11 +1,11 @@
 //! Keeps a target's secrets out of what its server sends back.
 //!
-//! Any header, path, query or environment value may be a secret, so all are taken out of errors. A result
-//! may rightly hold one, such as a team's name or a folder, so it loses only plain credentials.
+//! A header, path, query or environment value is taken out of errors, unless it is an ordinary word under an
+//! ordinary name. A result may rightly hold an id or a folder, so it loses only plain credentials.
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use data_encoding::BASE64;
-use holdpoint_core::path_secrets;
+use holdpoint_core::{path_secrets, reads_as_a_word};
 use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
@@ -20,6 +20,13 @@ const MIN_SECRET_BYTES: usize = 4;
 const MIN_CREDENTIAL_BYTES: usize = 12;
 /// How the name of a header, parameter, variable or flag ends if its value is a credential.
 const CREDENTIAL_NAMES: [&str; 7] = ["auth", "authorization", "cookie", "key", "password", "secret", "token"];
+/// With one of these anywhere in its name, even a word may be a secret, as in `DB_PASS=postgres`.
+const SECRET_NAME_PARTS: [&str; 12] =
+    ["auth", "code", "cookie", "cred", "key", "pass", "pin", "private", "pw", "secret", "sig", "token"];
+/// More words than this may be a passphrase.
+const MAX_PLAIN_WORDS: usize = 2;
+/// As many as a port has.
+const MAX_PLAIN_DIGITS: usize = 5;
 /// A slow call may still repeat a token that has since been replaced.
 const MAX_TOKENS: usize = 16;
 const MAX_QUOTE_BYTES: usize = 2000;
@@ -178,7 +185,7 @@ struct Found {
 impl Found {
     fn add(&mut self, name: &str, spellings: impl IntoIterator<Item = String>) {
         let start = self.all.len();
-        self.all.extend(spellings);
+        self.all.extend(spellings.into_iter().filter(|value| !is_ordinary(name, value)));
         if names_a_credential(name) {
             self.credentials.extend_from_slice(&self.all[start..]);
         }
@@ -191,7 +198,7 @@ impl Found {
             self.add(if password.is_empty() { "token" } else { "user" }, in_url(user));
             self.add("password", in_url(password).into_iter().chain([basic]));
         }
-        path_secrets(url).for_each(|segment| self.add("path", in_url(segment)));
+        self.all.extend(path_secrets(url).flat_map(in_url));
         if path_secrets(url).next().is_some() {
             let path = url.path().trim_end_matches('/');
             // A path that is too short to be told from other text is still found in its URL.
@@ -203,14 +210,21 @@ impl Found {
             self.paths.extend(in_url(&(start + path)));
         }
         for pair in url.query().unwrap_or_default().split('&') {
-            let (name, value) = pair.split_once('=').unwrap_or(("", pair));
-            self.add(name, in_url(value));
+            match pair.split_once('=') {
+                Some((name, value)) => self.add(name, in_url(value)),
+                None => self.all.extend(in_url(pair)),
+            }
         }
     }
 
     /// A value may be logged a line at a time, or be a URL whose password is repeated alone.
     fn add_setting(&mut self, name: &str, value: &str) {
-        self.add(name, value.lines().chain([value]).map(String::from));
+        self.add(name, [value.into()]);
+        if value.contains('\n') {
+            // A line of a key may happen to look like a word.
+            self.all.extend(value.lines().map(String::from));
+            self.add(name, value.lines().map(String::from));
+        }
         self.add_secrets_in(value);
     }
 
@@ -242,6 +256,20 @@ impl Found {
 fn names_a_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     CREDENTIAL_NAMES.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether a setting is plainly no secret, as `NODE_ENV=production`, `LOG_LEVEL=DEBUG` and `PORT=8080` are.
+fn is_ordinary(name: &str, value: &str) -> bool {
+    let (name, lower) = (name.to_ascii_lowercase(), value.to_ascii_lowercase());
+    if matches!(lower.as_str(), "true" | "false" | "none" | "null") {
+        return true;
+    }
+    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase()) && reads_as_a_word(word);
+    let words: Vec<_> = lower.split(['-', '_', ' ']).collect();
+    let has_one_case = value.get(1..) == lower.get(1..) || value == value.to_ascii_uppercase();
+    let is_plain = (has_one_case && words.len() <= MAX_PLAIN_WORDS && words.into_iter().all(is_word))
+        || (value.len() <= MAX_PLAIN_DIGITS && value.bytes().all(|byte| byte.is_ascii_digit()));
+    is_plain && !SECRET_NAME_PARTS.iter().any(|part| name.contains(part))
 }
 
 /// The whole value, the token after a scheme such as `Bearer`, and each value of a cookie list.

@@ -156,7 +156,8 @@ impl Server {
             }
             result => {
                 let budget = (!invocation.is_relayed).then_some(&*invocation.budget);
-                output::read(result, self.connector.secrets(), budget).map(CallReport::Returned)
+                let schema = listing.output_schemas.get(&tool.name).map(Arc::as_ref);
+                output::read(result, schema, self.connector.secrets(), budget).map(CallReport::Returned)
             }
         }
     }
@@ -280,8 +281,10 @@ impl Server {
 /// A server that refuses a state may well quote it.
 fn hide_state(report: &mut CallReport, invocation: &Invocation) {
     if let Some(state) = invocation.input.as_ref().and_then(|input| input.round.state.as_ref())
-        && let CallReport::Rejected { message: text, .. } | CallReport::NotRun(text) | CallReport::Lost(text) =
-            report
+        && let CallReport::Rejected { message: text, .. }
+        | CallReport::Forgotten(text)
+        | CallReport::NotRun(text)
+        | CallReport::Lost(text) = report
     {
         Redactor::of_credential(&state.0).redact(text);
     }

@@ -92,9 +92,19 @@ async fn a_state_that_an_error_quotes_is_hidden() {
     let mock = Mock::start(NEW).await;
     mock.next("tools/call", |id| error(200, id, -32602, &format!("{STATE} has expired")));
 
-    let expected = CallReport::Rejected { code: -32602, message: "[redacted] has expired".into() };
+    let expected = CallReport::Forgotten("[redacted] has expired".into());
     assert_eq!(answer(&mock, round([]), Vec::new()).await, expected);
     assert!(!format!("{:?}", round([])).contains(STATE));
+}
+
+#[tokio::test]
+async fn any_other_error_is_the_result_of_the_call() {
+    let mock = Mock::start(NEW).await;
+    mock.next("tools/call", |id| error(200, id, -32603, "the account is closed"));
+    mock.next("tools/call", |id| error(200, id, -32602, "no such account"));
+
+    assert!(matches!(answer(&mock, round([]), Vec::new()).await, CallReport::Rejected { code: -32603, .. }));
+    assert!(matches!(call(&*host(mock.target())).await, CallReport::Rejected { code: -32602, .. }));
 }
 
 #[tokio::test]
@@ -102,7 +112,7 @@ async fn only_a_server_that_can_wait_is_told_that_it_may_ask() {
     let (new, old) = (Mock::start(NEW).await, Mock::start(OLD).await);
     call(&*host(new.target())).await;
 
-    assert!(matches!(answer(&old, round([]), Vec::new()).await, CallReport::NotRun(_)));
+    assert!(matches!(answer(&old, round([]), Vec::new()).await, CallReport::Forgotten(_)));
 
     let meta = &new.first("tools/call").await.body["params"]["_meta"];
     assert_eq!(

@@ -59,6 +59,7 @@ fn invocation(tool: &Arc<ToolSpec>) -> Invocation {
     let arguments = serde_json::from_value(json!({"to": "ann"})).unwrap();
     let budget = crate::tools::budget::ResultBudget::left_by([]).into();
     Invocation {
+        trace: None,
         is_relayed: false,
         id,
         tool: tool.clone(),

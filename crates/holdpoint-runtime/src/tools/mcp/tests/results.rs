@@ -35,7 +35,8 @@ async fn a_failure_keeps_its_text_and_its_structured_data() {
     (result["isError"], result["structuredContent"]) = (json!(true), json!({"code": 7}));
 
     let expected = ToolOutput { structured: Some(json!({"code": 7})), ..ToolOutput::error("closed") };
-    assert_eq!(output_of(result).await, expected);
+    let parts = vec![Part::Text("closed".into()), Part::Text(r#"{"code":7}"#.into())];
+    assert_eq!(output_of(result).await, ToolOutput { parts, ..expected });
 }
 
 #[tokio::test]

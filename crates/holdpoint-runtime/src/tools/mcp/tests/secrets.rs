@@ -5,19 +5,23 @@ use super::*;
 use crate::tools::mcp::pool::key;
 use crate::tools::mcp::secrets::Secrets;
 
-const ECHO: &str = "token-of-the-caller, a b, a%20b/c, a b/c, billing";
+const ECHO: &str = "token-of-the-caller, a b, a%20b/c, a b/c, T04x9, billing";
 
 fn target(mock: &Mock) -> Target {
-    let headers =
-        [("authorization", "Bearer token-of-the-caller"), ("x-team", "billing"), ("x-form", "text")];
+    let headers = [
+        ("authorization", "Bearer token-of-the-caller"),
+        ("x-id", "T04x9"),
+        ("x-team", "billing"),
+        ("x-key", "text"),
+    ];
     mock.target_with("?key=a%20b/c", &headers)
 }
 
 #[tokio::test]
-async fn no_failure_repeats_a_header_or_the_query() {
+async fn no_failure_repeats_a_header_or_the_query_but_for_an_ordinary_word() {
     let mock = Mock::start(NEW).await;
     let host = host(target(&mock));
-    let redacted = "[redacted], a b, [redacted], [redacted], [redacted]";
+    let redacted = "[redacted], a b, [redacted], [redacted], [redacted], billing";
     let mut failure = text(ECHO);
     (failure["isError"], failure["structuredContent"]) = (json!(true), json!([ECHO]));
     mock.next("server/discover", |_| plain(401, ECHO));
@@ -64,6 +68,34 @@ fn a_command_has_secrets_in_its_environment_and_in_some_arguments() {
         "/data --verbose [redacted] [redacted] [redacted] [redacted]"
     );
     assert_eq!(format!("{target:?}"), "Target(`server`)");
+}
+
+#[test]
+fn an_ordinary_word_is_a_secret_only_under_a_name_that_says_so() {
+    let is_hidden = |(name, value): (&str, &str)| {
+        let env = [(name.into(), value.into())].into();
+        let target = Target::Stdio { cwd: None, command: "server".into(), args: Vec::new(), env };
+        Secrets::of(&target).quote(value) != value
+    };
+    let ordinary = [
+        ("NODE_ENV", "production"),
+        ("AS_CLIENT", "true"),
+        ("USE_AUTH", "False"),
+        ("LOG_LEVEL", "DEBUG"),
+        ("MODE", "read-only"),
+        ("PORT", "8080"),
+    ];
+    let secret = [
+        ("DB_PASS", "postgres"),
+        ("PGPASSWORD", "production"),
+        ("CARD_PIN", "4711"),
+        ("GITHUB_PAT", "ghp_16C7e42F292c"),
+        ("LOGIN", "hunter2"),
+        ("LOGIN", "aBoDeFug"),
+        ("LOGIN", "correct-horse-battery"),
+        ("ACCOUNT", "483920"),
+    ];
+    assert_eq!((ordinary.map(is_hidden), secret.map(is_hidden)), ([false; 6], [true; 8]));
 }
 
 #[test]
