@@ -27,6 +27,8 @@ RUN_ELSEWHERE = {"calls-api.md", "coding-agents.md", "gateway.md", "reload.md", 
 RUN_ELSEWHERE |= {"trying-rules.md"}
 # control/test_control_docs.py runs these.
 RUN_ELSEWHERE |= {"budgets.md", "freezes.md", "grants.md"}
+# test_mcp_input.py runs this one.
+RUN_ELSEWHERE |= {"mcp.md"}
 # test_slack.py runs this one.
 RUN_ELSEWHERE |= {"slack.md"}
 

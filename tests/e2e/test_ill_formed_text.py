@@ -114,6 +114,9 @@ def test_an_answer_for_a_server_is_refused(app, bank):
         post(app.holdpoint.http, "/v1/responses", answer | {"previous_response_id": asked.id}), 400, INEXACT
     )
 
+    # As `JSON.stringify` writes it, the half is an escape in the decision's own JSON.
+    error_in(app.post(reply_to(asked, "answer", value={"who": "\ud83d"}), after=asked), 400, INEXACT)
+
     assert (outline(asked)[-1], len(bank.calls)) == ("function request_info", 1)
 
 

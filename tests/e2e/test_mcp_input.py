@@ -20,6 +20,7 @@ from harness.items import (
     replay,
     user,
 )
+from harness.manual import block
 from harness.replies import calls, pay
 from harness.waiting import eventually, in_background
 
@@ -215,7 +216,7 @@ def test_a_person_is_offered_a_fresh_start_when_a_restart_has_voided_the_state(s
 
     holdpoint.restart()
     for _ in range(2):
-        assert holdpoint.decide(hold["id"], "retry").is_success
+        Cli(holdpoint)(*block("mcp.md", "holds retry").text.replace("$ID", hold["id"]).split()[1:])
     holdpoint.decide(holdpoint.wait_for_hold("question")["id"], "answer", value={"code": 2})
     model.wait_for_requests(2)
 

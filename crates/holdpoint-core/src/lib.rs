@@ -16,6 +16,7 @@ mod record;
 mod refusal;
 mod state;
 
+pub use self::base::decoding;
 pub use self::base::{
     Amount, CallId, Digest, Entropy, Expression, HoldId, MAX_DEPTH, MAX_WEIGHT, MalformedId, Meter, PathUse,
     Position, ReplyId, RunId, Schema, ThreadId, Timestamp, amount, comparable, is_redacted, is_too_deep,

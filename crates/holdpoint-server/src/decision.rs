@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
+use holdpoint_core::decoding::Repairs;
 use holdpoint_core::{Decision, HoldId, Subject, is_too_deep};
-use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::views::{InvalidDecision, read_decision};
 use serde_json::{Value, json};
 
 use crate::error::ApiError;
-use crate::extract::{check_integers, check_unrepaired};
+use crate::extract::{check_integers, check_unrepaired, exact_fields};
 
 /// How the Responses API spells a hold's id.
 pub(crate) const APPROVAL_REQUEST: &str = "mcpr_";
@@ -46,9 +46,14 @@ pub(crate) fn read_text(text: &str, at: impl Display) -> Result<Reasoned, ApiErr
 
 /// The object that `text` spells, with every digit of its integers.
 pub(crate) fn parse_text(text: &str, at: impl Display) -> Result<Value, ApiError> {
-    check_integers(text, &at)?;
-    match serde_json::from_str(text) {
-        Ok(body @ Value::Object(_)) if !is_too_deep(&body) => Ok(body),
+    let mut repairs = Repairs::default();
+    let text = repairs.decode(text.as_bytes());
+    check_integers(&text, &at)?;
+    match serde_json::from_str(&text) {
+        Ok(body @ Value::Object(_)) if !is_too_deep(&body) => {
+            exact_fields(&body).try_for_each(|(_, field)| check_unrepaired(field, repairs, &at))?;
+            Ok(body)
+        }
         _ => Err(ApiError::invalid(at, r#"expected a decision as JSON, such as {"action": "approve"}"#)),
     }
 }

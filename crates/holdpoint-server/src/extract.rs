@@ -8,8 +8,8 @@ use std::ops::{Deref, DerefMut};
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use holdpoint_core::decoding::Repairs;
 use holdpoint_core::{MAX_DEPTH, is_too_deep, rounds_an_integer, weight};
-use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::base::limits::BodyLimit;
 use holdpoint_runtime::node::Runtime;
 use serde::de::DeserializeOwned;
@@ -85,8 +85,7 @@ impl ExactBody {
         let value = parse(json.as_bytes())?;
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
         fields.iter().try_for_each(|(name, field)| check_integers(field.get(), name))?;
-        let mut exact = fields.iter().filter(|(name, _)| !PROSE_FIELDS.contains(&name.as_str()));
-        exact.try_for_each(|(name, field)| check_unrepaired(field, repairs, name))?;
+        exact_fields(&value).try_for_each(|(name, field)| check_unrepaired(field, repairs, name))?;
         Ok(Self(Document { value, memory, repairs }))
     }
 }
@@ -98,6 +97,11 @@ fn decode<'a>(bytes: &'a [u8], memory: &BodyCharge) -> Result<(Cow<'a, str>, Rep
         memory.add_weight(copy.len())?;
     }
     Ok((json, repairs))
+}
+
+/// The fields of a decision or a proposal that are not prose.
+pub(crate) fn exact_fields(body: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    body.as_object().into_iter().flatten().filter(|(name, _)| !PROSE_FIELDS.contains(&name.as_str()))
 }
 
 /// Refuses the part of a body that is found at `at`, if decoding may have changed it.

@@ -2,6 +2,7 @@
 
 use serde_json::{Deserializer, Value};
 
+use super::decoding::decode;
 use super::json::{is_too_deep, is_too_heavy};
 
 /// Bounds the search in a text that is full of brackets.
@@ -21,7 +22,9 @@ pub(crate) fn only_value(text: &str) -> Option<Value> {
     };
     let mut candidates =
         [Some(text), fenced(), bracketed()].into_iter().flatten().filter(|json| !is_too_heavy(json));
-    candidates.find_map(|json| serde_json::from_str(json).ok()).filter(|value| !is_too_deep(value))
+    candidates
+        .find_map(|json| serde_json::from_str(&decode(json.as_bytes())).ok())
+        .filter(|value| !is_too_deep(value))
 }
 
 /// The fullest object that has this key, since prose may quote a part of another. Python's literals are taken too.
@@ -34,11 +37,14 @@ pub(crate) fn object_with(key: &str, text: &str) -> Result<Value, String> {
             .filter(|value: &Value| value.get(key).is_some() && !is_too_deep(value))
             .max_by_key(|value| value.as_object().map(serde_json::Map::len))
     };
-    let from_python = || {
+    let from_python = |text: &str| {
         let literals = [(": True", ": true"), (": False", ": false"), (": None", ": null")];
         literals.iter().fold(text.to_owned(), |text, (python, json)| text.replace(python, json))
     };
-    find(text).or_else(|| find(&from_python())).ok_or_else(|| format!("it has no JSON object with `{key}`"))
+    let text = &*decode(text.as_bytes());
+    find(text)
+        .or_else(|| find(&from_python(text)))
+        .ok_or_else(|| format!("it has no JSON object with `{key}`"))
 }
 
 pub(crate) fn flag(value: &Value) -> Option<bool> {
@@ -60,12 +66,28 @@ pub(crate) fn choice<'a>(value: &Value, names: &'a [String]) -> Option<&'a Strin
 /// Text that is wholly an object or a list becomes one. Any other stays text.
 pub(crate) fn structure(text: String) -> Value {
     let is_structure = |value: &Value| (value.is_object() || value.is_array()) && !is_too_deep(value);
-    let parsed =
-        Some(&text).filter(|text| !is_too_heavy(text)).and_then(|text| serde_json::from_str(text).ok());
+    let parsed = Some(&text)
+        .filter(|text| !is_too_heavy(text))
+        .and_then(|text| serde_json::from_str(&decode(text.as_bytes())).ok());
     parsed.filter(is_structure).unwrap_or(Value::String(text))
 }
 
 /// The reverse of [`structure`].
 pub(crate) fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn half_a_character_does_not_cost_json_its_structure() {
+        let (text, expected) = (r#"{"snippet": "cut \ud83d"}"#, json!({ "snippet": "cut \u{fffd}" }));
+        assert_eq!(structure(text.into()), expected);
+        assert_eq!(only_value(text), Some(expected.clone()));
+        assert_eq!(object_with("snippet", text), Ok(expected));
+    }
 }

@@ -1,5 +1,6 @@
 //! Ids, digests, JSON, schemas, expressions, shell lines and URLs: what every other module builds on.
 
+pub mod decoding;
 mod digest;
 mod expression;
 mod expression_paths;

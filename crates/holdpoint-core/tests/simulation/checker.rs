@@ -160,6 +160,8 @@ impl Checker {
                 let is_due = seen.deadline.is_some_and(|deadline| deadline <= record.at);
                 require(4, is_due, format_args!("{hold} expired before its time"))?;
             }
+            // The server itself has asked for the call once more.
+            Event::InputRequired { call, .. } => self.call(*call).retries += 1,
             Event::TurnCancelled { .. } => self.cancel_within(&FramePath::ROOT),
             Event::ModelFailed { failure, .. } if failure.kind == FailureKind::SafetyStop => {
                 self.cancel_within(&FramePath::ROOT);

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use holdpoint_core::{
     Availability, CallId, CallReport, CallState, Command, Context, Continuity, Controls, Decision,
-    Definitions, Effect, Entropy, Event, FORMAT, Freeze, Header, HoldId, Policy, Record, Refusal, ReplyId,
-    Setup, Status, Supersede, Thread, ThreadId, ThreadKind, Timestamp, ToolOutput, decode, encode,
+    Definitions, Effect, Entropy, Event, FORMAT, Freeze, Header, HoldId, InputRound, Policy, Record, Refusal,
+    ReplyId, ServerState, Setup, Status, Supersede, Thread, ThreadId, ThreadKind, Timestamp, ToolOutput,
+    decode, encode,
 };
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, RngExt, SeedableRng};
@@ -299,7 +300,15 @@ impl World {
             return Ok(CallReport::Lost("it timed out".into()));
         }
         self.in_flight.retain(|sent| *sent != (call, attempt));
-        Ok(CallReport::Returned(ToolOutput::text("done")))
+        let has_state = self.thread.call(call).is_some_and(|call| call.input.is_some());
+        Ok(match has_state {
+            true if self.random.random() => CallReport::Forgotten("it has expired".into()),
+            false if self.random.random_ratio(1, 8) => {
+                let state = Some(ServerState("halfway".into()));
+                CallReport::InputRequired(Arc::new(InputRound { requests: Vec::new(), state }))
+            }
+            _ => CallReport::Returned(ToolOutput::text("done")),
+        })
     }
 
     fn tell(&mut self, command: Command) -> Checked {

@@ -3,7 +3,6 @@
 pub mod caller;
 pub mod clock;
 pub mod code;
-pub mod decoding;
 pub mod echo;
 pub mod error;
 pub mod limits;

@@ -16,9 +16,9 @@ use url::Url;
 
 use super::fault::{Fault, Redactor};
 use super::interface::Draft;
-use crate::base::decoding::{Repairs, Utf8Pieces, decode, ends_in_half, join_halves};
 use crate::base::limits::{Excess, MAX_REPLY_BYTES, Meter};
 use crate::config::ProviderSettings;
+use holdpoint_core::decoding::{Repairs, Utf8Pieces, decode, ends_in_half, join_halves};
 
 /// The most bytes in a stream, where each token comes in an envelope a hundred times its size.
 const MAX_STREAM: usize = 256 << 20;
@@ -221,7 +221,7 @@ pub(super) struct Body {
 
 impl Body {
     pub(super) fn new(response: reqwest::Response, idle_timeout: Duration) -> Self {
-        let (meter, utf8, repairs) = (Meter::default(), Utf8Pieces::new(), Repairs::default());
+        let (meter, utf8, repairs) = (Meter::default(), Utf8Pieces::default(), Repairs::default());
         Self { response, idle_timeout, received: 0, meter, utf8, repairs }
     }
 
@@ -325,7 +325,7 @@ impl Body {
         if self.received > MAX_STREAM {
             return Err(Fault::too_large("a stream", MAX_STREAM));
         }
-        Ok(piece.map(|piece| self.utf8.decode(&piece, &mut self.repairs)))
+        Ok(piece.map(|piece| self.utf8.decode(&piece, &mut self.repairs).into()))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use holdpoint_core::decoding::Repairs;
 use holdpoint_core::{Part, Position, Schema, ToolSpec};
-use holdpoint_runtime::base::decoding::Repairs;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

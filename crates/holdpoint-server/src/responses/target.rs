@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use holdpoint_core::decoding::Repairs;
 use holdpoint_core::{Anchor, Answer, Message, Part, Prompt, ThreadId};
-use holdpoint_runtime::base::decoding::Repairs;
 use holdpoint_runtime::engine::Scope;
 
 use super::history;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use holdpoint_runtime::base::decoding::Repairs;
+use holdpoint_core::decoding::Repairs;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

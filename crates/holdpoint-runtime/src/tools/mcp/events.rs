@@ -3,6 +3,7 @@
 use std::future::ready;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
 use rmcp::model::{ErrorData, RequestId, ServerJsonRpcMessage};
@@ -11,8 +12,8 @@ use sse_stream_for_rmcp::{Sse, SseStream};
 
 use super::fault::{UNREADABLE, excess_error};
 use super::large_messages;
-use crate::base::decoding::{Repairs, Utf8Pieces};
 use crate::base::limits::Meter;
+use holdpoint_core::decoding::{Repairs, Utf8Pieces};
 
 /// The event id of a stream that must not be resumed. In SSE, an empty id clears the last one.
 pub(super) const NOT_RESUMABLE: &str = "";
@@ -27,12 +28,12 @@ const MAX_RETRY_MS: u64 = 30_000;
 /// would only bring it again, and fails the request that the stream answers.
 pub(super) fn read(response: Response, request: Option<RequestId>) -> BoxedSseResponse {
     let excess = Arc::new(OnceLock::new());
-    let start = (response, Utf8Pieces::new(), Meter::default(), excess.clone());
+    let start = (response, Utf8Pieces::default(), Meter::default(), excess.clone());
     let chunks = stream::unfold(start, |mut state| async {
         let (response, utf8, meter, excess) = &mut state;
         let read = async {
             let chunk = meter.wait(response.chunk()).await?;
-            let chunk = chunk.map(|chunk| Some(utf8.decode(&chunk?, &mut Repairs::default())));
+            let chunk = chunk.map(|chunk| Some(Bytes::from(utf8.decode(&chunk?, &mut Repairs::default()))));
             if let Ok(Some(chunk)) = &chunk {
                 meter.count_events(chunk).await?;
             }

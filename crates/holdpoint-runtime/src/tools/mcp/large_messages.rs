@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 
 use super::fault::{Fault, excess_error};
 use super::secrets::Secrets;
-use crate::base::decoding::decode;
 use crate::base::limits::{Excess, Meter};
+use holdpoint_core::decoding::decode;
 
 /// The key in a result's `_meta` which says that its structured content is still JSON text.
 pub(super) const UNPARSED: &str = "holdpoint/unparsed";

@@ -1,5 +1,6 @@
 //! What a model must be told of a result's `structuredContent`.
 
+use holdpoint_core::decoding::decode;
 use holdpoint_core::{Schema, is_too_heavy};
 use serde_json::Value;
 
@@ -19,7 +20,8 @@ pub(super) fn is_said_by(blocks: &[Value], structured: &Value) -> bool {
 fn says(block: &Value, value: &Value) -> bool {
     let spells = |text: &str| {
         value == text
-            || (!is_too_heavy(text) && serde_json::from_str(text).is_ok_and(|own: Value| own == *value))
+            || (!is_too_heavy(text)
+                && serde_json::from_str(&decode(text.as_bytes())).is_ok_and(|own: Value| own == *value))
     };
     block == value || block["text"].as_str().is_some_and(spells)
 }

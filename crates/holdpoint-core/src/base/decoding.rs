@@ -6,7 +6,6 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use bytes::Bytes;
 use encoding_rs::{Decoder, UTF_8};
 use memchr::memmem;
 use regex::{Captures, Regex};
@@ -51,29 +50,33 @@ pub fn decode(json: &[u8]) -> Cow<'_, str> {
 }
 
 /// Makes a stream's pieces UTF-8 for the parser of its events, wherever they break.
-pub(crate) struct Utf8Pieces(Decoder);
+#[expect(missing_debug_implementations, reason = "its decoder has none")]
+pub struct Utf8Pieces(Decoder);
 
-impl Utf8Pieces {
-    pub(crate) fn new() -> Self {
+impl Default for Utf8Pieces {
+    fn default() -> Self {
         Self(UTF_8.new_decoder_with_bom_removal())
     }
+}
 
-    pub(crate) fn decode(&mut self, piece: &[u8], repairs: &mut Repairs) -> Bytes {
+impl Utf8Pieces {
+    /// Keeps the start of a character back for the next piece.
+    pub fn decode(&mut self, piece: &[u8], repairs: &mut Repairs) -> String {
         let mut text = String::with_capacity(self.0.max_utf8_buffer_length(piece.len()).unwrap_or_default());
         repairs.0 |= self.0.decode_to_string(piece, &mut text, false).2;
-        text.into()
+        text
     }
 }
 
 /// Whether a string in this event ends with the first half of a character, which the next event may complete.
-pub(crate) fn ends_in_half(event: &str) -> bool {
+pub fn ends_in_half(event: &str) -> bool {
     halves(event).any(|half| is_at_end(event, &half))
 }
 
 /// Moves the second half of a character from the start of a string in `next` to its first half in `event`.
 ///
 /// A provider may send one delta in several fields. Halves that pair up in no single way are left as they are.
-pub(crate) fn join_halves(event: &mut String, next: &mut String) {
+pub fn join_halves(event: &mut String, next: &mut String) {
     let firsts = halves(event).filter(|half| is_at_end(event, half)).count();
     let seconds = halves(next).filter(|half| is_at_start(next, half));
     let seconds: Vec<_> = seconds.map(|half| half.get_match().as_str()).collect();
@@ -137,9 +140,9 @@ mod tests {
 
     #[test]
     fn a_character_is_whole_wherever_a_stream_breaks() {
-        let (mut pieces, mut repairs) = (Utf8Pieces::new(), Repairs::default());
-        let whole: Vec<_> = "a😀".bytes().flat_map(|byte| pieces.decode(&[byte], &mut repairs)).collect();
-        assert_eq!((whole.as_slice(), repairs.0), ("a😀".as_bytes(), false));
+        let (mut pieces, mut repairs) = (Utf8Pieces::default(), Repairs::default());
+        let whole: String = "a😀".bytes().map(|byte| pieces.decode(&[byte], &mut repairs)).collect();
+        assert_eq!((whole.as_str(), repairs.0), ("a😀", false));
         assert_eq!(pieces.decode(b"\xf0\x9f\"", &mut repairs), "\u{fffd}\"");
         assert!(repairs.0);
     }
