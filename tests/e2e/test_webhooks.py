@@ -210,8 +210,27 @@ def test_a_failure_is_retried_with_the_same_id_and_body_and_no_redirect_is_follo
         wait_for_log(app.holdpoint, cause)
 
 
-@pytest.mark.parametrize("answers", [[500, 500, 500], [410]], ids=["after the last retry", "when it is gone"])
-def test_a_notice_is_given_up_and_the_log_says_so(notifying, receiver, answers):
+def test_a_429_pauses_the_endpoint_and_a_410_disables_it_and_neither_loses_a_notice(
+    notifying, receiver, open_receiver
+):
+    witness = open_receiver().start()
+    receiver.script(Response(status_code=429, headers={"retry-after": "1"}), 410, 410)
+    app = notifying(hook(receiver, retry_after=[]), hook(witness, "witness"))
+    holds = [raise_hold(app)]
+    wait_for_log(app.holdpoint, "answered 429")
+    holds.append(raise_hold(app))
+    wait_for_log(app.holdpoint, "answered 410, so it is disabled")
+    holds.append(raise_hold(app))
+    witness.wait_for(3)
+
+    limited, *gone = receiver.deliveries
+    assert [each.arrived - limited.arrived >= 0.99 for each in gone] == [True, True]
+    assert app.holdpoint.http.post("/api/v1/reload").status_code == 200
+    assert sorted(each.hold["id"] for each in receiver.wait_for(6)[3:]) == sorted(holds)
+
+
+def test_a_notice_is_given_up_and_the_log_says_so(notifying, receiver):
+    answers = [500, 500, 500]
     receiver.script(*answers)
     app = notifying(hook(receiver, retry_after=["10ms", "10ms"]))
     lost = raise_hold(app)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use holdpoint_core::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::endpoint::Endpoint;
@@ -29,11 +30,23 @@ const STORE_ALLOWANCE: Duration = Duration::from_secs(2);
 /// How long a notice that this node cannot read is left for others.
 const LEFT_FOR: Duration = Duration::from_secs(5);
 
+/// The least that a standard endpoint is left alone after a 429.
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+
 /// It keeps the engine alive only while it uses the store, never while it waits for an endpoint.
 pub(super) struct Sender {
     pub(super) engine: Weak<Engine>,
     pub(super) edition: u64,
     pub(super) endpoint: Endpoint,
+    pub(super) halt: Mutex<Option<Halt>>,
+}
+
+/// What an endpoint has asked of all its notices. They stay in the outbox, and lose no attempt.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Halt {
+    For(Duration),
+    /// Until a reload or a restart.
+    Gone,
 }
 
 /// What follows from an attempt.
@@ -46,7 +59,7 @@ struct Waits {
 }
 
 impl Sender {
-    /// Ends once the process has begun to stop, or a reload has handed the outbox to another task.
+    /// Ends once the process has begun to stop, a reload has handed the outbox to another task, or the endpoint is gone.
     pub(super) async fn run(self, mut nudges: watch::Receiver<()>) {
         let begin = |engine: Arc<Engine>| {
             engine.stop.begin_notification().filter(|_| engine.edition() == self.edition)
@@ -54,7 +67,18 @@ impl Sender {
         while let Some(under_way) = self.engine.upgrade().and_then(begin) {
             let sent = if self.is_for_slack() { self.send_in_turn().await } else { self.send_batch().await };
             drop(under_way);
-            let _ = tokio::time::timeout(sent.unwrap_or(POLL), nudges.changed()).await;
+            let (halt, webhook) = (self.halt.lock().take(), &self.endpoint.webhook.name);
+            match halt {
+                None => drop(tokio::time::timeout(sent.unwrap_or(POLL), nudges.changed()).await),
+                Some(Halt::For(wait)) => {
+                    tracing::warn!(%webhook, "a webhook answered 429, so its notifications wait {wait:?}");
+                    tokio::time::sleep(wait).await;
+                }
+                Some(Halt::Gone) => {
+                    tracing::error!(%webhook, "a webhook answered 410, so it is disabled until the next reload or restart");
+                    return;
+                }
+            }
         }
     }
 
@@ -114,6 +138,12 @@ impl Sender {
                 let _ = engine.store.return_notice(number, Timestamp(0)).await;
                 return Waits { notice: None, slack: wait };
             }
+            Err(Failure { cause: cause @ (Cause::RateLimit | Cause::Gone), retry_after, .. }) => {
+                let wait = if cause == Cause::Gone { Duration::ZERO } else { retry_after.max(MIN_PAUSE) };
+                self.halt_for(if cause == Cause::Gone { Halt::Gone } else { Halt::For(wait) });
+                let _ = engine.store.return_notice(number, now().after(wait)).await;
+                return Waits::default();
+            }
             Err(failure) => Waits { notice: self.backoff(delivery, &failure), slack: SLACK_INTERVAL },
         };
         let _ = engine.store.reschedule_notice(number, waits.notice.map(|wait| now().after(wait))).await;
@@ -148,7 +178,7 @@ impl Sender {
         let (webhook, hold, attempts) =
             (&self.endpoint.webhook.name, delivery.notice.hold, delivery.attempts);
         let planned = self.endpoint.webhook.retry_after.get(attempts.saturating_sub(1) as usize);
-        let Some(&planned) = planned.filter(|_| failure.cause != Cause::Gone) else {
+        let Some(&planned) = planned else {
             tracing::error!(%webhook, %hold, attempts, "gave up on a notification: {}", failure.problem);
             return None;
         };
@@ -156,6 +186,11 @@ impl Sender {
         let wait = planned.max(failure.retry_after).mul_f64(rand::random_range(1.0..1.1));
         tracing::warn!(%webhook, %hold, attempts, "a notification failed, and waits {wait:.1?}: {}", failure.problem);
         Some(wait)
+    }
+
+    fn halt_for(&self, asked: Halt) {
+        let mut halt = self.halt.lock();
+        *halt = halt.max(Some(asked));
     }
 
     fn claim_end(&self, start: Timestamp) -> Timestamp {

@@ -31,7 +31,8 @@ pub(crate) fn endpoints(config: &Config) -> Result<Endpoints, Fault> {
 /// Starts a task for each webhook, so that none waits for another. They work until the next reload.
 pub(crate) fn start(engine: &Arc<Engine>, Endpoints(endpoints): Endpoints) {
     for endpoint in endpoints {
-        let sender = Sender { engine: Arc::downgrade(engine), edition: engine.edition(), endpoint };
+        let sender =
+            Sender { engine: Arc::downgrade(engine), edition: engine.edition(), endpoint, halt: None.into() };
         tokio::spawn(sender.run(engine.new_notices.subscribe()));
     }
 }
