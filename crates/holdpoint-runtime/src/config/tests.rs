@@ -440,3 +440,19 @@ fn agent<'a>(config: &'a Config, name: &str) -> &'a holdpoint_core::Agent {
     };
     agent
 }
+
+#[test]
+fn entra_id_names_people_by_their_object_id_unless_the_file_speaks_of_addresses() {
+    let entra = "https://login.microsoftonline.com/t/v2.0";
+    for (issuer, more, claim) in [
+        (entra, "", "oid"),
+        (entra, "require_verified_email = false", "email"),
+        ("https://login.microsoftonline.com.example/t", "", "email"),
+    ] {
+        let text = format!("[auth.oidc]\nissuer = '{issuer}'\naudience = 'a'\nroles.run = ['*']\n{more}");
+        assert_eq!(
+            load(ConfigInputs::default(), text, &[]).unwrap().auth.oidc.as_ref().unwrap().principal_claim,
+            claim
+        );
+    }
+}

@@ -13,7 +13,15 @@ pub(super) fn person(claims: &Value, settings: &OidcSettings) -> Result<Person, 
     // Some providers write the flag as text.
     let is_verified = claims[EMAIL_VERIFIED] == true || claims[EMAIL_VERIFIED] == "true";
     if must_be_verified(settings) && !is_verified {
-        return Err("the provider has not verified its e-mail address".into());
+        let advice = "; if it never sends `email_verified`, choose another `auth.oidc.principal_claim`";
+        let advice = if claims[EMAIL_VERIFIED].is_null() { advice } else { "" };
+        return Err(format!("the provider has not verified its e-mail address{advice}"));
+    }
+    // To take this for no groups would also let the person past a rule that denies one of theirs.
+    if has_groups_elsewhere(claims, &settings.groups_claim) {
+        return Err("its groups are left out, as Entra ID does above 200; have the provider send only the groups \
+                    that are assigned to this application, or use app roles with `auth.oidc.groups_claim = \"roles\"`"
+            .into());
     }
     let groups = texts(find(claims, &settings.groups_claim));
     settings.person(name, settings.tenant_claim.as_deref().map(text).transpose()?, groups)
@@ -54,6 +62,13 @@ pub(super) fn complete(claims: &mut Value, userinfo: Value) -> Result<(), String
         claims.entry(name).or_insert(value);
     }
     Ok(())
+}
+
+/// Whether the token only says where its groups can be asked for.
+fn has_groups_elsewhere(claims: &Value, name: &str) -> bool {
+    let is_marked =
+        !claims["_claim_names"][name].is_null() || (name == "groups" && claims["hasgroups"] == true);
+    is_marked && !find(claims, name).is_array()
 }
 
 fn must_be_verified(settings: &OidcSettings) -> bool {

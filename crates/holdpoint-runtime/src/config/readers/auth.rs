@@ -173,16 +173,24 @@ fn oidc(
     mapping.allow_only(&ROLES.iter().map(|&(key, _)| key).collect::<Vec<_>>())?;
     let roles = ROLES.iter().filter_map(|&(key, role)| Some((role, mapping.get(key)?)));
     let roles = roles.map(|(role, groups)| Ok((role, group_list(groups)?)));
+    let requires_verified_email = table.optional("require_verified_email", Entry::flag)?;
+    // Entra ID verifies no address, and warns against taking one for an identity.
+    let usual_claim = if is_entra_id(&issuer) && requires_verified_email.is_none() { "oid" } else { "email" };
     Ok(OidcSettings {
         issuer,
         audiences,
         client,
-        principal_claim: table.optional("principal_claim", name)?.unwrap_or("email".into()),
-        requires_verified_email: table.optional("require_verified_email", Entry::flag)?.unwrap_or(true),
+        principal_claim: table.optional("principal_claim", name)?.unwrap_or(usual_claim.into()),
+        requires_verified_email: requires_verified_email.unwrap_or(true),
         groups_claim: table.optional("groups_claim", name)?.unwrap_or("groups".into()),
         tenant_claim: table.optional("tenant_claim", name)?,
         roles: roles.collect::<Result<_, ConfigError>>()?,
     })
+}
+
+fn is_entra_id(issuer: &str) -> bool {
+    let hosts = ["login.microsoftonline.com", "login.microsoftonline.us", "sts.windows.net"];
+    hosts.iter().any(|host| issuer.starts_with(&format!("https://{host}/")))
 }
 
 fn client(table: &Table<'_>, environment: Environment<'_>) -> Result<Option<OidcClient>, ConfigError> {
