@@ -26,6 +26,10 @@ impl<'a> CompileCost<'a> {
         cost
     }
 
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &'a str> {
+        self.patterns.iter().copied()
+    }
+
     /// Fails, with the reason, if the schema is too large to compile at all.
     pub(crate) fn size_limit_per_regex(&self) -> Result<usize, String> {
         // The text on each side of a look-around is compiled by itself.

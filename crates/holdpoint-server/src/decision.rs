@@ -75,7 +75,9 @@ pub(crate) fn schema(subject: &Subject) -> Value {
             json!({ "arguments": object, "remember": flag, "grant": object, "reason": text, "value": {}, "error": text })
         }
         Subject::PlanReview => json!({ "feedback": text, "reason": text }),
-        Subject::Question { schema, .. } => json!({ "value": embed(schema.json(), "value"), "reason": text }),
+        Subject::Question { schema, .. } => {
+            json!({ "value": embed(schema.understood(), "value"), "reason": text })
+        }
         Subject::UnknownOutcome { .. } => json!({ "value": {}, "error": text, "reason": text }),
     };
     properties["action"] = json!({ "type": "string", "enum": subject.actions() });

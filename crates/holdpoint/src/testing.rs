@@ -177,7 +177,7 @@ impl Request {
         let tools = request.toolbox.tools().iter();
         Self {
             agent: request.agent.clone(),
-            tools: tools.map(|tool| (tool.alias.clone(), tool.spec.schema.json().clone())).collect(),
+            tools: tools.map(|tool| (tool.alias.clone(), tool.spec.schema.understood().clone())).collect(),
             messages: request.history.iter().flat_map(messages).collect(),
         }
     }

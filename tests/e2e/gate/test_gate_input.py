@@ -31,7 +31,7 @@ BAD_PROPOSALS = [
     ({"arguments": [1]}, "arguments", "expected a map"),
     ({"arguments": {"n": 2**70}}, "arguments", "64 bits"),
     ({"arguments": {"to": 1}, "schema": ACCOUNT_SCHEMA}, "arguments", "/to"),
-    ({"schema": {"type": "thing"}}, "schema", "unusable"),
+    ({"schema": {"pattern": "a" * 40_000}}, "schema", "unusable"),
     ({"timeout": "soon"}, "timeout", "timeout: expected a duration"),
     ({"context": {"note": "x" * 20_000}}, "context", "larger than"),
     ({"wroker": "w"}, "wroker", "unknown field"),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use holdpoint_schema::Validator;
+use holdpoint_schema::{Validator, in_draft_2020};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,6 +15,9 @@ use super::json::{MAX_DEPTH, is_too_deep};
 #[serde(transparent)]
 pub struct Schema {
     json: Value,
+    /// `None` inside if it is `json` itself.
+    #[serde(skip)]
+    understood: OnceLock<Option<Box<Value>>>,
     #[serde(skip)]
     validator: OnceLock<Result<Validator, String>>,
     #[serde(skip)]
@@ -24,12 +27,18 @@ pub struct Schema {
 impl Schema {
     /// Wraps a schema without looking at it.
     pub fn new(json: Value) -> Self {
-        Self { json, validator: OnceLock::new(), digest: OnceLock::new() }
+        Self { json, understood: OnceLock::new(), validator: OnceLock::new(), digest: OnceLock::new() }
     }
 
     /// The schema as its author wrote it.
     pub fn json(&self) -> &Value {
         &self.json
+    }
+
+    /// The schema as its author meant it, in draft 2020-12. Whatever looks at its keywords reads this.
+    pub fn understood(&self) -> &Value {
+        let read = || in_draft_2020(Some(&self.json).filter(|json| !is_too_deep(json))?).map(Box::new);
+        self.understood.get_or_init(read).as_deref().unwrap_or(&self.json)
     }
 
     /// A digest that does not depend on the order of keys.
@@ -47,6 +56,18 @@ impl Schema {
         self.compile().err()
     }
 
+    /// Each keyword that is not checked, with the reason. It keeps nothing either.
+    pub fn find_skipped(&self) -> Vec<String> {
+        self.compile().map(|validator| skipped(&validator).collect()).unwrap_or_default()
+    }
+
+    /// A defect, or else a keyword that is not checked. It is an error to those who can correct the schema.
+    pub fn mistake(&self) -> Option<String> {
+        self.validator()
+            .as_ref()
+            .map_or_else(|defect| Some(defect.clone()), |validator| skipped(validator).next())
+    }
+
     /// Checks a value, and says where it does not fit.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         self.validator().as_ref().map_err(|defect| format!("the schema is unusable: {defect}"))?.check(value)
@@ -62,6 +83,10 @@ impl Schema {
         }
         Validator::new(&self.json)
     }
+}
+
+fn skipped(validator: &Validator) -> impl Iterator<Item = String> {
+    validator.skipped().map(|(pointer, reason)| format!("`{pointer:.200}` {reason}"))
 }
 
 impl PartialEq for Schema {
@@ -92,8 +117,11 @@ mod tests {
     }
 
     #[test]
-    fn a_remote_reference_is_a_defect() {
-        assert!(Schema::new(json!({"$ref": "file:///etc/schema.json"})).defect().is_some());
+    fn a_schema_is_stored_and_digested_as_it_was_written() {
+        let written = json!({"type": "string", "nullable": true});
+        let schema = Schema::new(written.clone());
+        assert_eq!(*schema.understood(), json!({"type": ["string", "null"]}));
+        assert_eq!((json!(schema), schema.digest()), (written.clone(), Digest::of_json(written)));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::join_all;
 use holdpoint_core::{Host, Policy, Schema, Setup, Tool, ToolPattern};
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::catalog::LISTING_LIFETIME;
 use super::current::Current;
@@ -157,6 +157,33 @@ impl Offer {
     }
 }
 
+/// A schema as it was written, unless MCP's own clients would refuse the whole list over its top level.
+fn listable(written: &Value) -> Value {
+    let has_objects =
+        |properties: &Value| properties.as_object().is_some_and(|all| all.values().all(Value::is_object));
+    let has_names =
+        |required: &Value| required.as_array().is_some_and(|all| all.iter().all(Value::is_string));
+    if written["type"] == "object"
+        && written.get("properties").is_none_or(has_objects)
+        && written.get("required").is_none_or(has_names)
+    {
+        return written.clone();
+    }
+    let mut schema = Schema::new(written.clone()).understood().clone();
+    schema["type"] = "object".into();
+    for property in schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|all| all.values_mut())
+    {
+        if let Value::Bool(is_allowed) = *property {
+            *property = if is_allowed { json!({}) } else { json!({ "not": {} }) };
+        }
+    }
+    schema
+}
+
 /// The label of a server whose tools are not known.
 fn unseen(listings: &Listings) -> Option<&str> {
     listings.iter().find(|(_, (_, listing))| listing.is_none()).map(|(label, _)| label.as_str())
@@ -177,7 +204,7 @@ impl GatewayTool {
     pub fn definition(&self) -> Value {
         let mut fields = self.extras.clone();
         fields.insert("name".into(), self.name.as_str().into());
-        fields.insert("inputSchema".into(), self.input_schema().clone());
+        fields.insert("inputSchema".into(), listable(self.input_schema()));
         fields.extend(self.tool.spec.description.clone().map(|text| ("description".into(), text.into())));
         fields.extend(self.tool.spec.annotations.clone().map(|hints| ("annotations".into(), hints)));
         fields.into()
@@ -189,5 +216,25 @@ impl GatewayTool {
 
     pub(super) fn setup(&self, gateway: &str) -> &Setup {
         self.setup.get_or_init(|| Setup::external(gateway, self.tool.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schema_is_changed_only_where_a_client_would_refuse_the_whole_list() {
+        let nullable = json!({"type": "object", "properties": {"a": {"nullable": true, "required": true}}});
+        for (written, listed) in [
+            (nullable.clone(), nullable),
+            (
+                json!({"type": "object", "properties": [], "required": null}),
+                json!({"type": "object", "properties": {}}),
+            ),
+            (json!({"properties": {"a": true}}), json!({"type": "object", "properties": {"a": {}}})),
+        ] {
+            assert_eq!(listable(&written), listed);
+        }
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Media {
     /// Whether it takes the file of this name and URL.
     pub(super) takes_file: fn(&str, &str) -> bool,
     pub(super) in_results: bool,
+    /// Whether that also goes for the result of a call that failed.
+    pub(super) in_errors: bool,
 }
 
 /// How one message of a history is sent.

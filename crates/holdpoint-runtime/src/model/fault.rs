@@ -49,6 +49,9 @@ const CODES: [(FailureKind, &[&str]); 3] = [
     ),
 ];
 
+/// Groq's codes for a reply that its model got wrong. They come with a 400, but the next reply may be right.
+const FAILED_GENERATION: [&str; 3] = ["json_validate_failed", "output_parse_failed", "tool_use_failed"];
+
 /// A failed attempt. Its message may quote the provider, so it leaves only through a [`Redactor`].
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -60,6 +63,10 @@ pub(super) struct Fault {
     pub(super) retry_after: Option<Duration>,
     /// The provider's code, if it is one that clients know.
     pub(super) code: Option<&'static str>,
+    /// The provider's code, whatever it is.
+    pub(super) own_code: Option<Box<str>>,
+    /// The path of the request's field that the provider blames.
+    pub(super) param: Option<Box<str>>,
 }
 
 impl Fault {
@@ -68,7 +75,8 @@ impl Fault {
     }
 
     pub(super) fn lasting(message: impl Into<String>) -> Self {
-        Self { kind: FailureKind::Unavailable, message: message.into(), retry_after: None, code: None }
+        let (kind, message) = (FailureKind::Unavailable, message.into());
+        Self { kind, message, retry_after: None, code: None, own_code: None, param: None }
     }
 
     pub(super) fn too_large(what: &str, limit: usize) -> Self {
@@ -119,7 +127,7 @@ impl Fault {
         Self::of_status(status, "reported an error", &explanation(error)).by_code(error)
     }
 
-    /// A code that says that the request itself is refused outranks the status that it came with.
+    /// A code that says whether the request itself is refused outranks the status that it came with.
     fn by_code(self, error: &Value) -> Self {
         let error = error.get("error").filter(|inner| inner.is_object()).unwrap_or(error);
         let is_given = |code: &&str| error["code"] == *code || error["type"] == *code;
@@ -128,7 +136,11 @@ impl Fault {
         match known {
             Some((kind, code)) => Self { kind, code: Some(code), retry_after: None, ..self },
             None if is_given(&"insufficient_quota") => Self::lasting(self.message),
-            None => self,
+            None if FAILED_GENERATION.iter().any(is_given) => Self::transient(self.message),
+            None => {
+                let field = |name| error[name].as_str().filter(|text| !text.is_empty()).map(Box::from);
+                Self { own_code: field("code"), param: field("param"), ..self }
+            }
         }
     }
 
@@ -142,8 +154,8 @@ impl Fault {
         let message = if detail.is_empty() { what.to_owned() } else { format!("{what}: {detail}") };
         match status.as_u16() {
             429 => Self { kind: FailureKind::RateLimited, ..Self::transient(message) },
-            // What some builds of llama.cpp answer when a chat template refuses a history.
-            500 if detail.contains("Jinja Exception") => {
+            // What some builds of llama.cpp answer when a chat template refuses a history, or a schema has no grammar.
+            500 if detail.contains("Jinja Exception") || detail.contains("schema conversion failed") => {
                 Self { kind: FailureKind::Rejected, ..Self::lasting(message) }
             }
             408 | 409 | 500.. => Self::transient(message),

@@ -1,27 +1,33 @@
 //! Model providers.
 
 mod anthropic;
+mod argument_names;
 mod attachments;
 mod buffer;
+mod changes;
 mod chat;
 mod fault;
 mod finish_reason;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod interface;
+mod learned_quirks;
 mod prepared;
 mod provider;
 mod quirks;
 mod responses;
 mod schema;
+mod simple_schema;
 #[cfg(test)]
 mod tests;
 mod tool_lists;
+mod tool_refusals;
 mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::changes::RequestChange;
 pub use self::interface::{Draft, Model};
 use self::provider::Provider;
 use crate::base::outbound::client_for;

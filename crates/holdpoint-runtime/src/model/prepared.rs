@@ -1,19 +1,22 @@
 //! A request's history as it is sent, in any dialect. The stored one never changes to suit a provider.
 //!
-//! A reply's `native` is `{"maker": "API/MODEL", "state": …, "amended": [QUIRK]}`. The state is the
-//! dialect's own. The quirks are those without which the messages before the reply were refused.
+//! A reply's `native` is `{"maker": "API/MODEL", "state": …, "amended": [QUIRK], "changes": [CHANGE]}`. The state
+//! is the dialect's own. The quirks are those without which the messages before the reply were refused. The changes
+//! are only shown to the operator.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Arguments, Exchange, Host, Message, ModelRequest, OutputFormat, Part, Reply, ToolCall, ToolOutput,
+    Arguments, Exchange, Host, Message, ModelRequest, OutputFormat, Part, Reply, Schema, ToolCall, ToolOutput,
 };
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::{Value, json};
 
+use super::argument_names::ArgumentNames;
 use super::attachments::{Media, Piece, SendOptions};
+use super::changes::RequestChange;
 use super::quirks::Quirks;
 use super::tool_lists::ToolList;
 use crate::config::Quirk;
@@ -32,7 +35,9 @@ pub(super) struct PreparedRequest<'a> {
     pub(super) provider: &'a str,
     /// The API and the model. Reasoning state is of no use to any other.
     pub(super) maker: String,
-    pub(super) tools: ToolList,
+    pub(super) tools: Arc<ToolList>,
+    /// The agent's, from [`understood_format`].
+    pub(super) format: Option<OutputFormat>,
     pub(super) quirks: Quirks,
 }
 
@@ -55,7 +60,7 @@ pub(super) struct AssistantTurn<'a> {
 pub(super) struct AnsweredCall<'a> {
     pub(super) id: Cow<'a, str>,
     pub(super) name: Cow<'a, str>,
-    pub(super) arguments: &'a Arguments,
+    pub(super) arguments: Cow<'a, Arguments>,
     pub(super) state: Option<&'a Value>,
     /// Never empty.
     pub(super) result: Vec<Piece<'a>>,
@@ -64,13 +69,21 @@ pub(super) struct AnsweredCall<'a> {
 
 impl<'a> PreparedRequest<'a> {
     /// What is stored with the reply to this request.
-    pub(super) fn native_for_reply(&self, state: Option<Value>, amended: Vec<Quirk>) -> Value {
+    pub(super) fn native_for_reply(
+        &self,
+        state: Option<Value>,
+        amended: Vec<Quirk>,
+        changes: &[RequestChange],
+    ) -> Value {
         let mut native = json!({"maker": self.maker});
         if let Some(state) = state {
             native["state"] = state;
         }
         if !amended.is_empty() {
             native["amended"] = json!(amended);
+        }
+        if !changes.is_empty() {
+            native["changes"] = json!(changes);
         }
         native
     }
@@ -82,14 +95,20 @@ impl<'a> PreparedRequest<'a> {
             _ => None,
         });
         let own = self.request.agent.instructions.as_deref().map(Cow::from);
-        let texts = own.into_iter().chain(leading).chain(addition.map(Cow::from));
+        let additions = [self.note_on_missing_tools(), addition].into_iter().flatten();
+        let texts = own.into_iter().chain(leading).chain(additions.map(Cow::from));
         texts.filter(|text| !text.trim().is_empty()).reduce(|all, next| format!("{all}\n\n{next}").into())
+    }
+
+    /// The instructions may speak of a tool that is left out, and the model must not pretend to have used it.
+    fn note_on_missing_tools(&self) -> Option<String> {
+        let names = Vec::from_iter(self.tools.mending.left_out.iter().map(String::as_str));
+        (!names.is_empty()).then(|| format!("These tools cannot be used now: {}.", names.join(", ")))
     }
 
     /// The answer's format for a provider that may not enforce it, unless the instructions have it.
     pub(super) fn format_instruction(&self) -> Option<String> {
-        let agent = &self.request.agent;
-        Some(match agent.settings.format.as_ref().filter(|_| agent.output.is_none())? {
+        Some(match self.format.as_ref().filter(|_| self.request.agent.output.is_none())? {
             OutputFormat::JsonObject => "Answer with one JSON object and nothing else.".into(),
             OutputFormat::JsonSchema { schema, .. } => {
                 format!("Answer with JSON that fits this schema, and nothing else: {schema}")
@@ -97,9 +116,10 @@ impl<'a> PreparedRequest<'a> {
         })
     }
 
-    /// As [`Self::format_instruction`], but only for a provider that is known to take no schema.
+    /// As [`Self::format_instruction`], but only for a provider that is known to need it.
     pub(super) fn fallback_format_instruction(&self) -> Option<String> {
-        self.quirks.has(Quirk::NoJsonSchema).then(|| self.format_instruction())?
+        let lacks_word = self.quirks.has(Quirk::JsonInWords) && self.format == Some(OutputFormat::JsonObject);
+        (lacks_word || self.quirks.has(Quirk::NoJsonSchema)).then(|| self.format_instruction())?
     }
 
     /// The history after its leading system messages.
@@ -224,7 +244,7 @@ impl<'a> PreparedRequest<'a> {
             AnsweredCall {
                 id: ids.assign(&call.provider_id, own.is_some(), quirks),
                 name: legal_name(&call.name),
-                arguments: &call.arguments,
+                arguments: ArgumentNames::aliased(self.tools.argument_names.get(&call.name), &call.arguments),
                 state: replayed.and(call.native.as_ref()),
                 result: pieces,
                 is_error: result.is_error,
@@ -233,6 +253,15 @@ impl<'a> PreparedRequest<'a> {
         let state = replayed.and_then(|native| native.get("state"));
         (AssistantTurn { reply, state, is_waived, calls: calls.collect() }, attachments)
     }
+}
+
+/// The format that a request asks for, with its schema as the author meant it.
+pub(super) fn understood_format(request: &ModelRequest) -> Option<OutputFormat> {
+    let mut format = request.agent.settings.format.clone();
+    if let Some(OutputFormat::JsonSchema { schema, .. }) = &mut format {
+        *schema = Schema::new(schema.take()).understood().clone();
+    }
+    format
 }
 
 #[derive(Default)]
@@ -284,9 +313,10 @@ fn result_pieces<'a>(
     media: Media,
     options: &SendOptions,
 ) -> [Vec<Piece<'a>>; 2] {
+    let has_place = media.in_results && (media.in_errors || !result.is_error);
     let own = match &result.parts[..] {
         [] => vec![Piece::Text(result.to_text().into())],
-        parts if media.in_results && !options.quirks.has(Quirk::TextResults) => media.pieces(parts, options),
+        parts if has_place && !options.quirks.has(Quirk::TextResults) => media.pieces(parts, options),
         parts if is_clients => {
             let (mut texts, mut attachments) = (Vec::new(), Vec::new());
             for piece in media.pieces(parts, options) {

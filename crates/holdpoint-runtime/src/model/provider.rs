@@ -1,29 +1,28 @@
 //! A provider that speaks one dialect, and learns its quirks.
 
 use std::marker::PhantomData;
-use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use holdpoint_core::{Digest, FailureKind, ModelFailure, ModelOutput, ModelRequest, Pinned, Toolbox};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use lru::LruCache;
-use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
 use super::attachments::Media;
+use super::changes::{Causes, RequestChange};
+use super::fault::Fault;
 use super::interface::{Draft, Model};
-use super::prepared::PreparedRequest;
+use super::learned_quirks::LearnedQuirks;
+use super::prepared::{PreparedRequest, understood_format};
 use super::quirks::{self, QuirkExtent, Quirks};
 use super::tool_lists::{Definition, ToolLists};
+use super::tool_refusals::ToolRefusal;
 use super::transport::{Decoder, Query, Transport};
 use crate::config::{HostedTool, KeyHeader, ProviderSettings, Quirk};
-
-/// Clients choose the names of models, so what is kept for each needs a bound.
-const REMEMBERED_MODELS: NonZeroUsize = NonZeroUsize::new(256).expect("it is not zero");
 
 /// The wire format of one API.
 pub(super) trait Dialect: Send + Sync + 'static {
@@ -36,6 +35,8 @@ pub(super) trait Dialect: Send + Sync + 'static {
     const LISTING: &str = "models";
     const KEY_HEADER: KeyHeader = KeyHeader::Bearer;
     const HEADERS: &[(&str, &str)] = &[];
+    /// Whether it refuses an argument with a name such as `$top`.
+    const HAS_PLAIN_ARGUMENTS: bool = false;
 
     fn tool(definition: Definition<'_>) -> Value;
 
@@ -50,8 +51,7 @@ pub(super) struct Provider<D> {
     hosted_tools: Vec<HostedTool>,
     /// The quirks that the configuration gives it.
     configured: Quirks,
-    /// The quirks of each model that has refused a request.
-    learned: Mutex<LruCache<String, Quirks>>,
+    learned: LearnedQuirks,
     dialect: PhantomData<D>,
 }
 
@@ -63,15 +63,10 @@ impl<D: Dialect> Provider<D> {
             hosted_tools: settings.hosted_tools.clone(),
             configured: Quirks::default().with(of_preset.chain(settings.mention_only.iter().copied())),
             transport: Transport::new(name, settings, client, headers),
-            tool_lists: ToolLists::new(D::tool),
-            learned: Mutex::new(LruCache::new(REMEMBERED_MODELS)),
+            tool_lists: ToolLists::new(D::tool, D::HAS_PLAIN_ARGUMENTS),
+            learned: LearnedQuirks::new(),
             dialect: PhantomData,
         }
-    }
-
-    fn quirks_of(&self, model: &str) -> Quirks {
-        let learned = self.learned.lock().get(model).copied();
-        learned.unwrap_or_else(|| Quirks::of_model(model).and(self.configured))
     }
 }
 
@@ -96,28 +91,53 @@ fn headers<D: Dialect>(settings: &ProviderSettings) -> HeaderMap {
 impl<D: Dialect> Model for Provider<D> {
     async fn reply(&self, request: &ModelRequest, draft: &dyn Draft) -> Result<ModelOutput, ModelFailure> {
         let model = &request.agent.model;
+        let format = understood_format(request);
+        let remembered = self.learned.of(model, format.as_ref());
         let prepared = PreparedRequest {
             request,
             provider: self.transport.name(),
             maker: format!("{}/{model}", D::NAME),
-            tools: self.tool_lists.get(&request.toolbox),
-            quirks: self.quirks_of(model),
+            tools: self.tool_lists.get(request),
+            format,
+            quirks: Quirks::of_model(model).and(self.configured).with(remembered.iter().copied()),
         };
-        let mut query = ReplyQuery { provider: self, prepared, amendments: Vec::new() };
+        let mut query = ReplyQuery {
+            provider: self,
+            prepared,
+            amendments: Vec::new(),
+            has_mended_tools: false,
+            causes: Causes::default(),
+        };
         query.check()?;
         let mut output =
             self.transport.ask(&mut query, draft).await.map_err(|failure| query.name_image(failure))?;
 
         // Only now is it known that the amendments helped.
-        let amended =
-            |extent| query.amendments.iter().filter(move |each| each.1 == extent).map(|each| each.0);
-        if amended(QuirkExtent::Model).next().is_some() {
-            let quirks = self.quirks_of(model).with(amended(QuirkExtent::Model));
-            self.learned.lock().put(model.clone(), quirks);
+        let ReplyQuery { prepared, amendments, has_mended_tools, causes, .. } = query;
+        self.learned.add(model, prepared.format.as_ref(), &amendments);
+        if has_mended_tools {
+            self.tool_lists.remember(request, &prepared.tools);
         }
-        output.native = Some(
-            query.prepared.native_for_reply(output.native.take(), amended(QuirkExtent::History).collect()),
-        );
+        for call in &mut output.calls {
+            if let Some(names) = prepared.tools.argument_names.get(&call.name) {
+                names.restore(&mut call.arguments);
+            }
+        }
+        let quirks = remembered.into_iter().chain(amendments.iter().map(|each| each.0));
+        let changes = causes.explain(quirks.collect(), &prepared.tools, &request.toolbox);
+        // The cause stays out of the log, since a provider's words may quote the prompt.
+        for RequestChange { kind, tools, .. } in changes.iter().filter(|each| each.cause.is_some()) {
+            let provider = self.transport.name();
+            tracing::warn!(
+                provider,
+                ?model,
+                change = kind,
+                ?tools,
+                "a request was changed to suit its provider"
+            );
+        }
+        let of_history = amendments.iter().filter(|each| each.1 == QuirkExtent::History).map(|each| each.0);
+        output.native = Some(prepared.native_for_reply(output.native.take(), of_history.collect(), &changes));
         Ok(output)
     }
 
@@ -143,6 +163,8 @@ struct ReplyQuery<'a, D> {
     provider: &'a Provider<D>,
     prepared: PreparedRequest<'a>,
     amendments: Vec<(Quirk, QuirkExtent)>,
+    has_mended_tools: bool,
+    causes: Causes,
 }
 
 impl<D: Dialect> ReplyQuery<'_, D> {
@@ -215,7 +237,7 @@ impl<D: Dialect> Query for ReplyQuery<'_, D> {
     }
 
     fn body(&self) -> Vec<u8> {
-        let tools = self.prepared.tools.as_deref();
+        let tools = self.prepared.tools.json();
         let mut json = Vec::with_capacity(1024 + tools.map_or(0, |tools| tools.get().len()));
         serde_json::to_writer(&mut json, &D::body(&self.prepared)).expect("a request has only string keys");
         json
@@ -225,12 +247,24 @@ impl<D: Dialect> Query for ReplyQuery<'_, D> {
         D::decoder(&self.prepared.request.toolbox)
     }
 
-    fn amend(&mut self, error: &str) -> bool {
+    fn amend(&mut self, fault: &Fault) -> bool {
+        let cause = self.provider.transport.describe(fault);
+        // A refusal of a tool quotes its names, which could pass for the words of any quirk.
+        if let Some(refusal) = ToolRefusal::of(fault, &self.prepared.tools.sent) {
+            let (request, refused) = (self.prepared.request, &self.prepared.tools);
+            let Some(mended) = self.provider.tool_lists.mend(request, refused, &refusal) else {
+                return false;
+            };
+            self.causes.add_mending(refused, &mended, cause);
+            (self.prepared.tools, self.has_mended_tools) = (Arc::new(mended), true);
+            return true;
+        }
         let (refused, quirks) = ((self.url(), self.body()), self.prepared.quirks);
-        for (quirk, extent) in quirks::suggested_by(error) {
+        for (quirk, extent) in quirks::suggested_by(fault) {
             self.prepared.quirks = quirks.with([quirk]);
             if (self.url(), self.body()) != refused {
                 self.amendments.push((quirk, extent));
+                self.causes.add_quirk(quirk, cause);
                 return true;
             }
         }

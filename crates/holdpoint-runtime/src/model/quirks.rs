@@ -1,5 +1,6 @@
 //! What one provider insists on and another refuses, and how a refusal gives that away.
 
+use super::fault::Fault;
 use crate::config::Quirk;
 
 /// Mistral's rules come with its chat template, so they hold wherever these models are served.
@@ -13,7 +14,29 @@ pub(super) enum QuirkExtent {
     Model,
     /// Something in one history: the quirk holds for the messages that were refused.
     History,
+    /// The schema of an answer: the quirk holds whenever the model is given that one.
+    Format,
 }
+
+/// The quirks that an error's `code` and `param` point to. An empty text stands for any.
+const ERROR_FIELDS: &[(Quirk, QuirkExtent, &str, &str)] = &[
+    (Quirk::MaxCompletionTokens, QuirkExtent::Model, "unsupported_parameter", "max_tokens"),
+    (Quirk::NoStreamOptions, QuirkExtent::Model, "", "stream_options"),
+    (Quirk::NoEncryptedReasoning, QuirkExtent::Model, "", "include"),
+    (Quirk::NoReasoningSummary, QuirkExtent::Model, "", "reasoning.summary"),
+    (Quirk::NoThinking, QuirkExtent::History, "invalid_encrypted_content", ""),
+];
+
+/// The fields that only a client or the operator sets. No quirk answers for these, whatever the words.
+const CHOSEN_SETTINGS: [&str; 7] = [
+    "frequency_penalty",
+    "presence_penalty",
+    "reasoning.effort",
+    "reasoning_effort",
+    "temperature",
+    "tool_choice",
+    "top_p",
+];
 
 /// Each quirk with the words that point to it. The more telling words come first.
 ///
@@ -29,7 +52,18 @@ const ERROR_PHRASES: &[(Quirk, QuirkExtent, &[&str])] = &[
         QuirkExtent::Model,
         &["response_format type is unavailable", "not support output format"],
     ),
-    (Quirk::NoJsonSchema, QuirkExtent::History, &["output_config.format", "compiled grammar"]),
+    (
+        Quirk::NoJsonSchema,
+        QuirkExtent::Format,
+        &[
+            "output_config.format",
+            "compiled grammar",
+            "too many optional parameters",
+            "parameters with union types",
+            "schema is too complex",
+        ],
+    ),
+    (Quirk::JsonInWords, QuirkExtent::Model, &["must contain the word 'json'"]),
     (Quirk::NoCacheControl, QuirkExtent::Model, &["cache_control"]),
     (Quirk::ThinkingBudget, QuirkExtent::Model, &["adaptive", "not support the effort parameter"]),
     (Quirk::NoEncryptedReasoning, QuirkExtent::Model, &["encrypted content is not supported"]),
@@ -45,7 +79,25 @@ const ERROR_PHRASES: &[(Quirk, QuirkExtent, &[&str])] = &[
 ];
 
 /// The quirks that a provider's error points to, the likeliest first.
-pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, QuirkExtent)> {
+///
+/// Its words count only where its code and the field that it blames say nothing.
+pub(super) fn suggested_by(fault: &Fault) -> Vec<(Quirk, QuirkExtent)> {
+    let (code, param) = (fault.own_code.as_deref(), fault.param.as_deref());
+    let fits = |given: Option<&str>, wanted: &str| wanted.is_empty() || given == Some(wanted);
+    if let Some(&(quirk, extent, ..)) =
+        ERROR_FIELDS.iter().find(|each| fits(code, each.2) && fits(param, each.3))
+    {
+        return vec![(quirk, extent)];
+    }
+    match fault.code {
+        Some(code) if code.contains("image") => vec![(Quirk::TextResults, QuirkExtent::History)],
+        Some(_) => Vec::new(),
+        None if param.is_some_and(|param| CHOSEN_SETTINGS.contains(&param)) => Vec::new(),
+        None => suggested_by_words(&fault.message),
+    }
+}
+
+fn suggested_by_words(error: &str) -> Vec<(Quirk, QuirkExtent)> {
     let error = error.to_ascii_lowercase();
     let is_wrong_path = error.starts_with("answered 404") && !error.contains("model");
     let named =
@@ -53,6 +105,7 @@ pub(super) fn suggested_by(error: &str) -> impl Iterator<Item = (Quirk, QuirkExt
     named
         .map(|&(quirk, extent, _)| (quirk, extent))
         .chain(is_wrong_path.then_some((Quirk::UnderV1, QuirkExtent::Model)))
+        .collect()
 }
 
 /// A set of quirks.

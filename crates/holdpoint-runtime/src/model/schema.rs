@@ -1,4 +1,4 @@
-//! Fits a tool's schema to what providers accept. Arguments are still checked against the original.
+//! Fits a tool's schema to what providers accept. Arguments are still checked against the whole.
 
 use std::collections::HashSet;
 
@@ -25,7 +25,7 @@ pub(super) fn adapt(original: &Value) -> Option<Value> {
         root.insert("required".into(), shape.required.into());
     }
     let mut root = Value::Object(root);
-    mend(&mut root);
+    for_each_schema(&mut root, &mut mend);
     Some(root)
 }
 
@@ -92,32 +92,44 @@ impl<'a> Shape<'a> {
 }
 
 /// Mends what providers refuse at any depth: an array without `items`, and a reference to a removed part.
-fn mend(schema: &mut Value) {
-    let is_array = has_type(schema, "array");
-    let Value::Object(keywords) = schema else { return };
-    if is_array {
+fn mend(keywords: &mut Map<String, Value>) {
+    if keywords.get("type").is_some_and(|types| includes(types, "array")) {
         keywords.entry("items").or_insert_with(|| json!({}));
     }
     let target = keywords.get("$ref").and_then(|path| path.as_str()?.strip_prefix("#/")?.split('/').next());
     if target.is_some_and(|keyword| REFUSED_AT_ROOT.contains(&keyword)) {
         keywords.remove("$ref");
     }
+}
+
+/// Visits a schema of draft 2020-12, and then those inside it.
+pub(super) fn for_each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    let Value::Object(keywords) = schema else { return };
+    visit(keywords);
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(schemas)) => {
-                schemas.values_mut().for_each(mend);
-            }
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
+                | "dependentSchemas",
+                Value::Object(schemas),
+            ) => schemas.values_mut().for_each(|schema| for_each_schema(schema, visit)),
             ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(schemas)) => {
-                schemas.iter_mut().for_each(mend);
+                schemas.iter_mut().for_each(|schema| for_each_schema(schema, visit));
             }
-            ("items" | "additionalProperties", schema) => mend(schema),
+            ("items" | "additionalProperties" | "contains" | "not" | "if" | "then" | "else", schema) => {
+                for_each_schema(schema, visit);
+            }
             _ => {}
         }
     }
 }
 
 pub(super) fn has_type(schema: &Value, name: &str) -> bool {
-    schema["type"] == name || list(&schema["type"]).any(|each| each == name)
+    includes(&schema["type"], name)
+}
+
+fn includes(types: &Value, name: &str) -> bool {
+    types == name || list(types).any(|each| each == name)
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {

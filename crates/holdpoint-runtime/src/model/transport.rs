@@ -51,7 +51,7 @@ pub(super) trait Query: Send {
     fn decoder(&self) -> Self::Decoder;
 
     /// Changes the request to meet a provider's error, if it can. No change is made twice.
-    fn amend(&mut self, error: &str) -> bool;
+    fn amend(&mut self, fault: &Fault) -> bool;
 }
 
 /// Puts one attempt's reply together.
@@ -122,9 +122,7 @@ impl Transport {
                 Err(fault) => fault,
             };
             let wait = match fault.retry_after {
-                None if fault.kind == FailureKind::Rejected && query.amend(&fault.message) => {
-                    Some(Duration::ZERO)
-                }
+                None if fault.kind == FailureKind::Rejected && query.amend(&fault) => Some(Duration::ZERO),
                 Some(wait) if wait > MAX_RETRY_AFTER => {
                     fault.message =
                         format!("asked for a wait of {} s, and {}", wait.as_secs(), fault.message);
@@ -197,7 +195,7 @@ impl Transport {
         Err(Fault::of_response(status, body.response.headers(), &detail))
     }
 
-    fn describe(&self, fault: &Fault) -> String {
+    pub(super) fn describe(&self, fault: &Fault) -> String {
         format!("the provider `{}` {}", self.name, self.redactor.clean(fault.message.clone()))
     }
 }

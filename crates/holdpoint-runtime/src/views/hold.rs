@@ -392,7 +392,8 @@ pub fn show_hold(
         }
         Subject::PlanReview => (HoldKind::PlanReview, Asked::Plan { payload: arguments() }),
         Subject::Question { question, payload, schema } => {
-            let (question, payload, schema) = (question.clone(), payload.clone(), schema.json().clone());
+            let (question, payload, schema) =
+                (question.clone(), payload.clone(), schema.understood().clone());
             (HoldKind::Question, Asked::Question { question, payload, schema })
         }
     };

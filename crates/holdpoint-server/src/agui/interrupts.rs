@@ -60,9 +60,9 @@ pub(super) fn show(
 }
 
 fn approval_schema(call: &Call, definitions: &Definitions) -> Value {
-    let arguments = call
-        .tool(definitions)
-        .map_or(json!({ "type": "object" }), |tool| decision::embed(tool.spec.schema.json(), "editedArgs"));
+    let arguments = call.tool(definitions).map_or(json!({ "type": "object" }), |tool| {
+        decision::embed(tool.spec.schema.understood(), "editedArgs")
+    });
     json!({
         "type": "object",
         "properties": { "approved": { "type": "boolean" }, "editedArgs": arguments, "reason": { "type": "string" }, "remember": { "type": "boolean" } },

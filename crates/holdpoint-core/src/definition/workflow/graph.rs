@@ -306,8 +306,8 @@ fn check_contents(node: &Node) -> Result<(), WorkflowError> {
         .map_err(|problem| WorkflowError::new(format!("has a faulty expression: {problem}"), "correct it"))?;
     match &node.action {
         Action::Member { output: Some(schema), .. } | Action::Ask { schema: Some(schema), .. } => {
-            schema.defect().map_or(Ok(()), |defect| {
-                Err(WorkflowError::new(format!("has an unusable schema: {defect}"), "correct it"))
+            schema.mistake().map_or(Ok(()), |mistake| {
+                Err(WorkflowError::new(format!("has an unusable schema: {mistake}"), "correct it"))
             })
         }
         _ => Ok(()),

@@ -62,14 +62,14 @@ fn check_output(active: &mut ActiveFrame<'_>, reply: &Reply, schema: &Schema) ->
     }
     let text = format!(
         "That answer cannot be used: {problem}. Reply with only JSON that fits this schema: {}",
-        schema.json()
+        schema.understood()
     );
     Event::AnswerRefused { frame: active.path.clone(), text }
 }
 
 /// A schema that only lists `properties` would take any text, which is not what its author meant.
 fn is_for_strings(schema: &Schema) -> bool {
-    schema.json()["type"] == "string" || schema.json()["enum"].is_array()
+    schema.understood()["type"] == "string" || schema.understood()["enum"].is_array()
 }
 
 fn answer(active: &ActiveFrame<'_>, ending: Ending, reply: &Reply, value: Value) -> Event {

@@ -52,6 +52,8 @@ pub(crate) enum Quirk {
     ReasoningField,
     /// A schema for the answer can only be given in words.
     NoJsonSchema,
+    /// JSON mode is refused unless a message asks for JSON.
+    JsonInWords,
     /// Even in the Responses API, the answer's format is read only from `response_format`.
     ChatFormat,
     NoCacheControl,

@@ -9,7 +9,7 @@ const STRING_FORMATS: [&str; 10] =
 
 /// The schema with its objects closed and without bounds, which the model is told in words.
 ///
-/// Gives `None` if it leaves a value free or has a map, since that would rule out good answers.
+/// Gives `None` if it leaves a value free or has a map or a tuple, since that would rule out good answers.
 pub(super) fn enforceable(schema: &Value) -> Option<Value> {
     let mut fitted = Map::new();
     for (keyword, value) in schema.as_object()? {
@@ -23,6 +23,7 @@ pub(super) fn enforceable(schema: &Value) -> Option<Value> {
                 value.as_array()?.iter().map(enforceable).collect::<Option<_>>()?
             }
             "items" => enforceable(value)?,
+            "prefixItems" => return None,
             "additionalProperties" if *value != false => return None,
             "format" if STRING_FORMATS.iter().any(|format| value == format) => value.clone(),
             keyword if KEPT.contains(&keyword) => value.clone(),

@@ -28,6 +28,7 @@ impl Dialect for Anthropic {
     const LISTING: &str = "models?limit=1000";
     const KEY_HEADER: KeyHeader = KeyHeader::Named("x-api-key");
     const HEADERS: &[(&str, &str)] = &[("anthropic-version", "2023-06-01")];
+    const HAS_PLAIN_ARGUMENTS: bool = true;
 
     /// `strict` is not passed on: this API refuses many schemas that OpenAI's strict mode takes.
     fn tool(Definition { name, description, parameters, .. }: Definition<'_>) -> Value {

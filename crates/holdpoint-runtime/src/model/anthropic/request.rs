@@ -14,7 +14,7 @@ use crate::model::prepared::{
     AnsweredCall, AssistantTurn, PreparedRequest, Turn, as_user_text, without_nulls,
 };
 
-pub(super) const MEDIA: Media = Media { takes_file: is_pdf, in_results: true };
+pub(super) const MEDIA: Media = Media { takes_file: is_pdf, in_results: true, in_errors: false };
 
 /// The API demands a limit. Every model that Anthropic serves allows this one.
 const DEFAULT_MAX_TOKENS: u32 = 16_000;
@@ -40,8 +40,7 @@ pub(super) struct Body<'a> {
 
 pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
     let PreparedRequest { request, quirks, .. } = prepared;
-    let (settings, tools, turns) =
-        (&request.agent.settings, prepared.tools.as_deref(), prepared.turns(MEDIA));
+    let (settings, tools, turns) = (&request.agent.settings, prepared.tools.json(), prepared.turns(MEDIA));
     let max_tokens = settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
     let (thinking, effort) = match settings.reasoning_effort.as_deref() {
         None => (None, None),
@@ -54,7 +53,7 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
             Some(if effort == "minimal" { "low" } else { effort }),
         ),
     };
-    let format = match &settings.format {
+    let format = match &prepared.format {
         Some(OutputFormat::JsonSchema { schema, .. }) if !quirks.has(Quirk::NoJsonSchema) => {
             format::enforceable(schema).map(|schema| json!({"type": "json_schema", "schema": schema}))
         }
@@ -138,7 +137,7 @@ fn assistant<'a>(turn: &AssistantTurn<'a>) -> Vec<Block<'a>> {
     let mut calls = turn.calls.iter().map(|call| Block::ToolUse {
         id: call.id.clone(),
         name: call.name.clone(),
-        input: call.arguments,
+        input: call.arguments.clone(),
     });
     let mut blocks: Vec<_> = match turn.state.and_then(Value::as_array) {
         Some(kept) => {
@@ -187,7 +186,7 @@ enum Block<'a> {
     ToolUse {
         id: Cow<'a, str>,
         name: Cow<'a, str>,
-        input: &'a Arguments,
+        input: Cow<'a, Arguments>,
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,

@@ -14,7 +14,8 @@ use crate::model::attachments::{Media, Piece, inline_pdf, labelled};
 use crate::model::prepared::{self, AssistantTurn, PreparedRequest, Turn, as_json_text, without_nulls};
 use crate::model::quirks::Quirks;
 
-pub(super) const MEDIA: Media = Media { takes_file: |_, url| inline_pdf(url).is_some(), in_results: false };
+pub(super) const MEDIA: Media =
+    Media { takes_file: |_, url| inline_pdf(url).is_some(), in_results: false, in_errors: false };
 
 /// What the assistant is made to say where a user may not speak straight after a tool.
 const BRIDGE: &str = "I have the results.";
@@ -37,7 +38,7 @@ pub(super) struct Body<'a> {
 
 pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
     let PreparedRequest { request, quirks, .. } = prepared;
-    let (settings, tools) = (&request.agent.settings, prepared.tools.as_deref());
+    let (settings, tools) = (&request.agent.settings, prepared.tools.json());
     let limit = if quirks.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
     let options = json!({
         "model": request.agent.model,
@@ -52,7 +53,7 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
         "frequency_penalty": settings.frequency_penalty,
         limit: settings.max_output_tokens,
         "reasoning_effort": settings.reasoning_effort,
-        "response_format": settings.format.as_ref().map(|format| response_format(format, *quirks)),
+        "response_format": prepared.format.as_ref().map(|format| response_format(format, *quirks)),
     });
     Body { options: without_nulls(options), tools, messages: messages(prepared) }
 }
@@ -136,7 +137,7 @@ impl<'a> WireMessage<'a> {
         let calls = turn.calls.iter().map(|call| WireCall {
             id: call.id.clone(),
             r#type: "function",
-            function: Invocation { name: call.name.clone(), arguments: call.arguments },
+            function: Invocation { name: call.name.clone(), arguments: call.arguments.clone() },
             native: if turn.is_waived { WAIVER.as_object() } else { call.state.and_then(Value::as_object) },
         });
         let text = &turn.reply.text;
@@ -215,5 +216,5 @@ struct WireCall<'a> {
 struct Invocation<'a> {
     name: Cow<'a, str>,
     #[serde(serialize_with = "as_json_text")]
-    arguments: &'a Arguments,
+    arguments: Cow<'a, Arguments>,
 }

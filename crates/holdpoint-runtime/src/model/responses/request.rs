@@ -17,6 +17,7 @@ use crate::model::{chat, prepared};
 pub(super) const MEDIA: Media = Media {
     takes_file: |_, url| DataUrl::parse(url).is_none_or(|data| data.text().is_none()),
     in_results: true,
+    in_errors: true,
 };
 
 type Content<'a> = prepared::Content<'a, WirePart<'a>>;
@@ -54,7 +55,7 @@ impl<'a> Tools<'a> {
 pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
     let PreparedRequest { request, quirks, .. } = prepared;
     let settings = &request.agent.settings;
-    let tools = Tools::new(prepared.tools.as_deref(), &settings.hosted_tools);
+    let tools = Tools::new(prepared.tools.json(), &settings.hosted_tools);
     let results = settings
         .hosted_tools
         .iter()
@@ -65,7 +66,7 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
         let wants_summary = effort != "none" && !quirks.has(Quirk::NoReasoningSummary);
         without_nulls(json!({"effort": effort, "summary": wants_summary.then_some("auto")}))
     });
-    let chat_format = settings.format.as_ref().map(|format| chat::response_format(format, *quirks));
+    let chat_format = prepared.format.as_ref().map(|format| chat::response_format(format, *quirks));
     let text = chat_format.as_ref().map(|nested| {
         let mut format = nested["json_schema"].clone();
         format["type"] = nested["type"].clone();
@@ -77,6 +78,7 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
         ToolChoice::Required => "required".into(),
         ToolChoice::Tool(name) => json!({"type": "function", "name": name}),
     };
+    let is_json_mode = chat_format.as_ref().is_some_and(|format| format["type"] == "json_object");
     let options = json!({
         "model": request.agent.model,
         "stream": true,
@@ -92,8 +94,13 @@ pub(super) fn body<'a>(prepared: &'a PreparedRequest<'_>) -> Body<'a> {
         "text": text,
         "response_format": chat_format.filter(|_| quirks.has(Quirk::ChatFormat)),
     });
-    let instructions = prepared.system(prepared.fallback_format_instruction());
-    Body { options: without_nulls(options), tools, instructions, input: input(prepared.turns(MEDIA)) }
+    let (mut instructions, mut turns) =
+        (prepared.system(prepared.fallback_format_instruction()), prepared.turns(MEDIA));
+    // OpenAI refuses an empty `input`, and looks only there for the word that JSON mode needs.
+    if is_json_mode || turns.is_empty() {
+        turns.splice(..0, instructions.take().map(Turn::System));
+    }
+    Body { options: without_nulls(options), tools, instructions, input: input(turns) }
 }
 
 fn input(turns: Vec<Turn<'_>>) -> Vec<Item<'_>> {
@@ -121,7 +128,7 @@ fn add_reply<'a>(items: &mut Vec<Item<'a>>, turn: &AssistantTurn<'a>) {
         id,
         call_id: call.id.clone(),
         name: call.name.clone(),
-        arguments: call.arguments,
+        arguments: call.arguments.clone(),
     };
     let mut calls = turn.calls.iter();
     match turn.state.and_then(Value::as_array) {
@@ -151,7 +158,7 @@ enum Item<'a> {
         call_id: Cow<'a, str>,
         name: Cow<'a, str>,
         #[serde(serialize_with = "as_json_text")]
-        arguments: &'a Arguments,
+        arguments: Cow<'a, Arguments>,
     },
     FunctionCallOutput {
         call_id: Cow<'a, str>,

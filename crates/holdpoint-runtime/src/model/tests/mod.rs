@@ -7,6 +7,7 @@ mod quirks;
 mod replies;
 mod requests;
 mod responses;
+mod tools;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::config::Api::Responses;
+use crate::model::RequestChange;
 
 fn limited(model: &str) -> ModelRequest {
     with_agent(request(vec![user("Hi")]), |agent| {
@@ -118,4 +119,90 @@ async fn a_presets_quirks_hold_from_the_first_request() {
     server.settings.preset = Preset::named("ollama");
     assert_eq!(server.ask(&request).await.unwrap_err().code.as_deref(), Some("unsupported_file"));
     assert!(server.bodies().is_empty());
+}
+
+fn coded(status: u16, code: &str, param: &str, message: &str) -> Response {
+    let error =
+        json!({"error": {"message": message, "type": "invalid_request_error", "code": code, "param": param}});
+    Response::builder().status(status).body(error.to_string().into()).unwrap()
+}
+
+#[tokio::test]
+async fn a_code_or_a_field_outranks_the_words_and_the_change_is_recorded() {
+    let misleading = "See stream_options and max_completion_tokens.";
+    for (code, param, expected) in [
+        ("unsupported_parameter", "max_tokens", Some("max_completion_tokens")),
+        ("unknown_parameter", "stream_options", Some("no_stream_options")),
+        ("unsupported_value", "temperature", None),
+        ("invalid_prompt", "", None),
+    ] {
+        let server = Server::start([coded(400, code, param, misleading), says("Hi")]).await;
+        let output = server.ask(&limited("a")).await;
+        assert_eq!(
+            output.ok().map(|output| RequestChange::all_in(output.native.as_ref()).remove(0).kind).as_deref(),
+            expected,
+            "{code}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_failed_generation_is_retried_and_a_spent_quota_is_not() {
+    let in_stream = events([json!({"error": {"type": "invalid_request_error", "code": "tool_use_failed"}})]);
+    for (answer, is_retried) in [
+        (coded(400, "tool_use_failed", "", "Failed to call a function."), true),
+        (coded(400, "json_validate_failed", "", "Failed to generate JSON."), true),
+        (in_stream, true),
+        (coded(429, "insufficient_quota", "", "You exceeded your current quota."), false),
+    ] {
+        let mut server = Server::start([answer, says("Hi")]).await;
+        server.settings.max_retries = 1;
+        let failure = server.greet().await.err().map(|failure| failure.kind);
+        assert_eq!(failure, (!is_retried).then_some(holdpoint_core::FailureKind::Unavailable));
+    }
+}
+
+#[tokio::test]
+async fn a_schema_past_anthropics_limits_is_given_in_words_from_then_on_and_no_other_is() {
+    let asking = |kind| {
+        let format =
+            OutputFormat::JsonSchema { name: "n".into(), schema: json!({"type": kind}), strict: None };
+        with_agent(request(vec![user("Hi")]), |agent| agent.settings.format = Some(format))
+    };
+    for limit in [
+        "Schemas contains too many optional parameters (25)",
+        "Schemas contains too many parameters with union types (19)",
+        "Schema is too complex.",
+    ] {
+        let answers = [refusal(400, limit)].into_iter().chain([Api::Anthropic; 3].map(says_in));
+        let server = Server::speaking(Api::Anthropic, answers).await;
+        assert_eq!(ask_in_turn(&server, ["string", "string", "integer"].map(asking)).await, [true; 3]);
+        let is_enforced = server.bodies().into_iter().map(|body| body.get("output_config").is_some());
+        assert_eq!(Vec::from_iter(is_enforced), [true, false, false, true]);
+    }
+}
+
+#[tokio::test]
+async fn a_failed_calls_image_is_only_mentioned_to_anthropic() {
+    let result =
+        ToolOutput { parts: vec![Part::Image(IMAGE.into())], is_error: true, ..ToolOutput::default() };
+    let request = request(vec![user("Hi"), stored("local", payments(&["a"]), &result)]);
+    let sent = &sent_in(Api::Anthropic, &request).await["messages"][2]["content"][0];
+    assert_eq!(sent["content"], json!([{"type": "text", "text": "[an image, which cannot be shown here]"}]));
+    assert_eq!(sent["is_error"], true);
+}
+
+#[tokio::test]
+async fn json_mode_has_its_word_where_openai_looks_for_it_and_input_is_never_empty() {
+    let in_json = |history| {
+        with_agent(request(history), |agent| agent.settings.format = Some(OutputFormat::JsonObject))
+    };
+    for request in [in_json(vec![system("Use JSON."), user("Hi")]), request(vec![system("Use JSON.")])] {
+        let body = sent_in(Responses, &request).await;
+        assert_eq!(body["input"][0], json!({"type": "message", "role": "system", "content": "Use JSON."}));
+        assert_eq!(body.get("instructions"), None);
+    }
+    let server = Server::start([refusal(400, "'messages' must contain the word 'json'"), says("{}")]).await;
+    server.ask(&in_json(vec![user("Hi")])).await.unwrap();
+    assert_eq!(server.bodies()[1]["messages"][0]["content"], "Answer with one JSON object and nothing else.");
 }

@@ -38,7 +38,7 @@ pub(super) fn findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Findin
 fn unknown_arguments(when: &Expression, effect: RuleEffect, tools: &[Covered<'_>]) -> Vec<Finding> {
     let finding = |(path, used): (Vec<Option<&str>>, PathUse)| {
         // A longer path that goes wrong at the same step would only repeat the finding.
-        let lacking = tools.iter().filter_map(|tool| match find(tool.1.schema.json(), &path) {
+        let lacking = tools.iter().filter_map(|tool| match find(tool.1.schema.understood(), &path) {
             Found::Undeclared { depth, known, is_forbidden } if depth + 1 == path.len() => {
                 Some((tool, known, is_forbidden))
             }
@@ -75,7 +75,7 @@ fn no_number(sum: &Expression, tools: &[Covered<'_>]) -> Option<Finding> {
     let is_other =
         |schema: &&Value| schema["type"].as_str().is_some_and(|kind| !["number", "integer"].contains(&kind));
     let (server, spec) = tools.iter().find(|(_, spec)| {
-  matches!(find(spec.schema.json(), &path), Found::Declared(schemas) if schemas.iter().any(is_other))
+  matches!(find(spec.schema.understood(), &path), Found::Declared(schemas) if schemas.iter().any(is_other))
  })?;
     let problem = format!(
         "`{sum}` is not a number in the schema of `{server}/{}`, so the budget allows no call",
@@ -106,7 +106,7 @@ fn missing_floors(config: &Config, index: usize, tools: &[Covered<'_>]) -> Vec<F
             let is_bound = options
                 .zip(path.first().copied().flatten())
                 .is_some_and(|(options, name)| options.bind.contains_key(name));
-            let root = spec.schema.json();
+            let root = spec.schema.understood();
             let is_open = match find(root, &path) {
                 Found::Declared(schemas) => !schemas.iter().all(|schema| has_floor(root, schema)),
                 Found::Unspecified => true,

@@ -40,8 +40,11 @@ fn problem(preview: &PreviewOptions, config: &Config, inventory: &Inventory<'_>)
                 correct(nearest(&preview.tool, names(listing))),
             ));
         };
-        let mut required =
-            spec.schema.json()["required"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+        let mut required = spec.schema.understood()["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|name| name.as_str());
         let bound =
             config.policy.servers.get(&preview.server).and_then(|server| server.tools.get(&preview.tool));
         let is_given = |name: &str| {

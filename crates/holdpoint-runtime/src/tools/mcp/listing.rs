@@ -158,7 +158,7 @@ fn merge_duplicates(specs: impl Iterator<Item = ToolSpec>) -> Vec<(ToolSpec, boo
 pub fn schema_problem(schema: &Schema) -> Option<String> {
     if !schema.json().is_object() {
         Some("it has no input schema".into())
-    } else if !admits_objects(schema.json()) {
+    } else if !admits_objects(schema.json()) && !admits_objects(schema.understood()) {
         Some("its input schema does not describe an object".into())
     } else {
         schema.find_defect().map(|defect| format!("its input schema is unusable: {defect}"))

@@ -159,8 +159,8 @@ fn state(entry: &Entry<'_>) -> Result<Map<String, Value>, ConfigError> {
 fn schema(entry: &Entry<'_>) -> Result<Arc<Schema>, ConfigError> {
     let fix = r#"write a JSON Schema as a table, such as `{ type = "boolean" }`, or as JSON text"#;
     let schema = Schema::new(json(entry, fix)?);
-    match schema.defect() {
-        Some(defect) => Err(entry.key_error(format!("the schema is unusable: {defect}"), fix)),
+    match schema.mistake() {
+        Some(mistake) => Err(entry.key_error(format!("the schema is unusable: {mistake}"), fix)),
         None => Ok(Arc::new(schema)),
     }
 }

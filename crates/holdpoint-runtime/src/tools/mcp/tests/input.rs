@@ -57,7 +57,7 @@ async fn forms_and_pages_are_read_as_the_server_wrote_them() {
 async fn what_cannot_be_put_to_a_person_is_lost_with_the_cause() {
     let page = |url: &str| elicit(json!({"mode": "url", "message": "Go.", "url": url}));
     let many = (0..17).map(|key| (key.to_string(), page("https://bank.example"))).collect();
-    let unusable = json!({"type": "object", "properties": {"a": {"type": "colour"}}});
+    let unusable = json!({"type": "object", "properties": {"a": {"pattern": "a".repeat(40_000)}}});
     for (result, cause) in [
         (asking(json!({"a": {"method": "roots/list"}})), "does not offer"),
         (asking(json!({"a": page("javascript:pay()")})), "not a web page"),

@@ -71,9 +71,9 @@ async fn an_unusable_tool_is_left_out_and_spoils_no_other() {
 
     for _ in 0..2 {
         let listing = host(mock.target()).list(FRESH).await.unwrap();
-        assert_eq!(names(&listing), ["good"]);
+        assert_eq!(names(&listing), ["good", "dangling"]);
         let left_out: Vec<_> = listing.left_out.iter().map(|(name, _)| name).collect();
-        assert_eq!(left_out, ["#2", "bare", "scalar", "dangling", "twin"]);
+        assert_eq!(left_out, ["#2", "bare", "scalar", "twin"]);
     }
 }
 
