@@ -132,6 +132,7 @@ impl Thread {
                 | CallState::Dispatched
                 | CallState::Lost(_) => true,
                 CallState::Proposed => call.is_outbound(),
+                CallState::Asking => !call.has_question(),
                 _ => false,
             };
             if !could_have_run || !is_affected(call) {
