@@ -98,6 +98,9 @@ pub struct Tool {
     /// Whether the request asked for approval, whatever the rules say.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub require_approval: bool,
+    /// Whether it is a client's custom tool, which takes plain text. A model passes that as its one argument.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_custom: bool,
     /// Its description.
     pub spec: Arc<ToolSpec>,
 }
@@ -105,7 +108,8 @@ pub struct Tool {
 impl Tool {
     /// A tool that goes by its own name until a [`Toolbox`] finds that it cannot.
     pub fn new(label: &str, host: Host, spec: Arc<ToolSpec>) -> Self {
-        Self { alias: spec.name.clone(), label: label.into(), host, require_approval: false, spec }
+        let (alias, label) = (spec.name.clone(), label.into());
+        Self { alias, label, host, require_approval: false, is_custom: false, spec }
     }
 
     /// A legal name made from the label and the tool's name, which no other tool can have.

@@ -144,7 +144,7 @@ fn propose(
         tool.spec.schema.check(&Value::Object(whole)).map_err(Refusal::InvalidArguments)?;
     }
     let (provider_id, name, arguments) = (String::new(), tool.alias.clone(), arguments.clone());
-    let call = Arc::new(ToolCall { id, provider_id, name, arguments, native: None });
+    let call = Arc::new(ToolCall { id, provider_id, name, arguments, is_custom: false, native: None });
     let started = Event::TurnStarted {
         setup_id: setup.digest(),
         name: agent.clone(),

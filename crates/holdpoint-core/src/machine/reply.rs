@@ -33,19 +33,21 @@ pub(super) fn record(
     let is_filtered = output.cut_off == Some(CutOff::ContentFilter);
     let storable_items = |items: Vec<Value>| items.into_iter().filter(|item| !is_too_deep(item)).collect();
     let calls = output.calls.into_iter().filter(|_| !is_filtered).map(|raw| {
-        let tool = toolbox.get(&raw.name).map(ToolName::of);
+        let tool = toolbox.get(&raw.name);
+        let (is_custom, tool) = (tool.is_some_and(|tool| tool.is_custom), tool.map(ToolName::of));
         let (arguments, malformed) = match parse_arguments(&raw.arguments) {
             Ok(arguments) => (arguments, None),
             Err(_) => (Arguments::new(), Some(raw.arguments)),
         };
         let id = CallId::mint(thread.id(), context.entropy);
         let RawCall { provider_id, name, native, .. } = raw;
-        let call = ToolCall { id, provider_id, name, arguments, native: storable(native) };
+        let call = ToolCall { id, provider_id, name, arguments, is_custom, native: storable(native) };
         Proposal { call: Arc::new(call), tool, malformed }
     });
     let reply = Reply {
         id: id.to_string(),
         text: output.text,
+        is_refusal: output.is_refusal,
         reasoning: output.reasoning,
         hosted_calls: storable_items(output.hosted_calls),
         annotations: storable_items(output.annotations),

@@ -107,6 +107,9 @@ pub struct Reply {
     /// The visible text.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
+    /// Whether the provider marked that text as the model's refusal to answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_refusal: bool,
     /// Readable reasoning.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
@@ -136,6 +139,9 @@ pub struct ToolCall {
     pub name: String,
     /// Empty where the model's text was not a JSON object, so that history stays parseable.
     pub arguments: Arguments,
+    /// See [`Tool::is_custom`](crate::Tool::is_custom).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_custom: bool,
     /// State that the provider needs to see again with this call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Value>,

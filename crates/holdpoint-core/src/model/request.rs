@@ -31,6 +31,8 @@ pub struct ModelRequest {
 pub struct ModelOutput {
     /// The visible text.
     pub text: String,
+    /// As in [`Reply::is_refusal`](crate::Reply::is_refusal).
+    pub is_refusal: bool,
     /// Readable reasoning.
     pub reasoning: String,
     /// The calls, in order.

@@ -27,6 +27,8 @@ pub(super) struct ReplyBuffer {
     pub(super) size: usize,
     /// Whether the model itself declined, in a part of that type.
     pub(super) has_refusal: bool,
+    /// What it said there. It is kept from the draft, whose readers would take it for an answer.
+    pub(super) refusal: String,
     unknown_reason: Option<String>,
 }
 
@@ -37,6 +39,12 @@ impl ReplyBuffer {
             self.output.text.push_str(text);
             draft.text(text);
         }
+    }
+
+    pub(super) fn refuse(&mut self, text: &str) {
+        self.size += text.len();
+        self.has_refusal |= !text.is_empty();
+        self.refusal.push_str(text);
     }
 
     pub(super) fn reasoning(&mut self, text: &str, draft: &dyn Draft) {
@@ -69,6 +77,8 @@ impl ReplyBuffer {
         native: Option<Value>,
     ) -> Result<ModelOutput, Fault> {
         check_calls(calls.len())?;
+        self.output.is_refusal = self.output.text.is_empty() && !self.refusal.is_empty();
+        self.output.text.push_str(&self.refusal);
         if self.has_refusal && !calls.is_empty() {
             self.output.cut_off = Some(CutOff::ContentFilter);
         }

@@ -155,6 +155,7 @@ impl History<'_> {
             provider_id,
             name: name.into(),
             arguments: parse_arguments(arguments).unwrap_or_default(),
+            is_custom: false,
             native,
         });
         let exchange = Exchange { call, result };

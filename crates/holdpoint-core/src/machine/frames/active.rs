@@ -58,6 +58,7 @@ impl<'a> ActiveFrame<'a> {
             provider_id: String::new(),
             name: tool.map_or(name, |tool| &tool.alias).into(),
             arguments,
+            is_custom: false,
             native: None,
         };
         Task::Call(Proposal { call: Arc::new(call), tool: tool.map(ToolName::of), malformed: None })

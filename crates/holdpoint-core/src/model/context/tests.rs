@@ -25,7 +25,14 @@ fn batch(name: &str, results: impl IntoIterator<Item = ToolOutput>) -> Message {
     let exchange = |(index, result)| {
         let (id, arguments) =
             (CallId::foreign(index, name), [("to".into(), json!(name))].into_iter().collect());
-        let call = ToolCall { id, provider_id: String::new(), name: "pay".into(), arguments, native: None };
+        let call = ToolCall {
+            id,
+            provider_id: String::new(),
+            name: "pay".into(),
+            arguments,
+            is_custom: false,
+            native: None,
+        };
         Exchange { call: Arc::new(call), result: Arc::new(result) }
     };
     let reply = Arc::new(Reply { text: name.into(), ..Reply::default() });

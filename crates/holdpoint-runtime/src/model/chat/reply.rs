@@ -176,8 +176,8 @@ impl ReplyDecoder {
             (Some(text), _) => self.reasoning(ReasoningSource::ReasoningContent, text, draft),
             (None, None) => {}
         }
-        self.buffer.has_refusal |= !text_of(&delta.refusal).is_empty();
-        for part in parts(&delta.content).iter().chain([&delta.refusal]) {
+        self.buffer.refuse(text_of(&delta.refusal));
+        for part in parts(&delta.content) {
             if let Some(thoughts) = part.get("thinking") {
                 for thought in parts(thoughts) {
                     self.reasoning(ReasoningSource::Content, text_of(thought), draft);

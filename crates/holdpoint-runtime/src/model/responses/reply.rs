@@ -63,7 +63,8 @@ impl Decoder for ReplyDecoder {
         self.has_begun = true;
         let [delta, item_id] = [&delta, &item_id].map(|field| field.as_str().unwrap_or_default());
         match kind {
-            "output_text.delta" | "refusal.delta" => self.buffer.text(delta, draft),
+            "output_text.delta" => self.buffer.text(delta, draft),
+            "refusal.delta" => self.buffer.refuse(delta),
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
                 self.buffer.reasoning(delta, draft);
             }
@@ -115,7 +116,7 @@ impl Decoder for ReplyDecoder {
             && self.items.iter().filter(|item| is_call(item)).count() >= self.streamed.count();
         Fault::unless_whole(self.has_begun, is_cut_off || (self.has_ended && has_all_calls))?;
         let has_refusal = self.parts("message", "content").any(|part| part["type"] == "refusal");
-        self.buffer.has_refusal = has_refusal;
+        self.buffer.has_refusal |= has_refusal;
         self.buffer.output.annotations = self.annotations();
         let hosted = self.items.iter().filter(|item| is_hosted_call(item));
         self.buffer.output.hosted_calls = hosted.map(|item| item.clone().into()).collect();
@@ -166,6 +167,9 @@ impl ReplyDecoder {
         }
         let text = self.texts("message", "content").concat();
         self.buffer.text(text.strip_prefix(&self.buffer.output.text).unwrap_or_default(), draft);
+        let refusal: String =
+            self.parts("message", "content").filter_map(|part| part["refusal"].as_str()).collect();
+        self.buffer.refuse(refusal.strip_prefix(&self.buffer.refusal).unwrap_or_default());
         self.has_ended = true;
         Ok(())
     }
@@ -258,5 +262,5 @@ fn type_of(item: &Item) -> &str {
 }
 
 fn text_of(part: &Value) -> Option<&str> {
-    part["text"].as_str().or(part["refusal"].as_str())
+    part["text"].as_str()
 }

@@ -154,8 +154,8 @@ fn user(text: &str) -> Message {
 fn stored(provider: &str, output: ModelOutput, result: &ToolOutput) -> Message {
     let exchange = |RawCall { provider_id, name, arguments, native }| {
         let id = format!("call_{}", "0".repeat(40)).parse().unwrap();
-        let call =
-            ToolCall { id, provider_id, name, arguments: parse_arguments(&arguments).unwrap(), native };
+        let arguments = parse_arguments(&arguments).unwrap();
+        let call = ToolCall { id, provider_id, name, arguments, is_custom: false, native };
         Exchange { call: Arc::new(call), result: Arc::new(result.clone()) }
     };
     let ModelOutput { text, reasoning, native, calls, .. } = output;
