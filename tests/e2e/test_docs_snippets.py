@@ -274,12 +274,20 @@ def test_a_notice_has_these_fields(toml, notice, serve, model, bank):
 # The Responses API
 
 
-@runs("responses.md", program="import OpenAI")
+@runs("responses.md", program="Pay Ann and Bob.")
 def test_a_request_names_its_own_server(program, python, holdpoint, model, bank):
     model.script(calls(pay("ann"), pay("bob")))
     left = python(program, {HOLDPOINT: holdpoint.url, BANK: origin(bank.url)})
 
     assert (sorted(bank.ledger), left["done"].output_text) == (["pay ann", "pay bob"], "Done.")
+
+
+@runs("responses.md", program="responses.connect")
+def test_a_call_is_approved_over_a_websocket(program, python, holdpoint, model, bank):
+    model.script(calls(pay("ann")))
+    left = python(program, {HOLDPOINT: holdpoint.url, BANK: origin(bank.url)})
+
+    assert (bank.ledger, left["done"].output_text) == (["pay ann"], "Done.")
 
 
 @runs("retries.md", program="Idempotency-Key")

@@ -133,7 +133,7 @@ def test_a_namespaced_function_is_called_under_its_namespace(app, model, store):
     [
         ("tools[0].name", function("crm::notify")),
         ("tools[0].tools[1].name", CRM | {"tools": [function("notify")] * 2}),
-        ("tools[0].tools[0].type", CRM | {"tools": [{"type": "custom", "name": "patch"}]}),
+        ("tools[0].tools[0].type", CRM | {"tools": [{"type": "web_search"}]}),
     ],
 )
 def test_a_bad_namespace_is_named(app, param, tool):

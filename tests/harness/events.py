@@ -11,10 +11,12 @@ NULLABLE = """completed_at incomplete_details previous_response_id instructions 
 
 # What may come between an item's `added` and `done`.
 INNER_EVENTS = {
-    "message": r"content_part.added (output_text.delta )+output_text.done content_part.done ",
+    "message": r"content_part.added ((output_text.delta )+output_text|(refusal.delta )+refusal).done "
+    r"content_part.done ",
     "reasoning": r"reasoning_summary_part.added (reasoning_summary_text.delta )+"
     r"reasoning_summary_text.done reasoning_summary_part.done ",
     "function_call": r"(function_call_arguments.delta )+function_call_arguments.done ",
+    "custom_tool_call": r"(custom_tool_call_input.delta )+custom_tool_call_input.done ",
     "mcp_list_tools": r"mcp_list_tools.in_progress mcp_list_tools.completed ",
     "mcp_approval_request": r"",
     "mcp_call": r"mcp_call.in_progress mcp_call_arguments.delta mcp_call_arguments.done "
@@ -32,7 +34,11 @@ def read(reply):
         name, data = re.fullmatch(r"event: (.*)\ndata: (.*)", frame).groups()
         events.append(json.loads(data))
         assert events[-1]["type"] == name
+    return check(events)
 
+
+def check(events):
+    """The same for one response's events, however they came."""
     assert [event["sequence_number"] for event in events] == list(range(len(events)))
     assert [event["type"] for event in events[:2]] == ["response.created", "response.in_progress"]
     responses = [event["response"] for event in events if "response" in event]
@@ -57,9 +63,10 @@ def check_item(item, events):
     names = "".join(f"{event['type'].removeprefix('response.')} " for event in inner)
     assert re.fullmatch(INNER_EVENTS[item["type"]], names)
     if deltas := [event["delta"] for event in inner if "delta" in event]:
-        assert "".join(deltas) == (
-            item.get("arguments") or item.get("summary", item.get("content"))[0]["text"]
-        )
+        (whole,) = item.get("summary") or item.get("content") or [item]
+        assert [whole[key] for key in ("arguments", "input", "text", "refusal") if key in whole] == [
+            "".join(deltas)
+        ]
 
 
 def kinds(events):

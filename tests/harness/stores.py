@@ -54,6 +54,7 @@ NOT_REPEATED = [
     "gate/test_coding_agents.py",
     "gate/test_gateway_clients.py",
     "gate/test_sdk_",
+    "test_custom_items.py",
     "test_decision_shapes.py",
     "test_functions.py",
     "test_openapi.py",
@@ -74,6 +75,7 @@ NOT_REPEATED = [
     "test_route_policies.py",
     "test_sign_in.py",
     "test_tokens.py",
+    "test_websocket_limits.py",
     "test_wrong_keys.py",
     # Rules, budgets and workflows, which the core works out. test_nesting.py has workflows on both stores.
     "test_caps.py",

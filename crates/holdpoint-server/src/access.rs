@@ -69,7 +69,7 @@ impl FromRequestParts<Runtime> for OutsideCaller {
 }
 
 /// A request's `traceparent` and its `tracestate`, which may come on several lines.
-fn trace_headers(parts: &Parts) -> (Option<&str>, Option<String>) {
+pub(crate) fn trace_headers(parts: &Parts) -> (Option<&str>, Option<String>) {
     let lines = |name: &str| parts.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     let state = lines("tracestate").map(String::from).reduce(|earlier, line| earlier + "," + &line);
     (lines("traceparent").next(), state)

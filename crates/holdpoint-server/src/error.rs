@@ -24,7 +24,7 @@ pub(crate) struct ApiError {
     pub(crate) status: StatusCode,
     /// In seconds.
     #[serde(skip)]
-    retry_after: Option<u16>,
+    pub(crate) retry_after: Option<u16>,
     pub(crate) message: String,
     r#type: &'static str,
     /// The field or parameter that is at fault.

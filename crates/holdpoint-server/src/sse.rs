@@ -11,7 +11,7 @@ use holdpoint_runtime::base::limits::Slot;
 use serde_json::Value;
 
 /// Well under the idle timeouts that proxies have by default.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// A chunk is sent once it has this size, though more may be ready.
 pub(crate) const CHUNK_BYTES: usize = 16 << 10;

@@ -29,15 +29,11 @@ pub(crate) async fn receive(
     runtime: &Runtime,
     limit_for: fn(usize) -> BodyLimit,
 ) -> Result<(Bytes, BodyCharge), ApiError> {
-    let ((parts, body), limit) = (request.into_parts(), limit_for(runtime.boot().max_body_bytes));
-    let charge = runtime.limits().bodies.open(parts.extensions.get().copied().unwrap_or(RequestClass::Work));
-    let limit_source = " (which follows from `server.max_body`)";
-    let mut memory = BodyCharge { runtime: runtime.clone(), charge, limit, limit_source, size: 0 };
+    let (parts, body) = request.into_parts();
+    let class = parts.extensions.get().copied().unwrap_or(RequestClass::Work);
+    let mut memory = BodyCharge::open(runtime, class, limit_for);
     let bytes = read(body, &memory).await?;
-    memory.size = bytes.len();
-    memory.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
-    let bytes = Bytes::from(bytes);
-    Ok((bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)), memory))
+    Ok((memory.weigh(bytes.into())?, memory))
 }
 
 /// The form of a route that needs no key, within the share of the memory that strangers have.
@@ -75,9 +71,13 @@ async fn read(mut body: Body, memory: &BodyCharge) -> Result<Vec<u8>, ApiError> 
 fn timeout_behind(error: &axum::Error, runtime: &Runtime) -> Option<ApiError> {
     std::iter::successors(error.source(), |&cause| cause.source())
         .find(|cause| cause.is::<TimeoutError>())?;
+    Some(too_slow(runtime))
+}
+
+pub(crate) fn too_slow(runtime: &Runtime) -> ApiError {
     let timeout = runtime.limits().settings.body_timeout;
     let problem = format!("the body did not arrive within {timeout:?} (`limits.body_timeout`)");
-    Some(ApiError::new(StatusCode::REQUEST_TIMEOUT, problem).code("request_timeout"))
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, problem).code("request_timeout")
 }
 
 /// An error may quote any string, and spells an unprintable character with six or more.
@@ -90,13 +90,32 @@ fn growth_when_quoted(body: &[u8]) -> usize {
 }
 
 impl BodyCharge {
+    /// A charge of nothing yet. Its limit follows from `server.max_body`.
+    pub(crate) fn open(runtime: &Runtime, class: RequestClass, limit_for: fn(usize) -> BodyLimit) -> Self {
+        let (charge, limit) = (runtime.limits().bodies.open(class), limit_for(runtime.boot().max_body_bytes));
+        let limit_source = " (which follows from `server.max_body`)";
+        Self { runtime: runtime.clone(), charge, limit, limit_source, size: 0 }
+    }
+
+    /// Takes room for this many bytes to arrive in all.
+    pub(crate) fn make_room(&self, size: usize) -> Result<(), ApiError> {
+        self.charge.receive(size, &self.limit).map_err(|overrun| self.explain(overrun))
+    }
+
+    /// Takes room to parse the whole body, and gives it less any byte order mark.
+    pub(crate) fn weigh(&mut self, bytes: Bytes) -> Result<Bytes, ApiError> {
+        self.size = bytes.len();
+        self.add_weight(weight(&bytes).saturating_add(growth_when_quoted(&bytes)))?;
+        Ok(bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)))
+    }
+
     /// Counts more JSON that the request is about to have parsed or copied.
     pub(crate) fn add_weight(&self, weight: usize) -> Result<(), ApiError> {
         self.charge.add_weight(weight, self.size, &self.limit).map_err(|overrun| self.explain(overrun))
     }
 
     fn reserve(&self, bytes: &mut Vec<u8>, size: usize) -> Result<(), ApiError> {
-        self.charge.receive(size, &self.limit).map_err(|overrun| self.explain(overrun))?;
+        self.make_room(size)?;
         bytes.reserve_exact(size - bytes.len());
         Ok(())
     }

@@ -91,6 +91,13 @@ impl Event {
     }
 }
 
+impl Message {
+    /// About the bytes that it takes in memory, or as JSON if that is more.
+    pub fn weight(&self) -> usize {
+        of_message(self)
+    }
+}
+
 fn of_message(message: &Message) -> usize {
     let content = match message {
         Message::System(prompt) | Message::User(prompt) => {

@@ -111,6 +111,16 @@ pub(crate) fn refuse_other_origin(parts: &Parts, settings: &AuthSettings) -> Res
     }
 }
 
+/// CORS does not cover a WebSocket, so another site's page could read it if a proxy signed its visitor in.
+pub(crate) fn refuse_foreign_socket(parts: &Parts, settings: &AuthSettings) -> Result<(), ApiError> {
+    match text(parts, header::ORIGIN) {
+        Some(origin) if !is_ours(&origin, &host(parts), settings) => Err(forbidden(format!(
+            "the Origin {origin:?} is refused: other sites' pages may not open a WebSocket"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Whether the request says that the browser sent it over HTTPS.
 pub(super) fn came_over_https(parts: &Parts) -> bool {
     text(parts, "x-forwarded-proto").is_some_and(|scheme| scheme.starts_with("https"))

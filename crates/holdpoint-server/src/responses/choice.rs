@@ -84,7 +84,7 @@ impl<'a> Choice<'a> {
             echo["mode"] = "auto".into();
         }
         if let Some(Value::Array(tools)) = echo.get_mut("tools") {
-            tools.retain(|tool| tool["type"] == "function" || tool["type"] == "mcp");
+            tools.retain(|tool| matches!(tool["type"].as_str(), Some("function" | "custom" | "mcp")));
         }
         Some(echo)
     }
@@ -143,7 +143,9 @@ impl<'a> Selector<'a> {
         let SelectorFields { r#type, server_label, namespace, name } = read_object(value, at)?;
         let missing = |key| ApiError::missing(format_args!("{at}.{key}"));
         Ok(match r#type {
-            "function" => Self::Function(ids::qualify(namespace, name.ok_or_else(|| missing("name"))?)),
+            "function" | "custom" => {
+                Self::Function(ids::qualify(namespace, name.ok_or_else(|| missing("name"))?))
+            }
             "mcp" => Self::Server { label: server_label.ok_or_else(|| missing("server_label"))?, tool: name },
             kind => Self::Hosted(kind),
         })

@@ -10,6 +10,7 @@ use super::input::{Item, read_items};
 use super::listing::Listed;
 use super::lookup::LoggedItems;
 use super::ogx::Dialect;
+use super::references::References;
 use super::refusals::explain_refusal;
 use super::request::check_metadata;
 use super::{history, ids, items, listing, weight};
@@ -20,7 +21,9 @@ use crate::extract::{Body, Params, Query};
 pub(super) async fn create(Runner(scope): Runner, Body(body): Body) -> Result<Json<Value>, ApiError> {
     let metadata = read_metadata(&body)?;
     body.memory.add_weight(weight::of_items(&body["items"]))?;
-    let messages = to_history(&scope, &read_items(&body["items"], "items")?).await?;
+    let items = read_items(&body["items"], "items")?;
+    let references = References::find(&scope, &items, None, &body.memory).await?;
+    let messages = to_history(&scope, &references.fill_in(items, "items")?).await?;
     Ok(view(&scope.create_conversation(messages, metadata).await?))
 }
 
@@ -63,6 +66,8 @@ pub(super) async fn add_items(
 ) -> Result<Json<Value>, ApiError> {
     body.memory.add_weight(weight::of_items(&body["items"]))?;
     let (thread, items) = (find(&scope, &id).await?, read_items(&body["items"], "items")?);
+    let references = References::find(&scope, &items, Some(thread.id()), &body.memory).await?;
+    let items = references.fill_in(items, "items")?;
     let is_own = |item: &Item<'_>| item.log_id().is_some_and(|log_id| log_id.thread() == thread.id());
     if let Some(index) = items.iter().position(is_own) {
         let problem = if items[index].is_answer() {

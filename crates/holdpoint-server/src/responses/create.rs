@@ -2,15 +2,17 @@
 
 use axum::http::{HeaderMap, StatusCode, Version};
 use axum::response::Response;
-use holdpoint_core::{Anchor, Answer, Digest, HoldId, Refusal, RunId, Submission};
+use holdpoint_core::{Anchor, Answer, Digest, HoldId, Message, Refusal, RunId, Submission};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::base::limits::Slot;
 use holdpoint_runtime::engine::{Scope, Watch};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
+use super::continuation::Continuation;
 use super::input::{Item, read_items};
 use super::ogx::{Dialect, ProviderData};
 use super::projection::{Details, Projection};
+use super::references::References;
 use super::refusals::explain_refusal;
 use super::request::Request;
 use super::retries::{Client, PendingReply, Retries};
@@ -31,12 +33,10 @@ pub(super) async fn create(
 ) -> Result<Response, ApiError> {
     let response = async {
         let Body(body) = body?;
-        if scope.config().auth.allows_any_mcp_url() && sign_of_proxy(&headers, version).is_some() {
-            refuse_mcp_urls(&body["tools"])?;
-        }
+        check_mcp_urls(&scope, &headers, version, &body)?;
         let (streams, in_background) = (body["stream"] == true, body["background"] == true);
         // A parsed body takes many times its size, so it is not kept while the run goes on.
-        let (watch, reply, slot) = start(&scope, &headers, client, body).await?;
+        let (watch, reply, slot) = start(&scope, &headers, client, body, None).await?;
         let projection = Projection::new(watch, dialect).answering(client.retries, reply);
         match (streams, in_background) {
             (true, _) => Ok(projection.stream(slot, None)),
@@ -48,8 +48,16 @@ pub(super) async fn create(
 }
 
 /// A proxy that the file does not mention must not let other machines have us connect wherever they like.
-fn refuse_mcp_urls(tools: &serde_json::Value) -> Result<(), ApiError> {
-    if tools.as_array().into_iter().flatten().all(|tool| tool["server_url"].is_null()) {
+pub(super) fn check_mcp_urls(
+    scope: &Scope,
+    headers: &HeaderMap,
+    version: Version,
+    body: &Value,
+) -> Result<(), ApiError> {
+    if !scope.config().auth.allows_any_mcp_url()
+        || sign_of_proxy(headers, version).is_none()
+        || body["tools"].as_array().into_iter().flatten().all(|tool| tool["server_url"].is_null())
+    {
         return Ok(());
     }
     let problem =
@@ -57,18 +65,30 @@ fn refuse_mcp_urls(tools: &serde_json::Value) -> Result<(), ApiError> {
     Err(ApiError::new(StatusCode::FORBIDDEN, problem).param("tools").code("mcp_server_not_allowed"))
 }
 
-async fn start(
+/// `earlier` stands in for the response that the request names, if its WebSocket has kept that.
+pub(super) async fn start(
     scope: &Scope,
     headers: &HeaderMap,
     client: Client,
     body: Document,
+    earlier: Option<&Continuation>,
 ) -> Result<(Watch, PendingReply, Slot), ApiError> {
-    body.memory.add_weight(weight::of_request(&body))?;
+    weigh(&body, earlier)?;
     let items = read_items(&body["input"], "input");
     let answered = answered_holds(items.as_deref().unwrap_or_default());
     let (ref scope, slot) = scope.admit_turn(None, &answered, &body.memory.charge).await?;
     let (request, items) = (Request::read(&body, &ProviderData::read(headers)?)?, items?);
-    let Target { thread, after, answers, messages } = find_target(scope, &request, &items).await?;
+    let references = References::find(scope, &items, request.named_thread(), &body.memory).await?;
+    let items = references.fill_in(items, "input")?;
+    let Target { thread, after, answers, messages } = match earlier {
+        Some(earlier) => earlier.target(scope, &items).await?,
+        None => find_target(scope, &request, &items).await?,
+    };
+    let is_answered =
+        |last: &Message| matches!(last, Message::Assistant { exchanges, .. } if exchanges.is_empty());
+    if thread.is_none() && items.is_empty() && messages.last().is_none_or(is_answered) {
+        return Err(target::no_message());
+    }
     let answers = target::exact_answers(answers, body.repairs)?;
 
     let may_start_turn = !messages.is_empty()
@@ -88,7 +108,7 @@ async fn start(
     let key = headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| {
         scope.request_key(key.as_bytes(), Digest::of_json(json!([details.echo, request.body["input"]])))
     });
-    let key = key.or_else(|| client.implied_key(scope, &body));
+    let key = key.or_else(|| client.implied_key(scope, &body, earlier.map_or(0, |earlier| earlier.cues)));
     let setup = if may_start_turn { request.setup(scope, &body.memory).await.map(Some) } else { Ok(None) };
     let (setup, setup_error) = setup.map_or_else(|error| (None, Some(error)), |setup| (setup, None));
     let unstored = request.fields.store == Some(false);
@@ -98,6 +118,7 @@ async fn start(
         (request.fields.stream == Some(true), request.fields.background == Some(true));
     let submission = Submission {
         after,
+        may_follow_unstored: earlier.is_some(),
         answers,
         messages,
         setup,
@@ -131,6 +152,48 @@ async fn start(
         fault => explain(fault),
     })?;
     Ok((watch, reply, slot))
+}
+
+/// Checks a request with `generate: false` and lists its tools, but starts nothing. Also gives what its response echoes.
+pub(super) async fn prepare(
+    scope: &Scope,
+    headers: &HeaderMap,
+    body: Document,
+    earlier: Option<&Continuation>,
+) -> Result<(Continuation, Map<String, Value>), ApiError> {
+    weigh(&body, earlier)?;
+    let (ref scope, _slot) = scope.admit_turn(None, &[], &body.memory.charge).await?;
+    let (request, items) =
+        (Request::read(&body, &ProviderData::read(headers)?)?, read_items(&body["input"], "input")?);
+    let references = References::find(scope, &items, request.named_thread(), &body.memory).await?;
+    let items = references.fill_in(items, "input")?;
+    let target = match earlier {
+        Some(earlier) => earlier.target(scope, &items).await?,
+        None if items.is_empty()
+            && request.fields.previous_response_id.is_none()
+            && request.conversation.is_none() =>
+        {
+            Target::of_history(Vec::new())
+        }
+        None => find_target(scope, &request, &items).await?,
+    };
+    // The next request may follow an unstored run, so this one must not bring in any that its WebSocket was not shown.
+    if let (None, Anchor::Run(run)) = (earlier, target.after) {
+        scope.follow(run).await.map_err(|fault| explain(fault, &request, &items))?;
+    }
+    if !target.answers.is_empty() {
+        return Err(ApiError::invalid(
+            "generate",
+            "an answer sets the turn going, so send it without `generate: false`",
+        ));
+    }
+    request.setup(scope, &body.memory).await?;
+    Ok((Continuation::of_target(target), request.echo()))
+}
+
+/// A history that a WebSocket has kept counts as if the request had brought it.
+fn weigh(body: &Document, earlier: Option<&Continuation>) -> Result<(), ApiError> {
+    body.memory.add_weight(weight::of_request(body).saturating_add(earlier.map_or(0, Continuation::weight)))
 }
 
 /// Before its last message, a client only resends old answers.

@@ -6,13 +6,24 @@ use std::sync::Arc;
 use holdpoint_core::{CallId, Exchange, Message, Part, Prompt, Reply, ToolCall, ToolOutput, parse_arguments};
 use serde_json::Value;
 
+use super::custom;
 use super::ids::LogId;
-use super::input::{Item, Role};
+use super::input::{CallInput, Item, Role};
 use super::lookup::{LoggedItems, LoggedReply};
 use crate::error::ApiError;
 
 /// `field` is where the request has the items, and each comes with its index there.
 pub(super) fn build(
+    items: &[(usize, &Item<'_>)],
+    logged: &LoggedItems,
+    field: &str,
+) -> Result<Vec<Message>, ApiError> {
+    build_after(None, items, logged, field)
+}
+
+/// Like [`build`], but it begins with a reply whose calls the items must answer.
+pub(super) fn build_after(
+    open: Option<&Arc<LoggedReply>>,
     items: &[(usize, &Item<'_>)],
     logged: &LoggedItems,
     field: &str,
@@ -24,6 +35,9 @@ pub(super) fn build(
         if let (Item::FunctionOutput { call_id, output }, false) = (item, is_decision) {
             history.outputs.entry(call_id).or_default().push_back((index, output));
         }
+    }
+    if let Some(turn) = open {
+        history.add_logged(turn, &Item::Skipped)?;
     }
     for &(index, item) in items {
         match logged.turn(item) {
@@ -98,25 +112,25 @@ impl History<'_> {
 
     fn add_given(&mut self, index: usize, item: &Item<'_>) -> Result<(), ApiError> {
         match item {
-            Item::Message { role, id, parts } => {
+            Item::Message { role, id, parts, is_refusal } => {
                 let prompt = || Arc::new(Prompt { id: id.map(String::from), parts: parts.clone() });
                 self.is_open = *role == Role::Assistant;
                 self.messages.push(match role {
                     Role::System => Message::System(prompt()),
                     Role::User => Message::User(prompt()),
                     Role::Assistant => {
-                        let id = id.unwrap_or_default().into();
-                        let reply = Arc::new(Reply { id, text: Part::join(parts), ..Reply::default() });
+                        let (id, text) = (id.unwrap_or_default().into(), Part::join(parts));
+                        let reply = Arc::new(Reply { id, text, is_refusal: *is_refusal, ..Reply::default() });
                         Message::Assistant { reply, exchanges: Vec::new() }
                     }
                 });
             }
             Item::FunctionCall { call_id, name, arguments } => {
                 let result = self.take_output(call_id).ok_or_else(|| self.no_output(call_id))?;
-                self.add_call(index, call_id, name, arguments, result);
+                self.add_call(index, call_id, name, *arguments, result);
             }
             Item::McpCall { id, name, arguments, output } => {
-                self.add_call(index, id, name, arguments, output.clone())
+                self.add_call(index, id, name, CallInput::Json(arguments), output.clone())
             }
             Item::FunctionOutput { .. } => self.is_open = false,
             Item::Reasoning(state) => {
@@ -148,14 +162,24 @@ impl History<'_> {
         Ok(())
     }
 
-    fn add_call(&mut self, index: usize, id: &str, name: &str, arguments: &str, result: Arc<ToolOutput>) {
+    fn add_call(
+        &mut self,
+        index: usize,
+        id: &str,
+        name: &str,
+        input: CallInput<'_>,
+        result: Arc<ToolOutput>,
+    ) {
         let (provider_id, native) = self.call_states.remove(id).unwrap_or((id.into(), None));
         let call = Arc::new(ToolCall {
             id: CallId::foreign(index, id),
             provider_id,
             name: name.into(),
-            arguments: parse_arguments(arguments).unwrap_or_default(),
-            is_custom: false,
+            arguments: match input {
+                CallInput::Json(arguments) => parse_arguments(arguments).unwrap_or_default(),
+                CallInput::Text(text) => custom::to_arguments(text),
+            },
+            is_custom: matches!(input, CallInput::Text(_)),
             native,
         });
         let exchange = Exchange { call, result };

@@ -19,12 +19,13 @@ pub(super) enum Item<'a> {
         role: Role,
         id: Option<&'a str>,
         parts: Vec<Part>,
+        is_refusal: bool,
     },
     FunctionCall {
         call_id: &'a str,
         /// As a model knows it.
         name: String,
-        arguments: &'a str,
+        arguments: CallInput<'a>,
     },
     FunctionOutput {
         call_id: &'a str,
@@ -53,6 +54,13 @@ pub(super) enum Item<'a> {
     Reasoning(ProviderState),
     /// An item that tells a model nothing which the log does not.
     Skipped,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum CallInput<'a> {
+    Json(&'a str),
+    /// That of a custom tool.
+    Text(&'a str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -100,7 +108,8 @@ pub(super) fn read_items<'a>(input: &'a Value, field: &str) -> Result<Vec<Item<'
         Value::Null => Ok(Vec::new()),
         Value::String(text) if text.is_empty() => Ok(Vec::new()),
         Value::String(text) => {
-            Ok(vec![Item::Message { role: Role::User, id: None, parts: vec![Part::Text(text.clone())] }])
+            let parts = vec![Part::Text(text.clone())];
+            Ok(vec![Item::Message { role: Role::User, id: None, parts, is_refusal: false }])
         }
         Value::Array(items) => items
             .iter()
@@ -130,7 +139,7 @@ struct DecisionFields<'a> {
     reason: Option<String>,
 }
 
-fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError> {
+pub(super) fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError> {
     let text = |key| read_text(item, key, at);
     let parts = |key| read_parts(&item[key], &format_args!("{at}.{key}"));
     let is_bare_id = item.get("role").is_none() && item.get("content").is_none() && item.get("id").is_some();
@@ -142,15 +151,20 @@ fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a>, ApiError
                 let feature = "images and binary files in a message that is not the user's";
                 return Err(ApiError::unsupported(format_args!("{at}.content[{index}]"), feature));
             }
-            Item::Message { role, id, parts }
+            let is_refusal = matches!(item["content"].as_array().map(Vec::as_slice), Some([part]) if part["type"] == "refusal");
+            Item::Message { role, id, parts, is_refusal }
         }
-        "function_call" => {
-            let CallFields { name, arguments } = read(item, at)?;
+        kind @ ("function_call" | "custom_tool_call") => {
+            let (name, arguments) = if kind == "function_call" {
+                read(item, at).map(|CallFields { name, arguments }| (name, CallInput::Json(arguments)))?
+            } else {
+                (text("name")?, CallInput::Text(text("input")?))
+            };
             let namespace = read(&item["namespace"], format_args!("{at}.namespace"))?;
             let name = ids::qualify(namespace, name).replace(':', "_");
             Item::FunctionCall { call_id: text("call_id")?, name, arguments }
         }
-        "function_call_output" => {
+        "function_call_output" | "custom_tool_call_output" => {
             let output = Arc::new(ToolOutput { parts: parts("output")?, ..ToolOutput::default() });
             Item::FunctionOutput { call_id: text("call_id")?, output }
         }

@@ -1,15 +1,16 @@
 //! The items of a response's `output`, and of the lists of a history.
 
 use holdpoint_core::{
-    AGENTS_LABEL, Arguments, Batch, Call, CutOff, Hold, Outcome, Part, ReplyId, Subject, ToolSpec,
+    AGENTS_LABEL, Arguments, Batch, Call, CutOff, Hold, Outcome, Part, Reply, ReplyId, Subject, ToolCall,
+    ToolSpec,
 };
 use holdpoint_runtime::views::Preview;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::ids;
 use super::ogx::Dialect;
 use super::provider_state::ProviderState;
+use super::{custom, ids};
 use crate::decision;
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +21,13 @@ pub(super) enum Item {
         role: &'static str,
         status: Status,
         content: Vec<OutputText>,
+    },
+    #[serde(rename = "message")]
+    Refusal {
+        id: String,
+        role: &'static str,
+        status: Status,
+        content: Vec<Refusal>,
     },
     /// A model's reasoning is shown as a summary, the one form whose events all clients spell alike.
     Reasoning {
@@ -36,6 +44,15 @@ pub(super) enum Item {
         namespace: Option<String>,
         name: String,
         arguments: String,
+        status: Status,
+    },
+    CustomToolCall {
+        id: String,
+        call_id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        namespace: Option<String>,
+        name: String,
+        input: String,
         status: Status,
     },
     McpListTools {
@@ -62,6 +79,12 @@ pub(super) enum Item {
         content: Vec<Value>,
     },
     FunctionCallOutput {
+        id: String,
+        call_id: String,
+        output: Value,
+        status: Status,
+    },
+    CustomToolCallOutput {
         id: String,
         call_id: String,
         output: Value,
@@ -102,6 +125,12 @@ pub(super) struct OutputText {
     logprobs: [(); 0],
 }
 
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(tag = "type", rename = "refusal")]
+pub(super) struct Refusal {
+    refusal: String,
+}
+
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "type", rename = "summary_text")]
 pub(super) struct SummaryText {
@@ -137,11 +166,14 @@ impl Item {
     pub(super) fn id(&self) -> &str {
         match self {
             Self::Message { id, .. }
+            | Self::Refusal { id, .. }
             | Self::Reasoning { id, .. }
             | Self::Prompt { id, .. }
             | Self::FunctionCallOutput { id, .. }
             | Self::McpApprovalResponse { id, .. }
             | Self::FunctionCall { id, .. }
+            | Self::CustomToolCall { id, .. }
+            | Self::CustomToolCallOutput { id, .. }
             | Self::McpListTools { id, .. }
             | Self::McpApprovalRequest { id, .. }
             | Self::McpCall(McpCall { id, .. }) => id,
@@ -152,6 +184,19 @@ impl Item {
     pub(super) fn message(id: String, text: &str, status: Status) -> Self {
         let content = vec![OutputText { text: text.into(), ..OutputText::default() }];
         Self::Message { id, role: "assistant", status, content }
+    }
+
+    /// The message of a reply that is whole.
+    pub(super) fn reply(id: String, reply: &Reply, status: Status) -> Self {
+        if !reply.is_refusal {
+            return Self::message(id, &reply.text, status);
+        }
+        Self::Refusal {
+            id,
+            role: "assistant",
+            status,
+            content: vec![Refusal { refusal: reply.text.clone() }],
+        }
     }
 
     pub(super) fn reasoning(reply: ReplyId, text: &str, status: Status) -> Self {
@@ -171,22 +216,41 @@ impl Item {
     }
 
     pub(super) fn function_output(id: String, call_id: String, parts: &[Part]) -> Self {
-        let output = match parts {
-            [Part::Text(text)] => text.as_str().into(),
-            _ => parts.iter().map(show_part).collect(),
-        };
-        Self::FunctionCallOutput { id, call_id, output, status: Status::Completed }
+        Self::FunctionCallOutput { id, call_id, output: show_output(parts), status: Status::Completed }
     }
 
+    /// The result of a call that a client ran. `stem` is its id, less the prefix.
+    pub(super) fn client_output(stem: &str, call_id: String, made: &ToolCall, parts: &[Part]) -> Self {
+        if !made.is_custom {
+            return Self::function_output([ids::FUNCTION_OUTPUT, stem].concat(), call_id, parts);
+        }
+        let id = [ids::CUSTOM_OUTPUT, stem].concat();
+        Self::CustomToolCallOutput { id, call_id, output: show_output(parts), status: Status::Completed }
+    }
+
+    /// A call for the client to run.
     pub(super) fn function_call(call: &Call) -> Self {
-        let qualified = call.tool_name().split_once(ids::NAMESPACE_SEPARATOR);
-        Self::FunctionCall {
-            id: call.id().with_prefix(ids::FUNCTION_CALL),
-            call_id: call.id().to_string(),
-            namespace: qualified.map(|(namespace, _)| namespace.into()),
-            name: qualified.map_or(call.tool_name(), |(_, name)| name).into(),
-            arguments: to_text(call.arguments()),
-            status: Status::Completed,
+        let (stem, call_id) = (call.id().with_prefix(""), call.id().to_string());
+        Self::client_call(&stem, call_id, &call.made, call.tool_name(), call.arguments())
+    }
+
+    /// `stem` is its id, less the prefix.
+    pub(super) fn client_call(
+        stem: &str,
+        call_id: String,
+        made: &ToolCall,
+        name: &str,
+        arguments: &Arguments,
+    ) -> Self {
+        let qualified = name.split_once(ids::NAMESPACE_SEPARATOR);
+        let namespace = qualified.map(|(namespace, _)| namespace.into());
+        let (name, status) = (qualified.map_or(name, |(_, name)| name).into(), Status::Completed);
+        if made.is_custom {
+            let (id, input) = ([ids::CUSTOM_CALL, stem].concat(), custom::input_of(arguments).into());
+            Self::CustomToolCall { id, call_id, namespace, name, input, status }
+        } else {
+            let (id, arguments) = ([ids::FUNCTION_CALL, stem].concat(), to_text(arguments));
+            Self::FunctionCall { id, call_id, namespace, name, arguments, status }
         }
     }
 
@@ -281,6 +345,13 @@ impl McpCall {
     }
 }
 
+fn show_output(parts: &[Part]) -> Value {
+    match parts {
+        [Part::Text(text)] => text.as_str().into(),
+        _ => parts.iter().map(show_part).collect(),
+    }
+}
+
 fn show_part(part: &Part) -> Value {
     match part {
         Part::Image(url) => json!({ "type": "input_image", "image_url": url, "detail": "auto" }),
@@ -292,6 +363,6 @@ fn show_part(part: &Part) -> Value {
     }
 }
 
-pub(super) fn to_text(arguments: &Arguments) -> String {
+fn to_text(arguments: &Arguments) -> String {
     serde_json::to_string(arguments).expect("JSON can be written as JSON")
 }

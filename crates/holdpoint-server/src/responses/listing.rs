@@ -10,7 +10,7 @@ use holdpoint_runtime::views;
 use serde_json::{Value, json};
 
 use super::ids;
-use super::items::{Item, McpCall, Status, to_text};
+use super::items::{Item, McpCall, Status};
 use super::ogx::Dialect;
 use crate::error::ApiError;
 use crate::extract::Query;
@@ -45,7 +45,7 @@ pub(super) fn items(thread: &Thread, dialect: Dialect) -> Vec<Listed> {
                         add(entry.at, Item::reasoning(id, &reply.reasoning, status));
                     }
                     if !reply.text.is_empty() {
-                        add(entry.at, Item::message(reply.id.clone(), &reply.text, status));
+                        add(entry.at, Item::reply(reply.id.clone(), reply, status));
                     }
                 }
                 for call in thread.calls_in(calls) {
@@ -71,20 +71,13 @@ fn given_items(thread: &Thread, EntryKey { at, ordinal }: EntryKey, message: &Me
         Message::Assistant { reply, exchanges } => (reply, exchanges),
     };
     let message = (!reply.text.is_empty() || exchanges.is_empty())
-        .then(|| Item::message(id(ids::MESSAGE), &reply.text, Status::Completed));
+        .then(|| Item::reply(id(ids::MESSAGE), reply, Status::Completed));
     let calls = exchanges.iter().enumerate().flat_map(|(index, exchange)| {
-        let (call, id) = (&exchange.call, |prefix| format!("{}_{index}", id(prefix)));
+        let (call, stem) = (&exchange.call, format!("{}_{index}", id("")));
         // Only a reply of our own models has a provider.
         let call_id = if reply.provider.is_some() { call.id.to_string() } else { call.provider_id.clone() };
-        let made = Item::FunctionCall {
-            id: id(ids::FUNCTION_CALL),
-            call_id: call_id.clone(),
-            namespace: None,
-            name: call.name.clone(),
-            arguments: to_text(&call.arguments),
-            status: Status::Completed,
-        };
-        [made, Item::function_output(id(ids::FUNCTION_OUTPUT), call_id, &exchange.result.parts)]
+        let made = Item::client_call(&stem, call_id.clone(), call, &call.name, &call.arguments);
+        [made, Item::client_output(&stem, call_id, call, &exchange.result.parts)]
     });
     message.into_iter().chain(calls).collect()
 }
@@ -120,8 +113,8 @@ fn add_call(call: &Call, made_at: Position, dialect: Dialect, add: &mut impl FnM
     }
     let Some((at, outcome)) = call.settled_at.zip(call.outcome()) else { return };
     if call.runs_in_client() {
-        let id = call.id().with_prefix(ids::FUNCTION_OUTPUT);
-        add(at, Item::function_output(id, call.id().to_string(), &outcome.output().parts));
+        let (stem, call_id) = (call.id().with_prefix(""), call.id().to_string());
+        add(at, Item::client_output(&stem, call_id, &call.made, &outcome.output().parts));
     } else if McpCall::shows(call, outcome) {
         let mut item = McpCall::new(call, dialect);
         item.settle(outcome);

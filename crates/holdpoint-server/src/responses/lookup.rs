@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use holdpoint_core::{
-    Anchor, Batch, Content, Message, Position, Prompt, Reply, Thread, ThreadId, ToolCall, ToolOutput,
+    Anchor, Batch, Content, Exchange, Message, Position, Prompt, Reply, Thread, ThreadId, ToolCall,
+    ToolOutput,
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
@@ -15,7 +16,7 @@ use super::ids::LogId;
 use super::input::Item;
 
 /// Bounds the work that a body full of invented ids can cause.
-const MAX_MISSES: usize = 1000;
+pub(super) const MAX_MISSES: usize = 1000;
 
 /// A model's reply with its calls, as a log has it.
 pub(super) struct LoggedReply {
@@ -157,7 +158,17 @@ impl LoggedItems {
 }
 
 impl LoggedReply {
-    fn of(batch: &Batch<'_>) -> Self {
+    /// About the bytes that it takes in memory.
+    pub(super) fn weight(&self) -> usize {
+        let exchange = |call: &LoggedCall| Exchange {
+            call: call.made.clone(),
+            result: call.result.clone().unwrap_or_default(),
+        };
+        Message::Assistant { reply: self.reply.clone(), exchanges: self.calls.iter().map(exchange).collect() }
+            .weight()
+    }
+
+    pub(super) fn of(batch: &Batch<'_>) -> Self {
         let calls = batch.calls.iter().map(|call| LoggedCall {
             made: call.made.clone(),
             result: call.result(),

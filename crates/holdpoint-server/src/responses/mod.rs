@@ -4,8 +4,11 @@
 //! projection of the run that the core answers it with (`projection`, `output`, `items`).
 
 mod choice;
+mod continuation;
 mod conversations;
 mod create;
+mod custom;
+mod events;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod history;
@@ -19,21 +22,28 @@ mod ogx;
 mod output;
 mod projection;
 mod provider_state;
+mod references;
 mod refusals;
 mod request;
 mod retries;
+mod socket;
 mod state;
 mod stored;
 mod target;
 mod tools;
 mod weight;
 
+use std::sync::Arc;
+
 use axum::Json;
+use axum::extract::Request;
 use axum::routing::{get, post};
 use holdpoint_core::Channel;
 use holdpoint_runtime::base::limits::RequestClass::{Decision, Turn, Work};
 use serde_json::{Value, json};
 
+use self::ogx::Dialect;
+use self::socket::Sockets;
 use crate::access::Runner;
 use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
 
@@ -48,8 +58,13 @@ const POLICY: RoutePolicy = RoutePolicy {
 
 pub(crate) fn mount(routes: &mut Routes) {
     use self::conversations::{add_items, delete, delete_item, list_items, retrieve, retrieve_item, update};
+    let sockets = Arc::new(Sockets::new(routes.auth.clone()));
+    let open = move |Runner(scope): Runner, dialect: Dialect, request: Request| async move {
+        sockets.open(&scope, dialect, request)
+    };
     let table = [
         (Turn, "/v1/responses", post(create::create)),
+        (Work, "/v1/responses", get(open)),
         (Work, "/v1/responses/{id}", get(stored::retrieve).delete(stored::delete)),
         (Decision, "/v1/responses/{id}/cancel", post(stored::cancel)),
         (Work, "/v1/responses/{id}/input_items", get(stored::input_items)),

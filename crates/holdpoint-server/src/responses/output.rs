@@ -4,8 +4,8 @@ use holdpoint_core::ReplyId;
 use holdpoint_runtime::tools::Progress;
 use serde_json::{Value, json};
 
-use super::items::{Item, McpCall, Status};
-use crate::sse;
+use super::events::Events;
+use super::items::{Item, McpCall, Refusal, Status};
 
 #[derive(Default)]
 pub(super) struct Output {
@@ -24,30 +24,6 @@ struct OpenReply {
     message: Option<usize>,
 }
 
-#[derive(Default)]
-pub(super) struct Events {
-    /// Frames that are yet to be sent.
-    pub(super) frames: Vec<u8>,
-    /// The last sequence number that the client already has.
-    pub(super) starting_after: Option<u64>,
-    sequence: u64,
-}
-
-impl Events {
-    pub(super) fn emit(&mut self, kind: &str, mut event: Value) {
-        if Some(self.sequence) > self.starting_after {
-            event["sequence_number"] = self.sequence.into();
-            self.emit_unnumbered(kind, event);
-        }
-        self.sequence += 1;
-    }
-
-    pub(super) fn emit_unnumbered(&mut self, kind: &str, mut event: Value) {
-        event["type"] = kind.into();
-        self.frames.extend(sse::event(kind, &event));
-    }
-}
-
 impl Output {
     /// Adds an item that is already whole.
     pub(super) fn add(&mut self, item: Item) {
@@ -58,9 +34,24 @@ impl Output {
                 self.emit(index, "mcp_list_tools.completed", |_| json!({}));
             }
             Item::FunctionCall { .. } => self.emit_arguments(index, "function_call_arguments"),
+            Item::CustomToolCall { .. } => {
+                self.emit(index, "custom_tool_call_input.delta", |item| json!({ "delta": arguments(item) }));
+                self.emit(index, "custom_tool_call_input.done", |item| json!({ "input": arguments(item) }));
+            }
+            Item::Refusal { .. } => {
+                self.emit(index, "content_part.added", |_| json!({ "part": Refusal::default() }));
+                self.emit(index, "refusal.delta", |item| json!({ "delta": part(item)["refusal"] }));
+                self.emit(index, "refusal.done", |item| json!({ "refusal": part(item)["refusal"] }));
+                self.emit(index, "content_part.done", |item| json!({ "part": part(item) }));
+            }
             _ => {}
         }
         self.close(index);
+    }
+
+    /// Whether some of a reply's text has been written.
+    pub(super) fn has_text_of(&self, id: ReplyId) -> bool {
+        self.replies.iter().any(|reply| reply.id == id && reply.message.is_some())
     }
 
     pub(super) fn reason(&mut self, id: ReplyId, delta: &str) {
@@ -130,12 +121,11 @@ impl Output {
         index
     }
 
-    /// It is a comment, since an event that is not stored would shift the numbers of those that are.
     pub(super) fn note_progress(&mut self, index: usize, progress: &Progress) {
         if let Some(events) = &mut self.events {
             let mut note = json!(progress);
             note["item_id"] = self.items[index].id().into();
-            events.frames.extend(format!(": progress {note}\n\n").as_bytes());
+            events.comment(format_args!("progress {note}"));
         }
     }
 
@@ -213,7 +203,7 @@ impl Output {
             let mut event = fields(item);
             // Each of these has one part.
             match item {
-                Item::Message { .. } => event["content_index"] = 0.into(),
+                Item::Message { .. } | Item::Refusal { .. } => event["content_index"] = 0.into(),
                 Item::Reasoning { .. } => event["summary_index"] = 0.into(),
                 _ => {}
             }
@@ -228,7 +218,9 @@ impl Output {
 fn unstarted(mut item: Item) -> Item {
     match &mut item {
         Item::Message { content, .. } => content.clear(),
-        Item::FunctionCall { arguments, status, .. } => {
+        Item::Refusal { content, status, .. } => (*content, *status) = (Vec::new(), Status::InProgress),
+        Item::FunctionCall { arguments, status, .. }
+        | Item::CustomToolCall { input: arguments, status, .. } => {
             (*arguments, *status) = (String::new(), Status::InProgress)
         }
         Item::McpCall(call) => call.arguments.clear(),
@@ -242,6 +234,7 @@ fn unstarted(mut item: Item) -> Item {
 fn part(item: &Item) -> Value {
     match item {
         Item::Message { content, .. } => json!(content[0]),
+        Item::Refusal { content, .. } => json!(content[0]),
         Item::Reasoning { summary, .. } => json!(summary[0]),
         _ => Value::Null,
     }
@@ -249,7 +242,9 @@ fn part(item: &Item) -> Value {
 
 fn arguments(item: &Item) -> &str {
     match item {
-        Item::FunctionCall { arguments, .. } | Item::McpCall(McpCall { arguments, .. }) => arguments,
+        Item::FunctionCall { arguments, .. }
+        | Item::CustomToolCall { input: arguments, .. }
+        | Item::McpCall(McpCall { arguments, .. }) => arguments,
         _ => "",
     }
 }

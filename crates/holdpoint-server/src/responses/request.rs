@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use holdpoint_core::{Agent, OutputFormat, Setup};
+use holdpoint_core::{Agent, OutputFormat, RunId, Setup, ThreadId};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::choice::Choice;
+use super::ids;
 use super::ogx::ProviderData;
 use super::tools::Tools;
 use crate::error::ApiError;
@@ -126,6 +127,14 @@ impl<'a> Request<'a> {
             choice: Choice::read(&body["tool_choice"])?,
             format: read_format(&body["text"])?,
         })
+    }
+
+    /// That of the response or the conversation that it names.
+    pub(super) fn named_thread(&self) -> Option<ThreadId> {
+        match self.fields.previous_response_id {
+            Some(id) => RunId::parse_with_prefix(id, ids::RESPONSE).map(RunId::thread),
+            None => ThreadId::parse_with_prefix(self.conversation?, ids::CONVERSATION),
+        }
     }
 
     /// What a turn that this request starts runs on.

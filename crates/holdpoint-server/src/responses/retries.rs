@@ -6,6 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use holdpoint_core::{Digest, RequestAttempt, RequestKey, RunId, Setup, Submission, ThreadId, Timestamp};
+use holdpoint_runtime::base::clock::now;
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{AdmittedScope, RequestedServer, Scope, Watch};
 use holdpoint_runtime::node::Runtime;
@@ -14,6 +15,8 @@ use serde_json::Value;
 use super::ogx::DATA_HEADERS;
 use crate::access::RequestContext;
 use crate::error::ApiError;
+
+const CODEX_TURN: &str = "x-codex-turn-metadata";
 
 /// The sender of a request, as far as its head tells.
 #[derive(Clone, Copy)]
@@ -53,7 +56,7 @@ impl FromRequestParts<Runtime> for Client {
         let text = |name: &str| parts.headers.get(name)?.to_str().ok();
         let retries = match text("x-stainless-retry-count").and_then(|count| count.parse().ok()) {
             Some(number) => Retries::Numbered(number),
-            None if parts.headers.contains_key("x-codex-turn-metadata") => Retries::WithinTurn,
+            None if parts.headers.contains_key(CODEX_TURN) => Retries::WithinTurn,
             None if text(header::USER_AGENT.as_str()).is_some_and(|agent| agent.contains("ai-sdk")) => {
                 Retries::Unmarked
             }
@@ -67,6 +70,13 @@ impl FromRequestParts<Runtime> for Client {
 }
 
 impl Client {
+    /// The sender of one message on a WebSocket. What the head says of attempts and timeouts is about the handshake.
+    pub(super) fn on_socket(headers: &HeaderMap, body: &Value) -> Self {
+        let is_codex = headers.contains_key(CODEX_TURN) || body["client_metadata"].get(CODEX_TURN).is_some();
+        let retries = if is_codex { Retries::WithinTurn } else { Retries::Unknown };
+        Self { retries, reply_timeout: None, received_at: now() }
+    }
+
     /// The retry of a request that was turned away must not get another request's response.
     pub(super) fn note_refusal(&self, scope: &Scope, error: &ApiError) {
         let is_retried = error.status.is_server_error() || matches!(error.status.as_u16(), 408 | 429);
@@ -90,16 +100,24 @@ impl Client {
     }
 
     /// Within one turn, Codex sends the same prompt or the same results again only as a retry.
-    pub(super) fn implied_key(&self, scope: &Scope, body: &Value) -> Option<RequestKey> {
+    ///
+    /// On a WebSocket it leaves out the `earlier` cues, and sends them again with a retry.
+    pub(super) fn implied_key(&self, scope: &Scope, body: &Value, earlier: usize) -> Option<RequestKey> {
         let turn =
             body["client_metadata"]["turn_id"].as_str().filter(|_| self.retries == Retries::WithinTurn)?;
-        let input = body["input"].as_array()?;
-        let last = input
-            .iter()
-            .rposition(|item| item["role"] == "user" || item["type"] == "function_call_output")?;
-        let request = Digest::of_serialized(&(turn, last, &input[last])).ok()?;
+        let request =
+            Digest::of_serialized(&(turn, earlier + cues(body).count(), cues(body).last()?)).ok()?;
         Some(RequestKey { is_implied: true, ..scope.request_key(request.to_string().as_bytes(), request) })
     }
+}
+
+/// The items of a request that a model would answer: prompts and results.
+pub(super) fn cues(body: &Value) -> impl Iterator<Item = &Value> {
+    body["input"].as_array().into_iter().flatten().filter(|item| {
+        item["role"] == "user"
+            || item["type"] == "function_call_output"
+            || item["type"] == "custom_tool_call_output"
+    })
 }
 
 /// The answer of a server that is stopping. The next one would not know that this attempt was turned away.

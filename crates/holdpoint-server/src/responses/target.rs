@@ -22,6 +22,13 @@ pub(super) struct Target {
     pub(super) messages: Vec<Message>,
 }
 
+impl Target {
+    /// A new thread.
+    pub(super) fn of_history(messages: Vec<Message>) -> Self {
+        Self { thread: None, after: Anchor::Latest, answers: Vec::new(), messages }
+    }
+}
+
 /// For a request that names a response or a conversation.
 ///
 /// What it echoes of that thread is in the log already. What it brings from another is history.
@@ -94,11 +101,9 @@ pub(super) async fn stateless(scope: &Scope, items: &[Item<'_>]) -> Result<Targe
     let Some((thread, _)) = home else {
         let messages = history::build(&items.iter().enumerate().collect::<Vec<_>>(), &logged, "input")?;
         if messages.is_empty() {
-            return Err(
-                ApiError::invalid("input", "send at least one message").code("missing_required_parameter")
-            );
+            return Err(no_message());
         }
-        return Ok(Target { thread: None, after: Anchor::Latest, answers: Vec::new(), messages });
+        return Ok(Target::of_history(messages));
     };
     let answers = answers(items, |_, log_id| log_id.thread() == thread)?;
     // All that comes before the last echo led to it. Some clients echo nothing, though, so only the
@@ -111,6 +116,18 @@ pub(super) async fn stateless(scope: &Scope, items: &[Item<'_>]) -> Result<Targe
     let new: Vec<_> = items.iter().enumerate().skip(start).filter(is_new).collect();
     let messages = history::build(&new, &logged, "input")?;
     Ok(Target { thread: Some(thread), after: Anchor::Latest, answers, messages })
+}
+
+/// For a history in which nothing waits for a person. A decision that a message follows is only history.
+pub(super) fn refuse_decisions(items: &[Item<'_>]) -> Result<(), ApiError> {
+    items.iter().enumerate().skip(trailing_start(items)).try_for_each(|(index, item)| match item {
+        Item::Decision { request_id, .. } => Err(unknown_request(index, request_id)),
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn no_message() -> ApiError {
+    ApiError::invalid("input", "send at least one message").code("missing_required_parameter")
 }
 
 pub(super) fn unknown_request(index: usize, id: &str) -> ApiError {

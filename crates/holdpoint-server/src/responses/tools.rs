@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::custom::Format;
 use super::hosted::HostedTool;
 use super::ogx::ProviderData;
 use super::{ids, weight};
@@ -27,7 +28,8 @@ const MAX_NAME_BYTES: usize = 2 << 10;
 
 #[derive(Default)]
 pub(super) struct Tools {
-    functions: Vec<Arc<ToolSpec>>,
+    /// Those that the client runs.
+    functions: Vec<Tool>,
     servers: Vec<Server>,
     pub(super) hosted: Vec<HostedTool>,
     names: HashSet<(&'static str, String)>,
@@ -85,15 +87,9 @@ impl Tools {
         for (index, tool) in read_list(tools, "tools")?.iter().enumerate() {
             let at = format_args!("tools[{index}]");
             match read_type(tool, at)? {
-                Some("function") => all.add_function(tool, None, &at)?,
+                Some("function" | "custom") => all.add_function(tool, None, &at)?,
                 Some("namespace") => all.add_namespace(tool, &at)?,
                 Some("mcp") => all.add_server(tool, secrets, &at)?,
-                Some("custom") => {
-                    return Err(ApiError::unsupported(
-                        format_args!("{at}.type"),
-                        r#"tools of type "custom""#,
-                    ));
-                }
                 Some(kind) => all.hosted.push(HostedTool::read(kind, tool, &at)?),
                 None => return Err(ApiError::missing(format_args!("{at}.type"))),
             }
@@ -129,7 +125,7 @@ impl Tools {
             }
             add_requested(own, tools, &scope.config().policy);
         }
-        own.extend(self.functions.iter().map(|spec| Tool::new(CLIENT_LABEL, Host::Client, spec.clone())));
+        own.extend(self.functions.iter().cloned());
         Ok(())
     }
 
@@ -148,10 +144,10 @@ impl Tools {
         check_name(namespace.name, at)?;
         for (index, tool) in read_list(&tool["tools"], format_args!("{at}.tools"))?.iter().enumerate() {
             let at = format_args!("{at}.tools[{index}]");
-            if read_type(tool, at)? != Some("function") {
+            if !matches!(read_type(tool, at)?, Some("function" | "custom")) {
                 return Err(ApiError::unsupported(
                     format_args!("{at}.type"),
-                    "anything but functions in a namespace",
+                    "anything but functions and custom tools in a namespace",
                 ));
             }
             self.add_function(tool, Some(&namespace), &at)?;
@@ -167,9 +163,15 @@ impl Tools {
     ) -> Result<(), ApiError> {
         let FunctionFields { name, mut description, parameters, strict } = read(tool, at)?;
         check_name(&name, at)?;
-        let mut echo = json!({
-            "type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict,
-        });
+        let is_custom = tool["type"] == "custom";
+        let (mut echo, schema) = if is_custom {
+            let format = Format::read(&tool["format"], format_args!("{at}.format"))?;
+            (json!({ "type": "custom", "format": format }), format.schema())
+        } else {
+            let echo = json!({ "type": "function", "parameters": parameters, "strict": strict });
+            (echo, parameters.map_or_else(|| json!({ "type": "object", "properties": {} }), Value::Object))
+        };
+        (echo["name"], echo["description"]) = (json!(name), json!(description));
         let name = ids::qualify(namespace.map(|namespace| namespace.name), &name);
         self.claim("name", &name, at)?;
         // Neither providers nor Open Responses know namespaces, so each function carries its own.
@@ -179,10 +181,8 @@ impl Tools {
             description = parts.reduce(|shared, own| format!("{shared}\n\n{own}"));
         }
         self.echo.push(echo);
-        let schema = Schema::new(
-            parameters.map_or_else(|| json!({ "type": "object", "properties": {} }), Value::Object),
-        );
-        self.functions.push(Arc::new(ToolSpec { name, description, schema, annotations: None, strict }));
+        let spec = ToolSpec { name, description, schema: Schema::new(schema), annotations: None, strict };
+        self.functions.push(Tool { is_custom, ..Tool::new(CLIENT_LABEL, Host::Client, Arc::new(spec)) });
         Ok(())
     }
 

@@ -80,6 +80,14 @@ pub(super) async fn admit(
     response
 }
 
+/// Who would be let in now with the request that opened a WebSocket.
+pub(crate) async fn identify_again(auth: &Authenticator, parts: &Parts) -> Result<Caller, ApiError> {
+    if !auth.keyring.is_required().await? {
+        origin::refuse_foreign(parts, &auth.settings(), None)?;
+    }
+    auth.caller(&Credential::bearer(parts)).await
+}
+
 /// There is no caller for a stranger whom the policy lets through.
 async fn identify(
     auth: &Authenticator,

@@ -21,6 +21,8 @@ use holdpoint_runtime::base::limits::RequestClass;
 use holdpoint_runtime::node::Runtime;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
+pub(crate) use self::guard::identify_again;
+pub(crate) use self::limits::{check_rate, count_if_faulty};
 pub(crate) use self::policy::{Audience, CookieUse, RoutePolicy, own_client};
 pub(crate) use self::sub_path::prefix_paths;
 use crate::access;

@@ -22,7 +22,8 @@ pub(super) fn branch(
         return Err(Refusal::AlreadySettled(call));
     }
     let has_moved_on = thread.root().entries().last().is_some_and(|entry| entry.at > seen);
-    let must_not_grow = thread.header().kind == ThreadKind::Conversation || submission.unstored;
+    let must_not_grow =
+        thread.header().kind == ThreadKind::Conversation || (submission.unstored && !thread.is_unstored());
     let is_new_branch =
         !submission.messages.is_empty() && sorted.fresh.is_empty() && (has_moved_on || must_not_grow);
     if !is_new_branch && sorted.diverging.is_none() {

@@ -40,7 +40,9 @@ pub(super) fn admit(thread: &Thread, submission: &Submission, context: &mut Cont
     let seen = match submission.after {
         Anchor::Latest => None,
         Anchor::Run(id) => {
-            let run = thread.run(id).filter(|run| run.is_kept()).ok_or(Refusal::UnknownRun(id))?;
+            let is_known =
+                |run: &&Run| run.is_kept() || (submission.may_follow_unstored && run.start.unstored);
+            let run = thread.run(id).filter(is_known).ok_or(Refusal::UnknownRun(id))?;
             if run.end.is_none() && !submission.messages.is_empty() {
                 return Ok((Vec::new(), Receipt::Busy));
             }

@@ -16,6 +16,8 @@ use crate::record::{Author, Decision, FrameKind, RequestAttempt, RequestKey};
 pub struct Submission {
     /// What the client has seen.
     pub after: Anchor,
+    /// Whether that may be an unstored run, since the request comes over the connection that was shown it.
+    pub may_follow_unstored: bool,
     /// Its answers, old ones included.
     pub answers: Vec<Answer>,
     /// Its new messages.
@@ -53,6 +55,7 @@ impl Submission {
     pub fn new(by: Author) -> Self {
         Self {
             after: Anchor::Latest,
+            may_follow_unstored: false,
             answers: Vec::new(),
             messages: Vec::new(),
             setup: None,

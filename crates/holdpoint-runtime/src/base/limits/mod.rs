@@ -51,6 +51,8 @@ pub struct LimitSettings {
     pub body_timeout: Duration,
     /// How many bytes requests' bodies may take together, while they arrive and are parsed.
     pub body_memory: usize,
+    /// How long a WebSocket takes new requests.
+    pub socket_lifetime: Duration,
 }
 
 /// The limit that a request has met, and its value.

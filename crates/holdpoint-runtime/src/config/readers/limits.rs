@@ -20,6 +20,7 @@ pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSet
         "head_timeout",
         "body_timeout",
         "body_memory",
+        "socket_lifetime",
     ])?;
     let least_memory = BodyLimit::least_memory(max_body.unwrap_or_default());
     let memory = table.parse("body_memory", |text| memory(text, least_memory))?;
@@ -37,6 +38,8 @@ pub(super) fn read(root: &Table<'_>, max_body: Option<usize>) -> Result<LimitSet
         head_timeout: time("head_timeout")?.unwrap_or(Duration::from_secs(75)),
         body_timeout: time("body_timeout")?.unwrap_or(Duration::from_secs(60)),
         body_memory: memory.unwrap_or(least_memory),
+        // As Open Responses has it.
+        socket_lifetime: time("socket_lifetime")?.unwrap_or(Duration::from_hours(1)),
     })
 }
 

@@ -16,6 +16,7 @@ use holdpoint_runtime::views::FROZEN;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub(super) use self::stream::emit_empty_response;
 use super::items::{Item, ListedTool, McpCall, Status};
 use super::ogx::Dialect;
 use super::output::Output;
@@ -53,6 +54,7 @@ pub(super) struct Projection {
     /// Who asked for the response, and is offered only what they can answer.
     by: Author,
     started: Timestamp,
+    is_unstored: bool,
     follower: Follower,
     details: Details,
     output: Output,
@@ -90,6 +92,7 @@ impl Projection {
             id: run.id,
             by: run.by.clone(),
             started,
+            is_unstored: run.unstored,
             details: serde_json::from_str(run.details.get()).unwrap_or_default(),
             output: Output::default(),
             dialect,
@@ -180,6 +183,23 @@ impl Projection {
     }
 
     async fn show(&mut self, update: Update) -> Result<(), Fault> {
+        let next = match &update {
+            Update::Text(delta) if delta.frame.is_root() && !self.output.has_text_of(delta.reply) => {
+                self.follower.next_ready()?
+            }
+            _ => None,
+        };
+        // A refusal is never drafted. It comes in one piece, and the record that says what it is comes next.
+        if !next.as_ref().is_some_and(|next| is_refusal(&update, next)) {
+            self.show_one(update).await?;
+        }
+        match next {
+            Some(next) => Box::pin(self.show(next)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn show_one(&mut self, update: Update) -> Result<(), Fault> {
         match update {
             Update::Record(record) => self.show_record(&record).await?,
             Update::Text(Delta { frame, reply, text }) if frame.is_root() => self.output.write(reply, &text),
@@ -214,11 +234,14 @@ impl Projection {
                     self.output.close_reply(reply, Status::Completed);
                 }
             }
-            Event::ModelReplied { reply, cut_off, usage, .. } => {
+            Event::ModelReplied { frame, reply, cut_off, usage, .. } => {
                 self.usage += usage.unwrap_or_default();
                 if let Ok(id) = reply.id.parse() {
                     self.output.annotate(id, &reply.annotations);
                     self.output.close_reply(id, Status::of_reply(*cut_off));
+                }
+                if reply.is_refusal && frame.is_root() {
+                    self.output.add(Item::reply(reply.id.clone(), reply, Status::of_reply(*cut_off)));
                 }
                 reply.hosted_calls.iter().for_each(|call| self.output.add(Item::HostedCall(call.clone())));
             }
@@ -312,7 +335,12 @@ impl Projection {
         }
     }
 
-    fn id(&self) -> String {
+    /// The thread as the response has left it, if its request asked for nothing to be stored.
+    pub(super) fn unstored(&self) -> Option<(RunId, &Thread)> {
+        self.is_unstored.then(|| (self.id, self.follower.thread()))
+    }
+
+    pub(super) fn id(&self) -> String {
         self.id.with_prefix(ids::RESPONSE)
     }
 
@@ -338,6 +366,11 @@ impl Projection {
             echo: &self.details.echo,
         }
     }
+}
+
+fn is_refusal(update: &Update, next: &Update) -> bool {
+    let (Update::Text(delta), Update::Record(record)) = (update, next) else { return false };
+    matches!(&record.event, Event::ModelReplied { reply, .. } if reply.is_refusal && reply.id == delta.reply.to_string())
 }
 
 /// Why a call that nobody is asked to approve has no result.

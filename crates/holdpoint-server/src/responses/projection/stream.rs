@@ -5,24 +5,22 @@
 
 use axum::response::Response;
 use futures_util::stream;
+use holdpoint_core::Usage;
+use holdpoint_runtime::base::clock::now;
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::base::limits::Slot;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Projection;
+use super::{Projection, ResponseObject, show_usage};
 use crate::error::ApiError;
-use crate::responses::output::Events;
+use crate::responses::events::Events;
+use crate::responses::items::Status;
 use crate::responses::state::ResponseState;
 use crate::sse;
 
 impl Projection {
     pub(in crate::responses) fn stream(mut self, slot: Slot, starting_after: Option<u64>) -> Response {
-        if !self.is_background() {
-            self.follower.go_live();
-        }
-        self.events().starting_after = starting_after;
-        self.announce("response.created", &ResponseState::InProgress);
-        self.announce("response.in_progress", &ResponseState::InProgress);
+        self.begin_stream(Events::for_sse(starting_after));
         let chunks = stream::unfold(Some(self), async |projection| {
             let mut projection = projection?;
             let ending = projection.fill_chunk().await.transpose();
@@ -35,6 +33,28 @@ impl Projection {
             Some((chunk, (!is_over).then_some(projection)))
         });
         sse::respond(slot, chunks)
+    }
+
+    pub(in crate::responses) fn begin_stream(&mut self, events: Events) {
+        if !self.is_background() {
+            self.follower.go_live();
+        }
+        self.output.events = Some(events);
+        self.announce("response.created", &ResponseState::InProgress);
+        self.announce("response.in_progress", &ResponseState::InProgress);
+    }
+
+    /// The next events for a WebSocket, and whether they are the last.
+    ///
+    /// A failure has no `error` event there. Clients take one for the end, and would give what follows to their next request.
+    pub(in crate::responses) async fn next_lines(&mut self) -> (Vec<u8>, bool) {
+        let ending = self.fill_chunk().await.transpose();
+        let state = ending
+            .map(|ending| ending.unwrap_or_else(|fault| ResponseState::Failed(self.interruption(fault))));
+        if let Some(state) = &state {
+            self.announce(state.event(), state);
+        }
+        (std::mem::take(&mut self.events().frames), state.is_some())
     }
 
     /// Goes on until there are frames to send and no more are ready. Gives the final state after the last.
@@ -80,6 +100,32 @@ impl Projection {
 
     fn events(&mut self) -> &mut Events {
         self.output.events.get_or_insert_default()
+    }
+}
+
+/// Emits all the events of a response that runs nothing.
+pub(in crate::responses) fn emit_empty_response(events: &mut Events, id: &str, echo: &Map<String, Value>) {
+    let created_at = now().seconds();
+    let stages = [
+        ("response.created", Status::InProgress),
+        ("response.in_progress", Status::InProgress),
+        ("response.completed", Status::Completed),
+    ];
+    for (kind, status) in stages {
+        let is_over = status == Status::Completed;
+        let response = ResponseObject {
+            id: id.into(),
+            object: "response",
+            created_at,
+            completed_at: is_over.then_some(created_at),
+            status,
+            incomplete_details: None,
+            error: None,
+            output: &[],
+            usage: is_over.then(|| show_usage(Usage::default())),
+            echo,
+        };
+        events.emit(kind, json!({ "response": response }));
     }
 }
 
