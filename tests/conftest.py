@@ -14,6 +14,7 @@ from harness.app import App
 from harness.bank import Bank
 from harness.cluster import Cluster
 from harness.gate import KEY_SECRETS, KEYS, Gate, gateway
+from harness.hosted_bank import AuthorizationServer, HostedBank
 from harness.lossy import LossyProxy
 from harness.model import Model
 from harness.node import Driver
@@ -103,6 +104,13 @@ def open_bank() -> Iterator[Callable[..., Bank]]:
 @pytest.fixture
 def bank(open_bank) -> Bank:
     return open_bank()
+
+
+@pytest.fixture
+def hosted_bank() -> Iterator[HostedBank]:
+    """A bank that needs a sign-in."""
+    with closing(AuthorizationServer()) as issuer, closing(HostedBank(issuer)) as bank:
+        yield bank
 
 
 @pytest.fixture(scope="session")

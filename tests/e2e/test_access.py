@@ -117,6 +117,10 @@ ROUTES = {
     "POST /api/v1/rules/replay": "401 403 403 ~200 403 403 200",
     "GET /api/v1/nodes": OPERATOR,
     "POST /api/v1/reload": OPERATOR,
+    "GET /api/v1/sign-ins": OPERATOR,
+    "POST /api/v1/sign-ins/{unknown}/attempts": OPERATOR.replace("~200", "400"),
+    "GET /api/v1/sign-ins/{unknown}/attempts/{unknown}": "401 403 403 404 403 403 404",
+    "DELETE /api/v1/sign-ins/{unknown}": OPERATOR.replace("~200", "404"),
     "GET /api/v1/gateways": REVIEW_LIST,
     **dict.fromkeys(AGENTS_ROUTES, "401 403 403 403 403 403 403"),
     "GET /": PAGE_LIST,
@@ -126,6 +130,8 @@ ROUTES = {
     "GET /holds/{hold}/next": PAGE_OWN.replace("200", "303"),
     "POST /holds/{hold}/changes": PAGE_OWN,
     "GET /nodes": "303 403 403 403 403 403 ~200",
+    "GET /sign-ins": "303 403 403 403 403 403 ~200",
+    "GET /sign-ins/none": "404 404 404 404 404 404 404",
     "GET /grants": PAGE_LIST,
     "GET /freezes": PAGE_LIST,
     "GET /budgets": "303 403 403 ~200 200 403 200",
@@ -141,6 +147,7 @@ ROUTES = {
     "POST /auth/key": REDIRECT,
     "GET /auth/oidc": REDIRECT,
     "GET /auth/callback": REDIRECT,
+    "GET /auth/mcp/callback": REDIRECT,
     "POST /auth/sign-out": OPEN.replace("200", "204"),
 }
 
@@ -201,7 +208,9 @@ class Scene:
         }
         body = bodies.get(path, {}) if method == "POST" else None
         with caller.http.stream(
-            method, path.format(**self.ids, position=self.position, freeze=self.freeze), json=body
+            method,
+            path.format(**self.ids, position=self.position, freeze=self.freeze, unknown="none"),
+            json=body,
         ) as reply:
             is_endless = path.endswith("/events") and reply.is_success
             return reply, "" if is_endless else reply.read().decode()

@@ -29,6 +29,8 @@ RUN_ELSEWHERE |= {"trying-rules.md"}
 RUN_ELSEWHERE |= {"budgets.md", "freezes.md", "grants.md"}
 # test_mcp_input.py runs this one.
 RUN_ELSEWHERE |= {"mcp.md"}
+# test_mcp_sign_in.py runs this one.
+RUN_ELSEWHERE |= {"mcp-sign-in.md"}
 # test_slack.py runs this one.
 RUN_ELSEWHERE |= {"slack.md"}
 

@@ -22,6 +22,7 @@ TABLES = {
     "[providers.local]": "configuration.md providersname",
     "[mcp.bank]": "configuration.md mcpname",
     BANK + "[mcp.bank.oauth]": "configuration.md mcpnameoauth",
+    BANK + "[mcp.bank.sign_in]": "mcp-sign-in.md settings",
     BANK + "[mcp.bank.tools.pay]": "configuration.md mcpnametoolstool",
     BANK + "[mcp.bank.tools.pay.preview]": "previews.md keys",
     "[[mcp_files]]": "configuration.md mcp_files",

@@ -4,16 +4,17 @@ import json
 import os
 import re
 from contextlib import contextmanager
-from fnmatch import fnmatch
 
 import httpx2
 import pytest
 
 from harness.app import App
 from harness.config import agent, rule
+from harness.hosted_bank import return_to
 from harness.items import function_calls, function_output
 from harness.official import newer_node, package, start_official
 from harness.replies import Call, call, calls
+from harness.threads import Threads
 from harness.waiting import PATIENCE, eventually
 
 OLD, NEW = "2025-11-25", "2026-07-28"
@@ -51,8 +52,31 @@ EXPECTED_FAILURES = {
     "http-custom-headers": {"sep-2243-client-omit-null"},
 }
 
-# A revision's own `auth/` scenarios all sign in through a browser, which Holdpoint cannot do yet.
-NOT_RUN = "auth/*"
+SIGN_IN_OF_BOTH = [
+    *(f"metadata-{variant}" for variant in ("default", "var1", "var2", "var3")),
+    *(
+        f"scope-{case}"
+        for case in ("from-www-authenticate", "from-scopes-supported", "omitted-when-undefined")
+    ),
+    *(f"token-endpoint-auth-{method}" for method in ("basic", "post", "none")),
+    *("scope-step-up", "scope-retry-limit", "basic-cimd", "pre-registration"),
+]
+# In these, the sign-in must fail.
+TRAPS = ["resource-mismatch", "metadata-issuer-mismatch"]
+TRAPS += [f"iss-{case}" for case in ("supported-missing", "wrong-issuer", "unexpected", "normalized")]
+SIGN_IN_OF_NEW = ["offline-access-scope", "offline-access-not-supported", "authorization-server-migration"]
+SIGN_IN_OF_NEW += ["iss-supported", "iss-not-advertised", *TRAPS]
+SIGN_IN = [
+    *(
+        (f"auth/2025-03-26-oauth-{case}", "2025-03-26")
+        for case in ("metadata-backcompat", "endpoint-fallback")
+    ),
+    *((f"auth/{name}", OLD) for name in SIGN_IN_OF_BOTH),
+    *((f"auth/{name}", NEW) for name in SIGN_IN_OF_BOTH + SIGN_IN_OF_NEW),
+]
+SIGN_IN_ALWAYS = [("auth/pre-registration", NEW)]
+# The suite expects this address as a client id, and nothing fetches it.
+CLIENT_DOCUMENT = "https://conformance-test.local/client-metadata.json"
 
 # The suite runs this as its client. It passes on what it is told, and lives until the test is done.
 STAND_IN = """
@@ -148,12 +172,73 @@ def test_a_scenario_passes_but_for_its_expected_failures(serve, model, tmp_path,
     assert failed or any(check["status"] == "SUCCESS" for check in checks)
 
 
+def administer(holdpoint):
+    """Signs in as an administrator would, and says whether that worked. The suite consents by itself."""
+    begun = holdpoint.http.post("/api/v1/sign-ins/bank/attempts")
+    if begun.status_code == 424:
+        return False
+    callback = holdpoint.http.get(begun.json()["url"]).next_request.url
+    return "<h1>Signed in" in return_to(holdpoint, callback)
+
+
+def call_a_tool(app):
+    """Signs in whenever Holdpoint asks for it, up to three times, and says whether an approved call ran."""
+    threads, is_approved = Threads(app.holdpoint), False
+    app.model.script(calls(call("test-tool")))
+    for _ in range(3):
+        if not administer(app.holdpoint):
+            return False
+        if not is_approved:
+            if app.post("Do it.").status_code == 424:
+                continue
+            is_approved = app.holdpoint.decide(app.holdpoint.holds()[0]["id"], "approve").is_success
+
+        def has_run_or_waits():
+            [sign_in] = app.holdpoint.http.get("/api/v1/sign-ins").json()["data"]
+            return threads.ids(status="idle") or sign_in["status"] != "signed_in"
+
+        eventually(has_run_or_waits, "the call to run or to be refused")
+        if threads.ids(status="idle"):
+            return app.model.requests[-1].results == ["test"]
+    return False
+
+
+@pytest.fixture
+def run_sign_in(serve, model, tmp_path):
+    def run_sign_in(scenario, revision):
+        checks, name = [], scenario.removeprefix("auth/")
+        with running(scenario, revision, tmp_path, checks) as (url, context):
+            table = {"client_metadata_url": CLIENT_DOCUMENT} if name == "basic-cimd" else {}
+            if "client_id" in context:
+                table = {key: context[key] for key in ("client_id", "issuer")} | {
+                    "client_secret_env": "SECRET"
+                }
+            env = {"SECRET": context.get("client_secret", "")}
+            holdpoint = serve(agent({"url": url, "sign_in": table}), env=env)
+            has_run = call_a_tool(App(holdpoint, model, {"model": "default"}))
+            holdpoint.kill()
+
+        assert [check for check in checks if check["status"] in ("FAILURE", "WARNING")] == []
+        assert any(check["status"] == "SUCCESS" for check in checks)
+        assert has_run == (name not in [*TRAPS, "scope-retry-limit"])
+
+    return run_sign_in
+
+
+@pytest.mark.parametrize(("scenario", "revision"), SIGN_IN_ALWAYS)
+def test_a_sign_in_scenario_passes(run_sign_in, scenario, revision):
+    run_sign_in(scenario, revision)
+
+
+@pytest.mark.parametrize(("scenario", "revision"), [each for each in SIGN_IN if each not in SIGN_IN_ALWAYS])
+def test_another_sign_in_scenario_passes(run_sign_in, scenario, revision):
+    run_sign_in(scenario, revision)
+
+
 @pytest.mark.parametrize("revision", [OLD, NEW])
 def test_every_scenario_that_a_revision_requires_is_run_or_explained(revision):
     requirements = (package("conformance") / f"requirements/{revision}.yaml").read_text()
     required = re.search(r"^client:\n((?:  - .+\n)+)", requirements, re.MULTILINE)[1].split()[1::2]
 
     assert "tools_call" in required
-    assert [
-        name for name in required if (name, revision) not in SCENARIOS and not fnmatch(name, NOT_RUN)
-    ] == []
+    assert [name for name in required if (name, revision) not in SCENARIOS + SIGN_IN] == []

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from harness import config
 from harness.feed import feed, parse
+from harness.hosted_bank import consent, return_to
 from harness.identity import key, secrets
 from harness.replies import call, calls, pay, slow_pay
 from harness.team import magentic
@@ -72,7 +73,7 @@ class Client:
 
 
 @pytest.fixture
-def api(serve, bank, team):
+def api(serve, bank, hosted_bank, team):
     people = key("ann", ["admin"]), key("bob", ["review"]), key("bot", ["call"])
     team.agent("clerk", tools=["bank/*", "builtin/ask_user"])
     team.agent("idler")
@@ -81,6 +82,7 @@ def api(serve, bank, team):
         {"mcp": {"bank": bank.over_http()}, "workflows": {"flow": magentic("idler", plan_review=True)}},
         config.rule("bank/pay", "ask", name="payments", quorum=2, self_approval=True, expires_after="1h"),
         config.rule("bank/lookup", "allow", name="few", budget={"max": 5, "per": "1h", "by": "args.to"}),
+        {"mcp": {"hosted": hosted_bank.over_http()}},
         {"gateways": {"ops": {"tools": ["bank/*"]}}},
         config.tool_options("slow_pay", timeout="1s"),
         *people,
@@ -175,6 +177,12 @@ def test_every_route_takes_and_gives_what_the_document_says(api, model):
     api("liftFreeze", id=frozen["id"])
 
     assert api("reload")["digest"] == api("listNodes")["data"][0]["digest"]
+
+    attempt = api("beginSignIn", 201, server="hosted")
+    return_to(holdpoint, consent(attempt["url"]))
+    assert api("getSignInAttempt", server="hosted", id=attempt["id"])["status"] == "signed_in"
+    assert [each["status"] for each in api("listSignIns")["data"]] == ["signed_out", "signed_in"]
+    assert api("signOut", server="hosted")["revoked"]
 
     assert api.unseen == set()
 

@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 BINARY = Path(os.environ.get("HOLDPOINT_BIN") or TARGET / "debug/holdpoint").resolve()
 # Nothing here speaks TLS, and loading the system's certificates would slow every start.
-_NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+NO_ROOTS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def environment(**extra: str) -> dict[str, str]:
@@ -187,7 +187,7 @@ class Holdpoint:
 
     def _connect(self) -> None:
         # A new pool, because the old one's connections died with the process.
-        self.http = httpx2.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=_NO_ROOTS)
+        self.http = httpx2.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=NO_ROOTS)
         self._clients.append(self.http)
         self.client = openai.OpenAI(
             base_url=f"{self.url}/v1",

@@ -130,6 +130,12 @@ RUN_IF_THOROUGH = [
     "a_429_is_no_attempt[of_forty",
     "test_copied_threads_resume_and_every_stream_arrives",
     "test_each_of_two_builds_is_measured",
+    "test_tokens_that_expire_are_refreshed_once_each",
+    "test_a_node_with_another_key_says_so",
+    "test_a_reviewer_is_told_who_can_renew",
+    "test_a_call_outlasts_an_outage_of_the_issuer",
+    "test_a_sign_in_survives_the_rotation",
+    "test_another_sign_in_scenario_passes",
     # They fill the server's memory.
     "_400_mib",
     "test_the_pages_of_a_huge_edit_say_so",

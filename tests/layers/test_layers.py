@@ -18,7 +18,7 @@ LAYERS = {
         "exit | files | listener | settings | signals",
     ],
     "holdpoint-server": [
-        "responses | agui | mcp | api | console | sign_in | slack | probes | standalone",
+        "responses | agui | mcp | api | console | sign_in | mcp_sign_in | slack | probes | standalone",
         "routing | rule_trials",
         "access | decision",
         "auth | extract",

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use holdpoint_core::{Author, Channel, Continuity};
 use tokio::sync::watch;
 
-use crate::base::caller::{Caller, DEFAULT_TENANT, Purpose};
+use crate::base::caller::{Caller, Purpose};
 use crate::base::error::Fault;
 use crate::base::limits::{Limits, RequestClass};
 use crate::config::{BootSettings, Config};
@@ -16,7 +16,8 @@ use crate::engine::{AdmittedScope, CallScope, Catalog, Current, Engine, Scope, S
 use crate::services::check::CheckReport;
 use crate::services::identity::Keyring;
 use crate::services::reload::{self, Assembly, Node, Reload, Reloader};
-use crate::services::sweeps::{controls, deadlines, retention, rewinds};
+use crate::services::sign_ins::SignIns;
+use crate::services::sweeps::{self, controls, deadlines, retention, rewinds};
 use crate::services::{audit, check, metrics, notifications};
 use crate::store::Access;
 use crate::store::audit::KeyFile;
@@ -37,6 +38,7 @@ impl Runtime {
         let store =
             audit::open_store(&config.boot.store, &key, Access::Serve(config.boot.node.cluster)).await?;
         let engine = Arc::new(Engine::new(config, catalog, store));
+        engine.catalog().vault.attach(&engine.store, &key).await?;
         let reloader = Reloader::start(&engine, assembly).await?;
         reload::join(&engine, &reloader).await?;
         notifications::start(&engine, endpoints);
@@ -56,6 +58,7 @@ impl Runtime {
         retention::start(&engine);
         rewinds::start(&engine).await;
         controls::start(&engine);
+        sweeps::sign_ins::start(&engine);
         Ok(Self(engine, reloader))
     }
 
@@ -96,7 +99,7 @@ impl Runtime {
 
     /// Has every node read its file again, and waits for their results.
     pub async fn reload_all(&self, scope: &Scope) -> Result<Reload, Fault> {
-        require_operator(scope)?;
+        scope.require_operator()?;
         // A task, so that a caller who goes away does not leave the other nodes unasked.
         let task = tokio::spawn(reload::reload_all(self.0.clone(), self.1.clone(), scope.author().clone()));
         task.await.map_err(|_| Fault::Closed)?
@@ -104,8 +107,13 @@ impl Runtime {
 
     /// This node, and then the others on its store.
     pub async fn nodes(&self, scope: &Scope) -> Result<Vec<Node>, Fault> {
-        require_operator(scope)?;
+        scope.require_operator()?;
         reload::nodes(&self.0, &self.1).await
+    }
+
+    /// The sign-ins to MCP servers.
+    pub fn sign_ins(&self) -> SignIns {
+        SignIns(self.0.clone())
     }
 
     /// Whether a live node has another configuration, as of a second ago.
@@ -139,7 +147,7 @@ impl Runtime {
     /// Like [`check::check`], but on the connections that the agents use, which stay open.
     pub async fn check(&self) -> CheckReport {
         let Current { config, catalog, .. } = self.0.current();
-        check::check_in(&config, &catalog.pool, catalog.tool_sets().collect()).await
+        check::check_in(&config, (&catalog.vault, &catalog.pool), catalog.tool_sets().collect()).await
     }
 
     /// The metrics of all tenants together, as OpenMetrics text.
@@ -206,11 +214,4 @@ impl Runtime {
         store.close().await;
         telemetry.close().await;
     }
-}
-
-fn require_operator(scope: &Scope) -> Result<(), Fault> {
-    let problem =
-        "the configuration is every tenant's, so this needs an administrator of the tenant `default`";
-    scope.require(Purpose::Administer)?;
-    (scope.tenant() == DEFAULT_TENANT).then_some(()).ok_or_else(|| Fault::Forbidden(problem.into()))
 }

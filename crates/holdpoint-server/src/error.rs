@@ -132,6 +132,7 @@ impl From<Fault> for ApiError {
             Fault::UnknownModel { .. } => return Self::invalid("model", fault).code("model_not_found"),
             Fault::BadExport(_) => (StatusCode::BAD_REQUEST, "invalid_export"),
             Fault::Unlisted { .. } => (StatusCode::FAILED_DEPENDENCY, "http_error"),
+            Fault::SignIn { .. } => (StatusCode::FAILED_DEPENDENCY, "sign_in_failed"),
             Fault::AmbiguousRetry(_) => (StatusCode::CONFLICT, "ambiguous_retry"),
             Fault::Newer { .. } => (StatusCode::SERVICE_UNAVAILABLE, "newer_format"),
             Fault::Busy => (StatusCode::BAD_REQUEST, "conversation_locked"),

@@ -23,6 +23,7 @@ mod error;
 mod extract;
 mod filters;
 mod mcp;
+mod mcp_sign_in;
 mod probes;
 mod responses;
 mod routing;
@@ -56,10 +57,11 @@ pub fn router(holdpoint: impl Into<Runtime>) -> Router {
     responses::mount(&mut routes);
     agui::mount(&mut routes);
     mcp::mount(&mut routes);
-    // These three are `#[inline]`, so their handlers are compiled in the command, which `release` does not optimise.
+    // These four are `#[inline]`, so their handlers are compiled in the command, which `release` does not optimise.
     api::mount(&mut routes);
     console::mount(&mut routes);
     sign_in::mount(&mut routes);
+    mcp_sign_in::mount(&mut routes);
     slack::mount(&mut routes);
     probes::mount(&mut routes);
     routes.into_router()

@@ -68,12 +68,12 @@ def busy(serve, model, bank, team):
 def pages_of(server):
     """The addresses of every route of the console, as its source lists them."""
     source = (ROOT / "crates/holdpoint-server/src/console/mod.rs").read_text()
-    routes = set(re.findall(r'"(/[^"]*)",\s+get\(', source)) - FRAGMENTS - {"/sign-in"}
+    routes = set(re.findall(r'"(/[^"]*)",\s+get\(', source)) - FRAGMENTS - {"/sign-in", "/sign-ins/{attempt}"}
     ids = {"holds": [hold["id"] for hold in server.holds()]}
     ids["threads"] = sorted({hold["thread_id"] for hold in server.holds()})
     assert {"/", "/audit", "/holds/{id}"} <= routes
     filled = (route.format(id=each) for route in routes for each in ids.get(route.split("/")[1], [""]))
-    return [*sorted(set(filled)), "/holds/none"]
+    return [*sorted(set(filled)), "/holds/none", "/sign-ins/none"]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ mod holds;
 mod hook;
 mod init;
 mod keys;
+mod mcp;
 mod nodes;
 mod rules;
 mod serve;
@@ -91,6 +92,8 @@ pub(crate) enum Command {
     Usage(usage::Usage),
     /// Manage API keys
     Keys(ClientArgs<keys::Verb>),
+    /// Sign in to MCP servers that need a browser, and out of them
+    Mcp(ClientArgs<mcp::Verb>),
     /// Have every node of a running server read its configuration again
     Reload(nodes::Target),
     /// List a server's nodes, and the configuration that each runs on
@@ -147,6 +150,7 @@ impl Command {
             Self::Audit(command) => audit::run(command).await,
             Self::Usage(command) => usage::run(command).await,
             Self::Keys(args) => keys::run(&args.connection, args.format, args.verb).await,
+            Self::Mcp(args) => mcp::run(&args.connection, args.format, args.verb).await,
             Self::Reload(target) => nodes::reload(&target).await,
             Self::Nodes(target) => nodes::list(&target).await,
             Self::Connect(command) => connect::run(&command).await,

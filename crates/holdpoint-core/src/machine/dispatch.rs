@@ -9,10 +9,10 @@ use super::report::{Availability, CallReport};
 use super::rule_check::{Obstacle, check_arguments};
 use super::{freezes, rule_check, store_rewind};
 use crate::base::{CallId, Digest, is_too_deep};
-use crate::definition::Tool;
+use crate::definition::{Host, Tool};
 use crate::model::{Part, ToolOutput};
 use crate::record::{Event, InputRound, Outcome};
-use crate::state::{Call, CallState, Hold, Thread};
+use crate::state::{Call, CallState, CallerState, Hold, Thread};
 
 /// How often a server may ask for input in one call.
 const MAX_INPUT_ROUNDS: u32 = 10;
@@ -148,6 +148,22 @@ fn forget_input(call: &Call, words: &str) -> Event {
 /// What a person has put into a call is worth waiting for. Of any other call the model is told.
 fn await_credentials(call: &Call, cause: String) -> Event {
     if call.has_asked { Event::CallParked { call: call.id() } } else { not_sent(call, cause) }
+}
+
+/// Each passes the gate again, so one that still lacks its credentials is parked again.
+pub(super) fn retry_parked(thread: &Thread, servers: &[String], context: &Context<'_>) -> Vec<Event> {
+    // A gateway's caller that went away untold may believe that the call failed. Its next request releases it.
+    let is_gone = thread.outside_call().is_some_and(|outside| outside.caller_state() == CallerState::Gone);
+    let is_theirs =
+        |tool: &Tool| matches!(tool.host, Host::Configured { .. }) && servers.contains(&tool.label);
+    let is_due = |call: &&Call| {
+        call.state == CallState::Parked
+            && call.tool(context.definitions).is_some_and(is_theirs)
+            && (!is_gone || call.may_have_acted())
+            && !thread.approval_of_parked(call).is_some_and(|hold| hold.is_overdue(context.now))
+    };
+    let calls = thread.unsettled_calls().filter(|_| thread.suspension().is_none());
+    calls.filter(is_due).map(|call| Event::CallReleased { call: call.id(), rule: None }).collect()
 }
 
 /// A repeat that cannot be sent leaves the first attempt as uncertain as it was.

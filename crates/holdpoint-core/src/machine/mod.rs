@@ -54,6 +54,8 @@ pub enum Command {
     Caller(Vec<CallerCommand>),
     /// Answers a hold, with nobody watching what follows.
     Decide { hold: HoldId, decision: Decision, reason: Option<String>, by: Author },
+    /// Says that these configured servers may now take their credentials, so the calls that wait for that are tried again.
+    RetryParked { servers: Vec<String> },
     /// Withdraws the grant that was given on this hold.
     Revoke { hold: HoldId, by: Author },
     /// Ends the turn that has this [number](Thread::turn). With none, it ends whichever is under way.
@@ -132,6 +134,7 @@ impl Thread {
                 let decided = decide::check(self, hold, (&decision, &reason), &by, context)?;
                 done(decided.into_iter().chain(self.resumptions()))
             }
+            Command::RetryParked { servers } => done(dispatch::retry_parked(self, &servers, context)),
             Command::Revoke { hold, by } => {
                 self.hold(hold).ok_or(Refusal::UnknownHold(hold))?;
                 let is_granted = self.grants().iter().any(|grant| grant.hold == hold);

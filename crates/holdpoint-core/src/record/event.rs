@@ -213,7 +213,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rule: Option<String>,
     },
-    /// A call lacks credentials, or was turned away for them. The next request tries it again.
+    /// A call lacks credentials, or was turned away for them. The next request or sign-in tries it again.
     CallParked { call: CallId },
     /// A call is about to be sent. From here on it may have run.
     CallDispatched {

@@ -105,7 +105,7 @@ pub enum CallState {
     InCore,
     /// Waiting for this frame to end.
     Delegated(FramePath),
-    /// Waiting for a request that brings its credentials.
+    /// Waiting for a request that brings its credentials, or for a sign-in.
     Parked,
     /// Due, but a freeze stops it.
     Frozen,

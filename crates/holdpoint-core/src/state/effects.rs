@@ -49,7 +49,7 @@ pub enum Status {
     Running,
     /// It waits for a person, or for the client to run a function.
     Waiting,
-    /// It waits for a request that brings credentials.
+    /// It waits for a request that brings credentials, or for a sign-in.
     NeedsCredentials,
     /// It is from before a doubt about its store, and waits for the operator.
     Suspended,

@@ -235,7 +235,7 @@ impl Thread {
 
     fn release(&mut self, id: CallId) -> Folded {
         let may_go = match self.unsettled_mut(id)?.state {
-            CallState::Proposed | CallState::Lost(_) | CallState::Frozen => true,
+            CallState::Proposed | CallState::Lost(_) | CallState::Frozen | CallState::Parked => true,
             CallState::Asking => !self.calls[&id].has_question(),
             CallState::Held(hold) => {
                 matches!(self.holds[&hold].decision(), Some(Decision::Approve { .. } | Decision::Retry))

@@ -111,6 +111,10 @@ pub(crate) fn nudge() -> Command {
     submit(nothing())
 }
 
+pub(crate) fn sign_in() -> Command {
+    Command::RetryParked { servers: vec!["bank".into()] }
+}
+
 pub(crate) fn cancel() -> Command {
     Command::Cancel { turn: None, by: someone() }
 }

@@ -176,6 +176,9 @@ impl World {
             _ if self.thread.status() == Status::Idle => {
                 self.tell(people::speak(&self.fixed.setup, Supersede::Nothing))
             }
+            _ if self.thread.status() == Status::NeedsCredentials && self.random.random() => {
+                self.tell(people::sign_in())
+            }
             _ => self.tell(people::nudge()),
         }
     }

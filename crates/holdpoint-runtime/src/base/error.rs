@@ -84,6 +84,7 @@ impl Error {
             }
             Fault::Misdefined(_) | Fault::Misconfigured(_) => ErrorKind::Config,
             Fault::Unlisted { .. }
+            | Fault::SignIn { .. }
             | Fault::Overloaded(_)
             | Fault::Contended
             | Fault::TryingRules
@@ -121,6 +122,8 @@ pub enum Fault {
     UnknownModel { name: String, hint: String },
     #[error("the tools of the MCP server {label:?} could not be listed: {cause}")]
     Unlisted { label: String, cause: String },
+    #[error("cannot sign in to the MCP server `{server}`: {cause}")]
+    SignIn { server: String, cause: String },
     #[error("the definition is faulty: {0}")]
     Misdefined(String),
     #[error("{0}")]

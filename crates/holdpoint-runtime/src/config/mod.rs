@@ -23,7 +23,7 @@ pub(crate) use self::settings::boot::{ClusterSettings, StoreLocation};
 pub use self::settings::gateways::GatewaySettings;
 pub use self::settings::hosted_tools::HostedTool;
 pub use self::settings::inputs::ConfigInputs;
-pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, Target};
+pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, SignInSettings, Target};
 #[cfg(feature = "postgres")]
 pub(crate) use self::settings::postgres::{PostgresAddress, PostgresTls, Verification};
 #[cfg(test)]

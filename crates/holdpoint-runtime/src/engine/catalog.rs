@@ -13,8 +13,9 @@ use holdpoint_core::{
 use http::HeaderMap;
 use url::Url;
 
+use super::sign_ins::{Session, Vault};
 use crate::base::error::Fault;
-use crate::config::{AgentEntry, AllowList, Config, DEMO_PROVIDER, HostedTool, Target};
+use crate::config::{AgentEntry, AllowList, Config, DEMO_PROVIDER, HostedTool, SignInSettings, Target};
 use crate::model::{self, Model};
 use crate::tools::ToolHost;
 use crate::tools::mcp::Pool;
@@ -31,12 +32,13 @@ pub struct Catalog {
     /// The labels of the servers whose instructions a model is given.
     trusted: BTreeSet<String>,
     pub(crate) pool: Pool,
+    pub(crate) vault: Arc<Vault>,
     allow_list: AllowList,
 }
 
 /// Where the tools under one label come from.
 enum Source {
-    Mcp(Target),
+    Mcp(Target, Option<Arc<SignInSettings>>),
     InProcess(Arc<dyn ToolHost>),
 }
 
@@ -92,14 +94,17 @@ impl Catalog {
             .providers
             .iter()
             .map(|(name, settings)| Ok((name.clone(), model::connect(name, settings.clone())?)));
-        let sources = config.servers.iter().map(|(name, target)| (name.clone(), Source::Mcp(target.clone())));
         let trusted = config.policy.servers.iter().filter(|(_, server)| server.is_trusted);
+        let sources = config.servers.iter().map(|(name, target)| {
+            (name.clone(), Source::Mcp(target.clone(), config.sign_ins.get(name).cloned()))
+        });
         Ok(Self {
             trusted: trusted.map(|(label, _)| label.clone()).collect(),
             agents: config.agents.clone(),
             models: models.collect::<Result<_, _>>().map_err(unusable)?,
             sources: sources.collect(),
             pool: Pool::new().map_err(unusable)?,
+            vault: Arc::default(),
             allow_list: config.auth.mcp_urls.clone(),
         })
     }
@@ -112,7 +117,7 @@ impl Catalog {
                 self.add_model(name.clone(), model);
             }
         }
-        self.pool = old.pool.clone();
+        (self.pool, self.vault) = (old.pool.clone(), old.vault.clone());
         self.pool.retire(old_config.servers.values(), config.servers.values());
     }
 
@@ -331,11 +336,15 @@ impl Catalog {
 
     pub(crate) async fn close(&self) {
         self.pool.close().await;
+        self.vault.close().await;
     }
 
     fn open(&self, tenant: &str, label: &str, source: &Source) -> (Host, Arc<dyn ToolHost>) {
         let (identity, host) = match source {
-            Source::Mcp(target) => (target.identity(), self.pool.host(tenant, target)),
+            Source::Mcp(target, sign_in) => (
+                target.identity(),
+                Session::host((&self.vault, &self.pool), tenant, target, sign_in.as_ref()),
+            ),
             Source::InProcess(host) if label == FUNCTIONS_LABEL => return (Host::Function, host.clone()),
             Source::InProcess(host) => (Digest::of_bytes(label.as_bytes()), host.clone()),
         };

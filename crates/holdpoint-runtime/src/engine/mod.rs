@@ -16,6 +16,7 @@ mod notices;
 mod previews;
 mod scope;
 mod shared;
+pub(crate) mod sign_ins;
 mod stop;
 pub(crate) mod stuck;
 pub(crate) mod telemetry;

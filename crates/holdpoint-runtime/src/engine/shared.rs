@@ -38,7 +38,7 @@ pub(crate) struct Engine {
     pub(crate) reloads: watch::Sender<()>,
     /// On a shared store: until when a reload at another node is sure to wait for this one.
     pub(crate) counted_on_until: Mutex<Option<Instant>>,
-    pub(crate) store: Box<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     pub(crate) limits: Limits,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) mailboxes: Mailboxes,
@@ -68,7 +68,7 @@ impl Engine {
             )),
             reloads: watch::Sender::default(),
             counted_on_until: Mutex::default(),
-            store,
+            store: store.into(),
             mailboxes: Mailboxes::new(),
             stop: Stop::default(),
             unwritten_usage: UnwrittenUsage::default(),

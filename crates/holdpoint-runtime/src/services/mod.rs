@@ -8,5 +8,6 @@ pub(crate) mod metrics;
 pub mod notifications;
 pub mod reload;
 pub mod rules;
+pub mod sign_ins;
 pub(crate) mod sweeps;
 pub mod usage;

@@ -124,6 +124,8 @@ impl Choice for Action {
             "unfreeze",
             "create_key",
             "revoke_key",
+            "mcp_login",
+            "mcp_logout",
             "store_in_doubt",
             "store_confirmed",
             "store_rewound",

@@ -15,6 +15,7 @@ mod openapi;
 mod page;
 mod params;
 mod rules;
+mod sign_ins;
 mod threads;
 mod transfer;
 mod usage;
@@ -54,4 +55,5 @@ fn register(api: &mut Api) {
     calls::register(api);
     gateways::register(api);
     nodes::register(api);
+    sign_ins::register(api);
 }

@@ -12,9 +12,13 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Version, header};
 use holdpoint_runtime::config::AuthSettings;
+use holdpoint_runtime::services::sign_ins::OwnUrls;
 use url::{Position, Url};
 
 use crate::error::ApiError;
+
+pub(crate) const MCP_CALLBACK: &str = "/auth/mcp/callback";
+pub(crate) const MCP_CLIENT_METADATA: &str = "/auth/mcp/client.json";
 
 /// It must fit in a cookie.
 const MAX_NEXT_BYTES: usize = 2048;
@@ -96,6 +100,16 @@ pub(crate) fn sub_path(settings: &AuthSettings) -> String {
 /// The address of one of our paths, as a client reaches it.
 pub(crate) fn own_url(parts: &Parts, settings: &AuthSettings, path: &str) -> Option<Url> {
     Url::parse(&(base_url(parts, settings)? + path)).ok()
+}
+
+/// What an MCP server's authorization server is told of us.
+pub(crate) fn mcp_client_urls(parts: &Parts, settings: &AuthSettings) -> Result<OwnUrls, ApiError> {
+    let base = base_url(parts, settings).ok_or_else(|| {
+        let problem = "set `server.public_url`, so that a browser can be sent back here after its sign-in";
+        ApiError::new(StatusCode::BAD_REQUEST, problem)
+    })?;
+    let metadata = base.starts_with("https:").then(|| format!("{base}{MCP_CLIENT_METADATA}"));
+    Ok(OwnUrls { callback: base + MCP_CALLBACK, metadata })
 }
 
 /// MCP has a server refuse other sites' pages. One that has pointed its own name at us must not pass for ours.

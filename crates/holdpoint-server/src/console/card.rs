@@ -2,12 +2,12 @@
 
 use askama::Template;
 use holdpoint_core::{
-    Approver, Arguments, Author, Call, CallState, CallerState, Decision, Hold, HoldId, HoldStatus,
+    Approver, Arguments, Author, Call, CallState, CallerState, Decision, Hold, HoldId, HoldStatus, Host,
     OutsideCall, Refusal, Rule, Subject, Thread,
 };
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
-use holdpoint_runtime::views::{self, GrantView, show_hold};
+use holdpoint_runtime::views::{self, GrantView, SignInView, show_hold};
 use serde_json::{Deserializer, Value, json};
 use url::Url;
 
@@ -51,6 +51,8 @@ pub(super) struct Card<'a> {
     budget_link: Option<String>,
     /// That of the rule which holds the call, as it is configured now.
     condition: Option<String>,
+    /// The sign-in that its call would wait for.
+    sign_in: Option<&'a SignInView>,
     sending: Option<Sending<'a>>,
     sequel: Option<Sequel<'a>>,
     /// Where the call has stopped since.
@@ -115,6 +117,11 @@ impl<'a> Card<'a> {
         let rule = rules.find(|rule| view.rule().is_some() && rule.name.as_deref() == view.rule());
         Ok(Self {
             condition: rule.and_then(|rule| rule.when.as_ref()).map(ToString::to_string),
+            sign_in: page.sign_ins.iter().find(|it| {
+                tool.is_some_and(|tool| {
+                    tool.label == it.server && matches!(tool.host, Host::Configured { .. })
+                })
+            }),
             sending,
             sequel: Sequel::of(thread, hold, call),
             budget_link: view.reason().filter(|_| page.can_review).and_then(|it| budget_link(scope, it)),

@@ -50,7 +50,7 @@ pub(super) async fn freezes(PageRequest { scope, mut page }: PageRequest) -> Res
 
 /// Open pages ask for it often, so it reads nothing, and has no body if they have it already.
 pub(super) async fn banner(PageRequest { page, .. }: PageRequest) -> Response {
-    if page.param("unless") == Some(page.freezes_tag()) {
+    if page.param("unless") == Some(page.banner_tag()) {
         return StatusCode::NO_CONTENT.into_response();
     }
     page.respond(Ok(Banner { page: &page }.to_string()))

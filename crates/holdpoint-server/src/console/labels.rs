@@ -24,6 +24,8 @@ pub(super) const ACTIONS: &[(&str, &str)] = &[
     ("freeze", "Freeze made"),
     ("import", "Imported"),
     ("load_config", "Loaded"),
+    ("mcp_login", "Signed in"),
+    ("mcp_logout", "Signed out"),
     ("move", "Moved"),
     ("preview", "Previewed"),
     ("refuse", "Refused"),

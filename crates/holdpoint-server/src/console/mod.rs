@@ -21,6 +21,7 @@ mod icon;
 mod inbox;
 mod labels;
 mod markdown;
+mod mcp_sign_ins;
 mod nodes;
 mod page;
 mod preview;
@@ -71,6 +72,8 @@ pub(crate) fn mount(routes: &mut Routes) {
         (Work, "/rules/test", post(rules::test)),
         (Review, "/usage", get(usage::show).layer(taking(usage::FILTERS))),
         (Review, "/nodes", get(nodes::list)),
+        (Review, "/sign-ins", get(mcp_sign_ins::list)),
+        (Review, "/sign-ins/{attempt}", get(mcp_sign_ins::outcome)),
         (Review, "/sign-in", get(sign_in::show)),
         (Review, "/assets/{name}", get(assets::serve)),
         (Work, "/holds/{id}/changes", post(holds::changes)),

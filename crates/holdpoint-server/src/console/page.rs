@@ -7,10 +7,10 @@ use axum::http::Uri;
 use axum::http::request::Parts;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use holdpoint_core::{Digest, RewindNotice};
-use holdpoint_runtime::base::caller::{Caller, Role};
+use holdpoint_runtime::base::caller::{Caller, DEFAULT_TENANT, Role};
 use holdpoint_runtime::engine::Scope;
 use holdpoint_runtime::node::Runtime;
-use holdpoint_runtime::views::FreezeView;
+use holdpoint_runtime::views::{FreezeView, SignInView};
 use url::form_urlencoded::{self, Serializer};
 
 use super::icon;
@@ -51,6 +51,8 @@ pub(super) struct Page {
     /// The warning that the store may have lost work.
     pub(super) doubt: Option<String>,
     pub(super) freezes: Vec<FreezeView>,
+    /// The sign-ins to MCP servers that hold calls up.
+    pub(super) sign_ins: Vec<SignInView>,
 }
 
 /// The links beneath a list.
@@ -78,7 +80,11 @@ impl FromRequestParts<Runtime> for PageRequest {
         };
         let sign_in: SignIn = parts.extensions.get().cloned().unwrap_or_default();
         let reviewer = Reviewer::from_request_parts(parts, runtime).await;
+        let mut sign_ins = if reviewer.is_ok() { runtime.sign_ins().needing_attention() } else { Vec::new() };
+        // Who the operators are is not for other tenants.
+        sign_ins.iter_mut().filter(|_| caller.tenant != DEFAULT_TENANT).for_each(|it| it.signed_in_by = None);
         let page = Page {
+            sign_ins,
             uri,
             viewer: caller.clone(),
             can_run: caller.has(Role::Run),
@@ -115,9 +121,11 @@ impl Page {
         self.uri.path() == path
     }
 
-    /// It changes whenever a freeze is made or lifted.
-    pub(super) fn freezes_tag(&self) -> String {
-        Digest::of_json(self.freezes.iter().map(|freeze| freeze.id.as_str()).collect()).to_string()
+    /// It changes whenever the banner does.
+    pub(super) fn banner_tag(&self) -> String {
+        let sign_ins = self.sign_ins.iter().flat_map(|it| [it.server.as_str(), it.status.phrase()]);
+        Digest::of_json(self.freezes.iter().map(|freeze| freeze.id.as_str()).chain(sign_ins).collect())
+            .to_string()
     }
 
     /// Cuts a list that was asked for one row too many, and gives the links to its first and next pages.

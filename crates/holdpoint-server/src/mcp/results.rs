@@ -100,6 +100,11 @@ fn pending(thread: &Thread, call: &Call) -> ToolOutput {
         (_, CallState::Dispatched) => "This call is running, and has no result yet.".into(),
         _ if call.may_have_acted() => "This call has not finished: it waits to be sent again.".into(),
         (_, CallState::Frozen) => FROZEN.into(),
+        (_, CallState::Parked) => {
+            "This call has not run yet: it is approved, and waits for an administrator to renew Holdpoint's \
+             sign-in to its server."
+                .into()
+        }
         (Some(_), _) => {
             "This call has not run: it waits for a person's approval, and will run if it gets that.".into()
         }

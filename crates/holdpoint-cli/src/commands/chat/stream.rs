@@ -148,8 +148,8 @@ fn thread_failure(thread: &Value) -> Option<Failure> {
     match thread["status"].as_str()? {
         "failed" => Some(Failure::failed("a request to the model failed").fix(RETRY)),
         "needs_credentials" => Some(
-            Failure::failed("a call waits for credentials that only the thread's own client has")
-                .fix("go on in that client, or type /cancel"),
+            Failure::failed("a call waits for its server's credentials")
+                .fix("see `holdpoint mcp list`, go on in the thread's own client, or type /cancel"),
         ),
         "idle" if root["status"] == "failed" => {
             Some(Failure::failed(format_args!("the workflow failed: {}", text::plain(&root["output"]))))

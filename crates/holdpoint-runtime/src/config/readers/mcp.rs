@@ -9,15 +9,15 @@ use holdpoint_core::{
     ToolOptions,
 };
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use url::Url;
 
 use super::mcp_file::{self, Imported};
+use super::mcp_sign_in;
 use crate::config::settings::References;
-use crate::config::settings::mcp::{AuthMethod, ClientCredentials, Target};
+use crate::config::settings::mcp::{AuthMethod, ClientCredentials, SignInSettings, Target};
 use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Location, Secret, Table, values};
 
-const HTTP_KEYS: &[&str] = &["url", "headers", "headers_env", "headers_file", "oauth"];
+const HTTP_KEYS: &[&str] = &["url", "headers", "headers_env", "headers_file", "oauth", "sign_in"];
 const STDIO_KEYS: &[&str] = &["command", "args", "env", "cwd"];
 
 /// How to reach each server, and what the policy needs to know of it.
@@ -25,6 +25,7 @@ const STDIO_KEYS: &[&str] = &["command", "args", "env", "cwd"];
 pub(super) struct Servers {
     pub(super) targets: BTreeMap<String, Target>,
     pub(super) policies: BTreeMap<String, ServerPolicy>,
+    pub(super) sign_ins: BTreeMap<String, Arc<SignInSettings>>,
 }
 
 pub(super) fn read(
@@ -36,13 +37,13 @@ pub(super) fn read(
     let mut servers = Servers::default();
     for Imported { name, target, location } in mcp_file::read(root, folder, environment)? {
         claim(&name, location, references)?;
-        servers.add(name, target, ServerPolicy::default());
+        servers.add(name, target, ServerPolicy::default(), None, environment)?;
     }
     for entry in root.table("mcp")?.entries() {
         let (name, table) = (entry.name()?, entry.table()?);
         let policy = policy(&name, &table)?;
         let only_adds =
-            table.entries().iter().all(|entry| ["oauth", "tools", "trusted"].contains(&entry.key));
+            table.entries().iter().all(|entry| ["oauth", "sign_in", "tools", "trusted"].contains(&entry.key));
         let mut target = match servers.targets.remove(&name).filter(|_| only_adds) {
             Some(imported) => imported,
             None => {
@@ -60,7 +61,7 @@ pub(super) fn read(
         for tool in table.table("tools")?.entries() {
             references.tool_tables.push((name.clone(), tool.key.into(), tool.key_location()));
         }
-        servers.add(name, target, policy);
+        servers.add(name, target, policy, table.get("sign_in"), environment)?;
     }
     Ok(servers)
 }
@@ -88,13 +89,25 @@ fn policy(server: &str, table: &Table<'_>) -> Result<ServerPolicy, ConfigError> 
 }
 
 impl Servers {
-    fn add(&mut self, name: String, target: Target, policy: ServerPolicy) {
+    fn add(
+        &mut self,
+        name: String,
+        target: Target,
+        policy: ServerPolicy,
+        sign_in: Option<&Entry<'_>>,
+        environment: Environment<'_>,
+    ) -> Result<(), ConfigError> {
+        match mcp_sign_in::read(&name, &target, sign_in, environment)? {
+            Some(settings) => self.sign_ins.insert(name.clone(), settings.into()),
+            None => self.sign_ins.remove(&name),
+        };
         let address = match &target {
             Target::Http { url, .. } => Some(Address::of(url)),
             Target::Stdio { .. } => None,
         };
         self.policies.insert(name.clone(), ServerPolicy { address, ..policy });
         self.targets.insert(name, target);
+        Ok(())
     }
 }
 
@@ -157,7 +170,7 @@ fn oauth(
     headers: &HeaderMap,
     environment: Environment<'_>,
 ) -> Result<Arc<ClientCredentials>, ConfigError> {
-    if headers.contains_key(AUTHORIZATION) || !url.username().is_empty() || url.password().is_some() {
+    if Target::sets_authorization(url, headers) {
         let problem = "`oauth` does not go with an `Authorization` header, or with a user in the URL";
         return Err(entry.key_error(problem, "keep only one way to sign in"));
     }

@@ -8,6 +8,7 @@ mod gateways;
 mod limits;
 mod mcp;
 mod mcp_file;
+mod mcp_sign_in;
 mod providers;
 mod rule_cases;
 mod rule_set;
@@ -74,6 +75,7 @@ impl ConfigInputs {
             auth: auth.into(),
             providers,
             servers: servers.targets,
+            sign_ins: servers.sign_ins,
             agents,
             gateways,
             policy: Policy { rules, servers: servers.policies },

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use holdpoint_core::{Digest, public_url};
 use http::HeaderMap;
+use http::header::AUTHORIZATION;
 use secrecy::SecretString;
 use serde_json::json;
 use url::Url;
@@ -29,6 +30,23 @@ pub(crate) struct ClientCredentials {
     /// Left out if it is empty, like `resource`.
     pub(crate) scope: String,
     pub(crate) resource: String,
+}
+
+/// How an administrator signs in to a server that has no credentials in the configuration.
+pub(crate) struct SignInSettings {
+    pub(crate) server: String,
+    /// The server's [identity](Target::identity). A sign-in is for no other.
+    pub(crate) identity: Digest,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    /// That of a client which was registered by hand.
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<SecretString>,
+    /// The only authorization server to accept.
+    pub(crate) issuer: Option<String>,
+    pub(crate) client_metadata_url: Option<String>,
+    /// If there are none, the server says which to ask for.
+    pub(crate) scopes: Vec<String>,
 }
 
 /// Where a token request carries the client's id and secret.
@@ -55,6 +73,11 @@ impl Target {
     /// A URL without its user info, query and fragment. Its path may still hold a secret.
     pub(crate) fn resource(url: &Url) -> String {
         url.origin().ascii_serialization() + url.path()
+    }
+
+    /// Whether these fill the header that a token would go in.
+    pub(crate) fn sets_authorization(url: &Url, headers: &HeaderMap) -> bool {
+        headers.contains_key(AUTHORIZATION) || !url.username().is_empty() || url.password().is_some()
     }
 
     pub(crate) fn oauth(&self) -> Option<&Arc<ClientCredentials>> {

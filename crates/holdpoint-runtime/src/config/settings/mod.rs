@@ -29,7 +29,7 @@ use self::auth::AuthSettings;
 use self::boot::BootSettings;
 use self::gateways::GatewaySettings;
 use self::inputs::ConfigInputs;
-use self::mcp::Target;
+use self::mcp::{SignInSettings, Target};
 use self::outline::Outline;
 use self::providers::ProviderSettings;
 use self::rule_set::RuleSet;
@@ -46,6 +46,8 @@ pub struct Config {
     pub boot: BootSettings,
     pub(crate) providers: BTreeMap<String, ProviderSettings>,
     pub(crate) servers: BTreeMap<String, Target>,
+    /// Of the servers that could take a sign-in, by name.
+    pub(crate) sign_ins: BTreeMap<String, Arc<SignInSettings>>,
     /// Agents and workflows, which share one set of names.
     pub(crate) agents: BTreeMap<String, AgentEntry>,
     pub gateways: BTreeMap<String, GatewaySettings>,

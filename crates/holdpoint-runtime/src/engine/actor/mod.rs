@@ -61,6 +61,15 @@ pub(crate) fn wake_cut_off(
     send_own(engine, thread, plan)
 }
 
+/// Tries the thread's calls again that wait for the credentials of these configured servers.
+pub(crate) fn retry_parked(
+    engine: &Arc<Engine>,
+    thread: ThreadId,
+    servers: Vec<String>,
+) -> impl Future<Output = Result<(), Fault>> + use<> {
+    send_own(engine, thread, fixed(Command::RetryParked { servers }))
+}
+
 fn send_own(
     engine: &Arc<Engine>,
     thread: ThreadId,

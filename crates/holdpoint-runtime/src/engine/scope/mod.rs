@@ -22,7 +22,7 @@ use super::catalog::Catalog;
 use super::current::Current;
 use super::shared::Engine;
 use super::telemetry::checked_trace;
-use crate::base::caller::{Caller, Purpose, Role};
+use crate::base::caller::{Caller, DEFAULT_TENANT, Purpose, Role};
 use crate::base::error::Fault;
 use crate::base::limits::Reservation;
 use crate::config::Config;
@@ -103,6 +103,13 @@ impl Scope {
         } else {
             self.require(Purpose::Administer)
         }
+    }
+
+    pub(crate) fn require_operator(&self) -> Result<(), Fault> {
+        let problem =
+            "the configuration is every tenant's, so this needs an administrator of the tenant `default`";
+        self.require(Purpose::Administer)?;
+        (self.tenant() == DEFAULT_TENANT).then_some(()).ok_or_else(|| Fault::Forbidden(problem.into()))
     }
 
     pub fn author(&self) -> &Author {

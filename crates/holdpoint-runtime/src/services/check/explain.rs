@@ -9,6 +9,7 @@ use super::trace::{describe, imagined_tool, trace};
 use crate::base::clock::now;
 use crate::base::names;
 use crate::config::{Config, printable, suggest};
+use crate::engine::sign_ins::{Session, Vault};
 use crate::tools::mcp::Pool;
 
 /// A call that nobody makes.
@@ -62,8 +63,12 @@ async fn find_tool(config: &Config, tenant: &str, server: &str, name: &str) -> R
         format!("there is no MCP server `{server}`; {}", suggest(server, &servers))
     })?;
     let pool = Pool::new().map_err(|error| error.to_string())?;
-    let listing = pool.host(tenant, target).list(Duration::ZERO).await;
+    let vault = Arc::new(Vault::reader(&config.boot));
+    let listing = Session::host((&vault, &pool), tenant, target, config.sign_ins.get(server))
+        .list(Duration::ZERO)
+        .await;
     pool.close().await;
+    vault.close().await;
     let listing = listing.map_err(|cause| format!("the server `{server}` is down: {cause}"))?;
     listing.tools.iter().find(|spec| spec.name == name).cloned().ok_or_else(|| {
         let tools: Vec<_> = listing.tools.iter().map(|spec| spec.name.as_str()).collect();

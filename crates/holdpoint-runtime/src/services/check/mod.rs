@@ -29,6 +29,7 @@ pub(crate) use self::trace::{describe, imagined_tool, trace};
 use crate::base::caller::DEFAULT_TENANT;
 use crate::config::{Config, Diagnostic, Target, explain, nearest, suggest};
 use crate::engine::Catalog;
+use crate::engine::sign_ins::{Session, Vault};
 use crate::tools::mcp::Pool;
 use crate::tools::{ToolHost, Unreachable};
 
@@ -42,8 +43,10 @@ pub async fn check(config: &Config) -> CheckReport {
             return CheckReport::new(Vec::new(), vec![(Severity::Error, diagnostic)]);
         }
     };
-    let report = check_in(config, &pool, BTreeMap::new()).await;
+    let vault = Arc::new(Vault::reader(&config.boot));
+    let report = check_in(config, (&vault, &pool), BTreeMap::new()).await;
     pool.close().await;
+    vault.close().await;
     report.with(config.missing_functions(|_| false).map(|missing| (Severity::Error, missing)))
 }
 
@@ -62,12 +65,12 @@ pub async fn require_tools(config: &Config, catalog: &Catalog) -> Result<(), Str
 
 pub(crate) async fn check_in<'a>(
     config: &'a Config,
-    pool: &Pool,
+    shared: (&Arc<Vault>, &Pool),
     mut hosts: BTreeMap<&'a str, Arc<dyn ToolHost>>,
 ) -> CheckReport {
-    hosts.extend(
-        config.servers.iter().map(|(name, target)| (name.as_str(), pool.host(DEFAULT_TENANT, target))),
-    );
+    hosts.extend(config.servers.iter().map(|(name, target)| {
+        (name.as_str(), Session::host(shared, DEFAULT_TENANT, target, config.sign_ins.get(name)))
+    }));
     check_against(config, hosts).await
 }
 
@@ -117,6 +120,10 @@ fn server_findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
             findings.push((Severity::Warning, Diagnostic { location, ..Diagnostic::new(problem, fix) }));
         };
         match listing {
+            Err(Unreachable::Unauthorised(reason)) if config.sign_ins.contains_key(server) => warn(
+                format!("the server `{server}` wants credentials, so its tools were not checked: {reason}"),
+                "run `holdpoint serve` to sign in or to refresh a sign-in; a fixed key goes in `headers_env`",
+            ),
             Err(reason) => warn(
                 format!("the server `{server}` is down, so its tools were not checked: {reason}"),
                 match config.servers.get(server) {

@@ -174,7 +174,7 @@ async fn record(engine: &Engine, action: &str, by: Option<&Author>, detail: Valu
 /// A rule with a misspelt tool is valid, and stops nothing.
 async fn check(Current { config, catalog, .. }: Current) -> Vec<String> {
     let task = tokio::spawn(async move {
-        let report = check_in(&config, &catalog.pool, catalog.tool_sets().collect()).await;
+        let report = check_in(&config, (&catalog.vault, &catalog.pool), catalog.tool_sets().collect()).await;
         report.log();
         report.problems().take(MAX_WARNINGS).collect()
     });

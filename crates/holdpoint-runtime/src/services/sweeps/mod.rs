@@ -4,3 +4,4 @@ pub(crate) mod controls;
 pub(crate) mod deadlines;
 pub(crate) mod retention;
 pub(crate) mod rewinds;
+pub(crate) mod sign_ins;

@@ -83,9 +83,19 @@ impl KeyFile {
     }
 
     fn read(&self) -> io::Result<Ed25519KeyPair> {
-        let block = pem::parse(fs::read(&self.0)?).ok();
-        let pair = block.and_then(|block| Ed25519KeyPair::from_pkcs8_maybe_unchecked(block.contents()).ok());
-        pair.ok_or_else(|| io::Error::other("it is not an Ed25519 private key in PEM form"))
+        Ok(self.read_all()?.swap_remove(0))
+    }
+
+    /// The key in use, and then any others, which only decrypt.
+    pub(in crate::store) fn read_all(&self) -> io::Result<Vec<Ed25519KeyPair>> {
+        let blocks = pem::parse_many(fs::read(&self.0)?).unwrap_or_default();
+        let pairs =
+            blocks.iter().map(|block| Ed25519KeyPair::from_pkcs8_maybe_unchecked(block.contents()).ok());
+        let mut pairs = pairs.peekable();
+        match pairs.peek() {
+            Some(Some(_)) => Ok(pairs.flatten().collect()),
+            _ => Err(io::Error::other("it is not an Ed25519 private key in PEM form")),
+        }
     }
 
     /// Of several processes that start together, one's key is kept.

@@ -36,6 +36,8 @@ const TABLES: &[&str] = &[
     "budgets",
     "charges",
     "grants",
+    "mcp_sign_ins",
+    "mcp_sign_in_attempts",
 ];
 
 /// Is told of a table, how many of its rows have been copied, and how many it has.

@@ -24,11 +24,12 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use url::Url;
 
+use super::clients::Clients;
 use super::fault::Fault;
-use super::http::{Clients, Endpoint, TransportError};
+use super::http::{Endpoint, TransportError};
 use super::legacy_sse::LegacySse;
 use super::lines::StdoutState;
-use super::oauth::Tokens;
+use super::oauth::{ClientTokens, Operation, TokenSource, Tokens};
 use super::progress::Listeners;
 use super::secrets::Secrets;
 use super::{input, stdio};
@@ -53,17 +54,43 @@ pub(super) struct Connector {
     /// Worked out on first use, once the target is known to be of a modest size.
     secrets: OnceLock<Arc<Secrets>>,
     /// They outlast connections.
-    tokens: OnceLock<Arc<Tokens>>,
+    tokens: OnceLock<Option<Arc<Tokens>>>,
+    pub(super) sign_in: Option<Arc<dyn TokenSource>>,
     clients: Clients,
 }
 
 impl Connector {
     pub(super) fn new(target: Target, clients: Clients) -> Self {
-        Self { target, secrets: OnceLock::new(), tokens: OnceLock::new(), clients }
+        Self { target, secrets: OnceLock::new(), tokens: OnceLock::new(), sign_in: None, clients }
     }
 
     pub(super) fn secrets(&self) -> &Arc<Secrets> {
         self.secrets.get_or_init(|| Secrets::of(&self.target).into())
+    }
+
+    /// Makes an attempt, and one more if a new token may get it past a refusal.
+    pub(super) async fn with_token<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        operation: Operation<'_>,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        match self.tokens() {
+            Some(tokens) => tokens.retrying(operation, attempt).await,
+            None => attempt().await,
+        }
+    }
+
+    fn tokens(&self) -> Option<&Arc<Tokens>> {
+        let tokens = self.tokens.get_or_init(|| {
+            let source: Arc<dyn TokenSource> = match self.target.oauth() {
+                Some(oauth) => {
+                    Arc::new(ClientTokens::new(oauth.clone(), self.clients.clone(), self.secrets().clone()))
+                }
+                None => self.sign_in.clone()?,
+            };
+            Some(Tokens::new(source, self.secrets().clone()).into())
+        });
+        tokens.as_ref()
     }
 
     /// Finds out which revision the server speaks. The caller sets the timeout.
@@ -136,17 +163,11 @@ impl Connector {
     }
 
     fn endpoint(&self, url: &Url, headers: &HeaderMap) -> Endpoint {
-        let tokens = self.target.oauth().map(|oauth| {
-            let client = self.clients.reaching(&oauth.token_url);
-            self.tokens
-                .get_or_init(|| Tokens::new(oauth.clone(), client, self.secrets().clone()).into())
-                .clone()
-        });
         Endpoint::new(
             self.clients.reaching(url),
             url.clone(),
             headers.clone(),
-            tokens,
+            self.tokens().cloned(),
             self.secrets().clone(),
         )
     }

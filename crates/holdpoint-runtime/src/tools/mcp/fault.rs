@@ -7,6 +7,7 @@ use holdpoint_core::CallReport;
 use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData};
 
+use super::challenge::Challenge;
 use super::secrets::Secrets;
 use crate::base::limits::{Excess, MAX_REPLY_BYTES};
 use crate::base::outbound::root_cause;
@@ -41,10 +42,13 @@ pub(super) enum Fault {
     /// It did not run.
     #[error("{0}")]
     Refused(String),
-    /// It did not run, because its credentials were refused. A new token may do.
+    /// It did not run, because its fixed credentials were refused.
     #[error("{0}")]
     Unauthorised(String),
-    /// It was not sent, for want of a token.
+    /// It did not run, because its token or the lack of one was refused. A new token may do.
+    #[error("{0}")]
+    Challenged(String, Box<Challenge>),
+    /// It did not run, for want of a token.
     #[error("{0}")]
     NoToken(String),
     /// The server answered it with a JSON-RPC error.
@@ -131,6 +135,16 @@ impl Fault {
         }
     }
 
+    /// Adds what a refusal says of its token.
+    pub(super) fn with(self, challenge: Option<Challenge>) -> Self {
+        match (self, challenge) {
+            (Self::Unauthorised(text) | Self::Refused(text), Some(challenge)) => {
+                Self::Challenged(text, challenge.into())
+            }
+            (fault, _) => fault,
+        }
+    }
+
     pub(super) fn malformed() -> Self {
         Self::Lost("the reply is not a valid MCP answer to the request".into())
     }
@@ -154,7 +168,9 @@ impl From<Fault> for CallReport {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Stale(text) | Fault::Refused(text) => Self::NotRun(text),
-            Fault::Unauthorised(text) | Fault::NoToken(text) => Self::Unauthorised(text),
+            Fault::Unauthorised(text) | Fault::Challenged(text, _) | Fault::NoToken(text) => {
+                Self::Unauthorised(text)
+            }
             Fault::Rejected { code, message } => Self::Rejected { code, message },
             Fault::Forgotten(text) => Self::Forgotten(text),
             Fault::Lost(text) => Self::Lost(text),

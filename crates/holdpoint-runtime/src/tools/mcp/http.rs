@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use holdpoint_core::public_url;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response};
 use rmcp::model::{
@@ -27,6 +27,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::challenge::Challenge;
 use super::events;
 use super::fault::{Fault, HttpFailure};
 use super::large_messages::read_text;
@@ -68,19 +69,6 @@ pub(super) fn client_builder() -> ClientBuilder {
         .connect_timeout(TCP_CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_CONNECTION_TIMEOUT)
         .tcp_keepalive(TCP_KEEPALIVE)
-}
-
-/// The clients that all servers share.
-#[derive(Clone)]
-pub(super) struct Clients {
-    pub(super) direct: Client,
-    pub(super) proxied: Client,
-}
-
-impl Clients {
-    pub(super) fn reaching(&self, url: &Url) -> Client {
-        if outbound::skips_proxy(url) { self.direct.clone() } else { self.proxied.clone() }
-    }
 }
 
 /// A server's URL, with the means to reach it.
@@ -136,19 +124,11 @@ impl Endpoint {
         }
     }
 
-    async fn send(&self, mut request: RequestBuilder) -> Result<Response, Fault> {
-        let token = match &self.tokens {
-            Some(tokens) => Some(tokens.get().await?),
-            None => None,
-        };
-        if let Some(token) = &token {
-            request = request.header(AUTHORIZATION, token.header.clone());
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        match &self.tokens {
+            Some(tokens) => tokens.send(request).await,
+            None => request.send().await.map_err(|error| Fault::of_transfer(error, &self.secrets)),
         }
-        let response = request.send().await.map_err(|error| Fault::of_transfer(error, &self.secrets))?;
-        if let (Some(token), StatusCode::UNAUTHORIZED) = (token, response.status()) {
-            token.reject();
-        }
-        Ok(response)
     }
 
     async fn read_body(&self, response: Response) -> Result<Result<String, Fault>, Excess> {
@@ -262,6 +242,7 @@ impl Endpoint {
     /// What a reply that is no success proves.
     async fn classify(&self, response: Response, request: Option<&RequestId>, had_session: bool) -> Fault {
         let status = response.status();
+        let challenge = self.tokens.as_ref().and_then(|_| Challenge::of(&response));
         let body = match self.read_body(response).await {
             Ok(body) => body.unwrap_or_default(),
             Err(excess) => return excess.into(),
@@ -270,7 +251,7 @@ impl Endpoint {
         let is_answer = request.is_some_and(|request| reply.answers(request));
         let failure =
             HttpFailure { status, had_session, body: &body, error: reply.error.as_ref(), is_answer };
-        Fault::of_http(&failure, &self.secrets)
+        Fault::of_http(&failure, &self.secrets).with(challenge)
     }
 
     async fn post(

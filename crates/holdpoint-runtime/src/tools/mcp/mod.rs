@@ -4,6 +4,8 @@
 //! list, and is the only place that sends a call a second time. The layers under it never resend:
 //! they report a `Fault`, which says whether the request can have run.
 
+mod challenge;
+mod clients;
 mod connection;
 mod events;
 mod fault;
@@ -27,5 +29,9 @@ mod structured;
 mod tests;
 mod watchdog;
 
+pub(crate) use self::challenge::{Challenge, Revision};
 pub use self::listing::schema_problem;
+pub(crate) use self::oauth::{
+    AccessToken, Authorization, Authorizer, Callback, Operation, RefreshError, Request, TokenSource,
+};
 pub(crate) use self::pool::Pool;

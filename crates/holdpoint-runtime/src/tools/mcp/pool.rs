@@ -13,10 +13,12 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
+use super::clients::Clients;
 use super::connection::Connector;
-use super::http::{Clients, client_builder};
+use super::http::client_builder;
+use super::oauth::{Authorization, Authorizer, TokenSource};
 use super::server::{Server, Timeouts};
-use crate::config::Target;
+use crate::config::{SignInSettings, Target};
 use crate::tools::host::ToolHost;
 
 /// Requests can name any number of URLs and tokens.
@@ -69,11 +71,54 @@ impl Pool {
 
     /// The host for a target, which connects on first use. Must be called within a Tokio runtime.
     pub(crate) fn host(&self, tenant: &str, target: &Target) -> Arc<dyn ToolHost> {
-        let key = key(target, tenant);
+        self.host_under(key(target, tenant), target, None)
+    }
+
+    /// The same for a configured server that may have a sign-in. No request that names its URL shares it.
+    pub(crate) fn host_with_sign_in(
+        &self,
+        tenant: &str,
+        target: &Target,
+        settings: &SignInSettings,
+        sign_in: Arc<dyn TokenSource>,
+    ) -> Arc<dyn ToolHost> {
+        // These are all that a refresh takes from the configuration.
+        let secret = settings.client_secret.as_ref().map(ExposeSecret::expose_secret);
+        let parts = serde_json::json!([
+            key(target, tenant),
+            settings.server,
+            settings.issuer,
+            settings.client_id,
+            secret
+        ]);
+        self.host_under(Digest::of_json(parts), target, Some(sign_in))
+    }
+
+    pub(crate) fn authorizer(&self, settings: Arc<SignInSettings>) -> Authorizer {
+        Authorizer::new(self.clients.clone(), settings)
+    }
+
+    /// Asks a sign-in's issuer to end it, and says whether it did. A server that was removed has no `settings`.
+    pub(crate) async fn revoke(
+        &self,
+        authorization: &Authorization,
+        settings: Option<&Arc<SignInSettings>>,
+    ) -> bool {
+        authorization.revoke(self.clients.clone(), settings.map(|settings| &**settings)).await
+    }
+
+    fn host_under(
+        &self,
+        key: Digest,
+        target: &Target,
+        sign_in: Option<Arc<dyn TokenSource>>,
+    ) -> Arc<dyn ToolHost> {
         let new_server = || {
             let servers = Arc::downgrade(&self.servers);
             let evict = move || servers.upgrade().iter().for_each(|servers| servers.lock().drop_large());
-            Server::new(Connector::new(target.clone(), self.clients.clone()), Timeouts::default(), evict)
+            let mut connector = Connector::new(target.clone(), self.clients.clone());
+            connector.sign_in = sign_in;
+            Server::new(connector, Timeouts::default(), evict)
         };
         let mut servers = self.servers.lock();
         if servers.is_closed {

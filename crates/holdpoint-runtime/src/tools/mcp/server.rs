@@ -78,13 +78,16 @@ impl ToolHost for Server {
     }
 
     async fn call(&self, invocation: Invocation) -> CallReport {
-        let outcome = match self.send(&invocation).await {
-            Err(fault) if matches!(fault, Fault::Stale(_)) || self.wants_new_token(&fault) => {
-                tracing::debug!(call = %invocation.id, "a call did not run, and is sent again");
-                self.send(&invocation).await
+        let attempt = || async {
+            match self.send(&invocation).await {
+                Err(Fault::Stale(_)) => {
+                    tracing::debug!(call = %invocation.id, "a call did not run, and is sent again");
+                    self.send(&invocation).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
         };
+        let outcome = self.connector.with_token(Some(&invocation.tool.name), attempt).await;
         let mut report = outcome.unwrap_or_else(CallReport::from);
         hide_state(&mut report, &invocation);
         report
@@ -162,10 +165,6 @@ impl Server {
         }
     }
 
-    fn wants_new_token(&self, fault: &Fault) -> bool {
-        matches!(fault, Fault::Unauthorised(_)) && self.connector.target.oauth().is_some()
-    }
-
     /// A child has none: its connection is good for as long as it lives.
     fn has_sessions(&self) -> bool {
         matches!(self.connector.target, Target::Http { .. })
@@ -199,10 +198,7 @@ impl Server {
     fn begin_refresh(self: Arc<Self>) -> Refresh {
         let task = tokio::spawn(async move {
             let previous = self.state.lock().snapshot.clone();
-            let outcome = match self.refresh(previous).await {
-                Err(fault) if self.wants_new_token(&fault) => self.refresh(None).await,
-                outcome => outcome,
-            };
+            let outcome = self.connector.with_token(None, || self.refresh(previous.clone())).await;
             let mut state = self.state.lock();
             state.refresh = None;
             if state.is_closed {
@@ -236,7 +232,7 @@ impl Server {
         let known = previous.as_ref().map(|previous| previous.listing.clone()).unwrap_or_default();
         if let Some(connection) = previous.map(|previous| previous.connection).filter(|old| old.is_usable()) {
             match self.list_on(&connection, &known).await? {
-                Err(fault @ Fault::NoToken(_)) => return Err(fault),
+                Err(fault @ (Fault::NoToken(_) | Fault::Challenged(..))) => return Err(fault),
                 Err(fault) if self.has_sessions() || !connection.is_usable() => {
                     tracing::debug!(server = %self.connector.target, cause = fault.to_string(), "reconnecting");
                 }

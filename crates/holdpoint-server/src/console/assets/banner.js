@@ -1,4 +1,4 @@
-/** The banner of the freezes in force. It is polled, since a browser has only six connections for each server. */
+/** The banner of freezes and lapsed sign-ins. It is polled, since a browser has only six connections for each server. */
 
 import { address, load } from "./http.js";
 import { serially } from "./live.js";

@@ -1,4 +1,4 @@
-/** The pages of freezes, grants and budgets. */
+/** The pages of freezes, grants, budgets and sign-ins. */
 
 import { refreshBanner } from "./banner.js";
 import { revoke } from "./decide.js";
@@ -95,3 +95,30 @@ onPress("[data-cancel]", (button) => {
 });
 
 onPress("[data-revoke]", (button) => act(button, () => revoke(button.dataset.revoke ?? "")));
+
+onPress("[data-login]", async (button) => {
+  if (button.ariaBusy) return;
+  const outcome = one(document, "#sign-in-outcome", HTMLElement);
+  outcome.replaceChildren();
+  button.ariaBusy = "true";
+  try {
+    // Finding the authorization server takes several requests, so it may take as long as it needs.
+    const response = await post(`/api/v1/sign-ins/${button.dataset.login}/attempts`, "{}", true);
+    /** @type {import("holdpoint-api").McpSignInAttempt} */
+    const { url } = await response.json();
+    if (url) location.assign(url);
+  } catch (error) {
+    notify(outcome, "bad", explain(error));
+  }
+  button.ariaBusy = null;
+});
+
+onPress("[data-logout]", (button) => {
+  const server = button.dataset.logout;
+  if (!confirm(`Forget the sign-in to ${server}? If it needs one, its calls wait or fail until the next.`))
+    return;
+  act(button, async () => {
+    await remove(`/api/v1/sign-ins/${server}`);
+    return `There is no sign-in to ${server} now.`;
+  });
+});

@@ -555,3 +555,33 @@ CREATE TABLE nodes (
     asked_by   text,
     live_until timestamptz NOT NULL
 ) WITH (fillfactor = 10);
+
+-- Each MCP server's sign-in, or its need of one. `identity` is a digest of the server's URL.
+CREATE TABLE mcp_sign_ins (
+    server     text   NOT NULL,
+    identity   text   NOT NULL,
+    -- A random number for each set of tokens, or 0 if there has been none.
+    revision   bigint NOT NULL,
+    -- Encrypted, under a key that is not in the store.
+    tokens     text,
+    -- Who signed in and where, and what is wrong now. Both are JSON.
+    about      text,
+    problem    text,
+    -- Until when no other refresh may begin, or 0 if the last one has succeeded.
+    busy_until bigint NOT NULL,
+    changed_at bigint NOT NULL,
+    PRIMARY KEY (server, identity)
+);
+
+-- The sign-ins that have lately been begun. `id` is a digest of OAuth's `state`.
+CREATE TABLE mcp_sign_in_attempts (
+    id         text   NOT NULL PRIMARY KEY,
+    server     text   NOT NULL,
+    -- As JSON.
+    author     text   NOT NULL,
+    -- Encrypted, like the tokens.
+    consent    text   NOT NULL,
+    status     text   NOT NULL,
+    error      text,
+    expires_at bigint NOT NULL
+);

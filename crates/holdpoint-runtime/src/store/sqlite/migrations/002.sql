@@ -196,3 +196,33 @@ INSERT OR IGNORE INTO grants
 SELECT h.id, t.tenant, t.id, t.owner, '', NULL, NULL, 0, NULL
 FROM records r JOIN holds h ON h.thread = r.thread JOIN threads t ON t.id = r.thread
 WHERE instr(r.body, '"grant_made"') AND instr(r.body, '"grant_made":{"hold":"' || h.id);
+
+-- Each MCP server's sign-in, or its need of one. `identity` is a digest of the server's URL.
+CREATE TABLE mcp_sign_ins (
+    server     TEXT    NOT NULL,
+    identity   TEXT    NOT NULL,
+    -- A random number for each set of tokens, or 0 if there has been none.
+    revision   INTEGER NOT NULL,
+    -- Encrypted, under a key that is not in the store.
+    tokens     TEXT,
+    -- Who signed in and where, and what is wrong now. Both are JSON.
+    about      TEXT,
+    problem    TEXT,
+    -- Until when no other refresh may begin, or 0 if the last one has succeeded.
+    busy_until INTEGER NOT NULL,
+    changed_at INTEGER NOT NULL,
+    PRIMARY KEY (server, identity)
+) STRICT;
+
+-- The sign-ins that have lately been begun. `id` is a digest of OAuth's `state`.
+CREATE TABLE mcp_sign_in_attempts (
+    id         TEXT    NOT NULL PRIMARY KEY,
+    server     TEXT    NOT NULL,
+    -- As JSON.
+    author     TEXT    NOT NULL,
+    -- Encrypted, like the tokens.
+    consent    TEXT    NOT NULL,
+    status     TEXT    NOT NULL,
+    error      TEXT,
+    expires_at INTEGER NOT NULL
+) STRICT;

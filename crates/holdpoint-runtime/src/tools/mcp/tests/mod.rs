@@ -17,6 +17,7 @@ use std::time::Duration;
 use holdpoint_core::{CallId, CallReport, Entropy, ThreadId, Timestamp, ToolOutput, ToolSpec};
 use serde_json::json;
 
+use super::clients::Clients;
 use super::connection::Connector;
 use super::http;
 use super::server::{Server, Timeouts};
@@ -35,7 +36,7 @@ fn host_with(target: Target, timeouts: Timeouts) -> Arc<Server> {
     static CLIENT: LazyLock<reqwest::Client> =
         LazyLock::new(|| http::client_builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
     Server::new(
-        Connector::new(target, http::Clients { direct: CLIENT.clone(), proxied: CLIENT.clone() }),
+        Connector::new(target, Clients { direct: CLIENT.clone(), proxied: CLIENT.clone() }),
         timeouts,
         || {},
     )
