@@ -57,6 +57,11 @@ pub(crate) fn read(root: &Value, unusable: &HashSet<&str>) -> Reading {
     Reader::read(root, unusable, skipped)
 }
 
+/// Where such a reference leads depends on the way to it, so no reading is as exact as the schema itself.
+pub(crate) fn has_dynamic_reference(root: &Value) -> bool {
+    has_key(root, |key| matches!(key, "$dynamicRef" | "$recursiveRef"))
+}
+
 /// The draft that a schema says it is of, if that is one from before 2019.
 pub(crate) fn old_draft(root: &Value) -> Option<Draft> {
     Some(Draft::default().detect(root))
@@ -80,7 +85,6 @@ impl Place<'_> {
 
 struct Reader<'a> {
     unusable: &'a HashSet<&'a str>,
-    /// The older drafts ignore what stands beside a `$ref`.
     is_old: bool,
     /// What the reading before this one skipped.
     skipped_before: Skipped,
@@ -145,7 +149,9 @@ impl<'a> Reader<'a> {
         self.moved.insert(at.from.clone(), at.to.clone());
         match (source, flag(source), source.as_str().and_then(type_named)) {
             (Value::Object(keywords), ..) => {
-                let scope = self.index.enter(&at.scope, &at.from, source);
+                let has_id = at.from.is_empty() || !self.is_only_reference(source);
+                let id = source["$id"].as_str().or(source["id"].as_str()).filter(|_| has_id);
+                let scope = self.index.enter(&at.scope, &at.from, source, id.unwrap_or_default());
                 self.object(source, keywords, Place { scope, ..at.clone() })
             }
             (_, Some(flag), _) => flag.into(),
@@ -164,7 +170,7 @@ impl<'a> Reader<'a> {
                 .any(|key| keywords.contains_key(*key));
         let inner =
             Place { to: outer.to.clone() + if is_wrapped { "/anyOf/0" } else { "" }, ..outer.clone() };
-        let is_only_reference = self.is_old && source["$ref"].is_string();
+        let is_only_reference = self.is_only_reference(source);
         let (mut read, mut notes) = (Map::new(), Map::new());
         for (keyword, value) in keywords {
             let is_note = only_describes(keyword);
@@ -278,6 +284,11 @@ impl<'a> Reader<'a> {
         key.zip(value)
     }
 
+    /// The older drafts ignore what stands beside a `$ref`.
+    fn is_only_reference(&self, schema: &Value) -> bool {
+        self.is_old && schema["$ref"].is_string()
+    }
+
     fn pattern(&self, pattern: &str) -> Option<String> {
         patterns::standard(pattern).filter(|pattern| !self.unusable.contains(&**pattern)).map(String::from)
     }
@@ -293,7 +304,7 @@ impl<'a> Reader<'a> {
         let mut later = skipped.range::<str, _>((Bound::Included(inside.as_str()), Bound::Unbounded));
         skipped.contains_key(pointer)
             || later.next().is_some_and(|(other, _)| other.starts_with(&inside))
-            || (!skipped.is_empty() && has_reference(part))
+            || (!skipped.is_empty() && has_key(part, |key| Kind::of(key) == Kind::Reference))
     }
 }
 
@@ -323,11 +334,11 @@ fn is_nothing(value: &Value) -> bool {
     value.is_null() || value.as_array().is_some_and(Vec::is_empty)
 }
 
-fn has_reference(value: &Value) -> bool {
+fn has_key(value: &Value, is_wanted: fn(&str) -> bool) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(has_reference),
+        Value::Array(items) => items.iter().any(|item| has_key(item, is_wanted)),
         Value::Object(fields) => {
-            fields.iter().any(|(key, field)| Kind::of(key) == Kind::Reference || has_reference(field))
+            fields.iter().any(|(key, field)| is_wanted(key) || has_key(field, is_wanted))
         }
         _ => false,
     }

@@ -44,6 +44,11 @@ impl Validator {
         }
         let size_limit = CompileCost::of(schema).size_limit_per_regex()?;
         let compile = |read: &Value| compile(read, dialects::old_draft(schema), size_limit);
+        if dialects::has_dynamic_reference(schema)
+            && let Ok(compiled) = compile(schema)
+        {
+            return Ok(Self { compiled, skipped: Skipped::new() });
+        }
         let first = dialects::read(schema, &HashSet::new());
         // A reference can lengthen, and its target be copied.
         let cost = CompileCost::of(&first.schema);

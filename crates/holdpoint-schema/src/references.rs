@@ -47,9 +47,14 @@ impl<'a> Index<'a> {
     }
 
     /// Notes what a schema is called, and gives the scope of what is inside it.
-    pub(crate) fn enter(&mut self, outer: &Rc<Scope<'a>>, pointer: &str, schema: &'a Value) -> Rc<Scope<'a>> {
+    pub(crate) fn enter(
+        &mut self,
+        outer: &Rc<Scope<'a>>,
+        pointer: &str,
+        schema: &'a Value,
+        id: &str,
+    ) -> Rc<Scope<'a>> {
         let part = || Part { pointer: pointer.into(), schema };
-        let id = schema["$id"].as_str().or(schema["id"].as_str()).unwrap_or_default();
         // Before draft 2019-09, an anchor was the fragment of an id.
         let (address, old_anchor) = id.split_once('#').unwrap_or((id, ""));
         let own = Some(address).filter(|address| !address.is_empty()).and_then(|id| outer.base.join(id).ok());

@@ -129,3 +129,12 @@ fn a_standard_schema_is_left_as_it_is() {
     });
     assert_eq!(in_draft_2020(&schema), None);
 }
+
+#[test]
+fn a_dynamic_reference_leads_to_the_outermost_anchor() {
+    let any = json!({"$dynamicAnchor": "item"});
+    let list = json!({"$id": "list", "items": {"$dynamicRef": "#item"}, "$defs": {"item": any}});
+    let text = json!({"$dynamicAnchor": "item", "type": "string"});
+    let schema = json!({"$id": "https://a.example/", "$ref": "list", "$defs": {"list": list, "item": text}});
+    assert_eq!(check(&schema, &json!([["a"]]), &json!([[1]])), [""; 0]);
+}
