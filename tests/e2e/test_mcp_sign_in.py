@@ -255,6 +255,23 @@ def test_a_sign_in_survives_the_rotation_of_the_key_but_not_its_loss(serve, bank
     assert status_of(start_with(old)) == ["unreadable"]
 
 
+@pytest.mark.parametrize("open_store", ["sqlite"], indirect=True)
+def test_a_copied_store_keeps_its_sign_ins(teller, open_cluster, bank):
+    holdpoint, node = teller.holdpoint, open_cluster(rule("bank/lookup", "allow")).add()
+    sign_in(holdpoint)
+    holdpoint.stop()
+
+    copied = run_holdpoint(
+        "store", "copy", "--store", holdpoint.store, node.database.url, cwd=holdpoint.folder
+    )
+    assert copied.returncode == 0, copied.stderr
+    node.env = {"HOLDPOINT_AUDIT_KEY_FILE": f"{holdpoint.store}.audit-key"}
+    node.start()
+
+    node.app.provoke(lookup("ann"))
+    assert bank.ledger == ["lookup ann"]
+
+
 def test_three_nodes_share_a_sign_in_and_refresh_it_once(open_nodes, bank, issuer):
     gates = open_nodes(rule("bank/lookup", "allow"))
     first, second, third = gates

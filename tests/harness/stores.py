@@ -135,6 +135,7 @@ RUN_IF_THOROUGH = [
     "test_a_reviewer_is_told_who_can_renew",
     "test_a_call_outlasts_an_outage_of_the_issuer",
     "test_a_sign_in_survives_the_rotation",
+    "test_a_copied_store_keeps_its_sign_ins",
     "test_another_sign_in_scenario_passes",
     # They fill the server's memory.
     "_400_mib",
