@@ -4,7 +4,7 @@ The model that a request names picks the script:
 
 payer    asks for two payments, and then answers with their receipts
 batch    asks for as many payments as the message begins with
-counter  says how many user messages it was shown
+talker   repeats the last message, or makes a payment if that begins with "Pay "
 slow     keeps its reply open, for the measure to continue
 """
 
@@ -76,8 +76,8 @@ class Stage:
             self.open_replies[asked[-1]] = OpenReply(request.transport)
             return
         message: Json
-        if body["model"] == "counter":
-            message = {"content": f"That makes {len(asked)}."}
+        if body["model"] == "talker":
+            message = self._talk(_text(body["messages"][-1]))
         elif body["model"] == "batch" and not results:
             payees = map(str, range(int(asked[-1].split()[0])))
             message = {"content": None, "tool_calls": [self._call(asked[-1], to) for to in payees]}
@@ -93,6 +93,11 @@ class Stage:
             request.answer(
                 encode({**_HEAD, "object": "chat.completion", "choices": [choice], "usage": _USAGE})
             )
+
+    def _talk(self, said: str) -> Json:
+        if said.startswith("Pay "):
+            return {"content": None, "tool_calls": [self._call(said, PAYEES[0])]}
+        return {"content": f"You said: {said[:80]}"}
 
     def _call(self, reference: str, to: str) -> Json:
         function = {"name": "pay", "arguments": encode({"reference": reference, "to": to})}

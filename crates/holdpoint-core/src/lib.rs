@@ -57,7 +57,7 @@ pub use self::record::{
 };
 pub use self::refusal::Refusal;
 pub use self::state::{
-    Awaited, Batch, Call, CallState, CallerState, Content, Effect, Entry, Frame, FrameState, Grant, Hold,
-    HoldStatus, Inconsistent, MemberRef, OutsideCall, PreviewStage, Provenance, Reservation, Resolution,
-    RetryMatch, Run, Status, Thread, Vote,
+    ApprovalTopic, Awaited, Batch, Call, CallState, CallerState, Content, Effect, Entry, Frame, FrameState,
+    Grant, Hold, HoldStatus, Inconsistent, MemberRef, OutsideCall, PreviewStage, Provenance, Reservation,
+    Resolution, RetryMatch, Run, Status, Thread, Vote,
 };

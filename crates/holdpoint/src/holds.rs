@@ -51,7 +51,7 @@ impl Holdpoint {
     /// A hold as it stands now.
     pub async fn hold(&self, id: HoldId) -> Result<Hold, Error> {
         let id: holdpoint_core::HoldId = id.into();
-        let thread = self.scope.read(id.thread()).await?;
+        let thread = self.scope.read_around(id).await?;
         Ok(self.scope.view_hold(&thread, id).await?)
     }
 

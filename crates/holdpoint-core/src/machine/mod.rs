@@ -112,6 +112,30 @@ pub struct Handled {
 }
 
 impl Thread {
+    /// Whether it would answer a command as the whole thread does, though it may be folded from a snapshot.
+    ///
+    /// Only the driver can know whether an older run has a submission's key.
+    pub fn can_handle(&self, command: &Command) -> bool {
+        self.folded_from() == 0
+            || self.has_context()
+                && match command {
+                    Command::Submit(submission) => submission.is_within(self),
+                    Command::Decide { hold, .. } => self.hold(*hold).is_some(),
+                    Command::LoseReply(run) => self.run(*run).is_some(),
+                    Command::CallEnded { call, .. } => self.call(*call).is_some(),
+                    Command::Wake
+                    | Command::Cancel { .. }
+                    | Command::RetryParked { .. }
+                    | Command::Draft { .. }
+                    | Command::ModelEnded { .. }
+                    | Command::Compact { .. }
+                    | Command::SendPreview { .. }
+                    | Command::PreviewEnded { .. }
+                    | Command::Dispatch { .. } => true,
+                    _ => false,
+                }
+    }
+
     /// Carries out a command, with everything that follows from it without I/O.
     ///
     /// The records are already folded into `self`. If they cannot be committed, load the log again.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 
 use super::preview::PreviewStage;
@@ -142,7 +144,7 @@ impl Provenance {
 }
 
 /// A member of a setup.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemberRef {
     /// The setup's digest.
     pub setup_id: Digest,

@@ -34,10 +34,17 @@ impl Thread {
         else {
             return Err(Inconsistent { position: 0, problem: "a log must begin by creating its thread" });
         };
-        let mut thread = Self {
-            header: header.clone(),
-            created: *at,
-            updated: *at,
+        let mut thread = Self::new(header.clone(), *at);
+        rest.iter().try_for_each(|record| thread.apply(record))?;
+        Ok(thread)
+    }
+
+    /// A thread that has only been created.
+    pub(super) fn new(header: Header, at: Timestamp) -> Self {
+        Self {
+            header,
+            created: at,
+            updated: at,
             transfer: Transfer::default(),
             rewinds: StoreRewinds::default(),
             metadata: None,
@@ -64,9 +71,8 @@ impl Thread {
             rejections: Rejections::default(),
             weight: HistoryWeight::default(),
             outside: None,
-        };
-        rest.iter().try_for_each(|record| thread.apply(record))?;
-        Ok(thread)
+            earlier: None,
+        }
     }
 
     /// Folds the next record in. After an error the state must be thrown away.
@@ -90,6 +96,7 @@ impl Thread {
 
     fn fold(&mut self, time: Timestamp, event: &Event) -> Folded {
         require(!self.is_moved() || matches!(event, Event::Imported { .. }), "the thread has been moved")?;
+        require(!self.is_past_snapshot(event), "it reaches back past the snapshot")?;
         match event {
             Event::ThreadCreated(header) => self.become_fork(time, header)?,
             Event::Annotated { metadata } => self.metadata = Some(metadata.clone()),
@@ -192,6 +199,19 @@ impl Thread {
             }
         }
         self.note_outside(time, event)
+    }
+
+    /// Any other record that concerns an older turn names a call, hold or run that is then not found.
+    fn is_past_snapshot(&self, event: &Event) -> bool {
+        match event {
+            Event::ThreadCreated(_) | Event::HistoryRewound { .. } | Event::EntryRemoved { .. } => {
+                self.earlier.is_some()
+            }
+            // Whether the thread is kept then depends on all its other runs.
+            Event::RunDeleted { .. } => self.earlier.is_some(),
+            Event::RunStarted(start) => start.from < self.folded_from(),
+            _ => false,
+        }
     }
 
     fn become_fork(&mut self, time: Timestamp, header: &Header) -> Folded {

@@ -299,7 +299,7 @@ impl Thread {
             let provenance =
                 if self.rewinds.rewound_turn.is_some() { provenance.after_rewind() } else { provenance };
             let call = Call::new(proposal, path.clone(), member.clone(), caller.clone(), at);
-            let (generation, number) = (self.rewinds.generation, self.calls.len() + 1);
+            let (generation, number) = (self.rewinds.generation, self.call_count() + 1);
             let call = Call { provenance, generation, made_at: time, number, ..call };
             let (index, earlier) = self.calls.insert_full(call.id(), call);
             require(earlier.is_none(), "two calls have one id")?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::call::Call;
-use super::frame::{Content, Entry};
+use super::frame::{Content, Entry, Frame};
 use super::thread::Thread;
 use crate::model::{Message, Part};
 use crate::record::{FrameKind, FramePath};
@@ -28,6 +28,18 @@ impl Thread {
     /// Whether a client is shown this call. A workflow's questions and plan reviews appear only as holds.
     pub fn shows(&self, call: &Call) -> bool {
         call.is_outbound() || self.frame(&call.frame).is_some_and(|frame| frame.kind == FrameKind::Agent)
+    }
+
+    /// The participant that spoke last in a frame, if that is an agent.
+    pub(crate) fn last_speaker(&self, frame: &Frame) -> Option<&str> {
+        let speaker = frame.entries().iter().rev().find_map(|entry| match &entry.content {
+            Content::Participant(speaker) => self.frame(speaker),
+            _ => None,
+        });
+        match speaker {
+            Some(speaker) => (speaker.kind == FrameKind::Agent).then(|| speaker.name()),
+            None => self.earlier.as_ref().filter(|_| frame.start.is_none())?.speaker.as_deref(),
+        }
     }
 
     /// What a workflow was last asked to do, by the user or from above. A participant's answer is no task.

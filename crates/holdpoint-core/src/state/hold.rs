@@ -3,11 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::call::Call;
 use crate::base::{CallId, HoldId, Position, Timestamp};
 use crate::definition::Requirement;
 use crate::model::Arguments;
 use crate::record::{Author, Decision, Preview, Subject, Terms};
+
+/// What an approval was asked for, in the operator's words.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ApprovalTopic {
+    /// The rule that held the call.
+    pub rule: Option<String>,
+    /// The label of the tool's server.
+    pub server: Option<String>,
+    /// The tool's name there.
+    pub tool: String,
+}
 
 /// A question to a person, and what came of it.
 #[derive(Clone, Debug)]

@@ -5,21 +5,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::call::{Call, CallState, Reservation};
 use super::frame::{Batch, Content, Entry, Frame};
 use super::grant::Grant;
-use super::hold::Hold;
+use super::hold::{ApprovalTopic, Hold};
 use super::outside_state::OutsideState;
 use super::run::Run;
 use super::weight::HistoryWeight;
 use crate::base::{CallId, Digest, HoldId, Position, RunId, ThreadId, Timestamp};
 use crate::definition::{Definitions, ReviewTerms};
 use crate::model::{ModelFailure, Prompt, Reply};
-use crate::record::{Author, DraftPiece, EntryKey, FramePath, Generation, Header, StoreRewind};
+use crate::record::{Author, DraftPiece, EntryKey, FramePath, Generation, Header, StoreRewind, Subject};
 
-/// Everything that a thread's log says.
+/// Everything that a thread's log says, less its older turns if it was [folded from](Self::folded_from) a snapshot.
 #[derive(Clone, Debug)]
 pub struct Thread {
     pub(super) header: Header,
@@ -64,6 +65,21 @@ pub struct Thread {
     pub(super) rejections: Rejections,
     pub(crate) weight: HistoryWeight,
     pub(super) outside: Option<Box<OutsideState>>,
+    pub(super) earlier: Option<Arc<Earlier>>,
+}
+
+/// What a fold from a snapshot knows of the turns before that.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Earlier {
+    pub(super) position: Position,
+    /// How many calls they made, and how many entries of the transcript.
+    pub(super) calls: usize,
+    pub(super) transcript: usize,
+    pub(super) opening: Option<String>,
+    pub(super) speaker: Option<String>,
+    pub(super) has_review: bool,
+    /// The holds on which the grants of that time were given.
+    pub(super) granted: Vec<(HoldId, ApprovalTopic)>,
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +91,7 @@ pub(super) struct BudgetChange {
 }
 
 /// Whether a thread has left this store, and how much of it came from another.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Transfer {
     pub(super) is_moved: bool,
     pub(super) moved_to: Option<String>,
@@ -88,7 +104,7 @@ pub(crate) struct Transfer {
 }
 
 /// How the rewinds of its store affect a thread.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct StoreRewinds {
     /// That of the latest turn, and so of the calls that it makes.
     pub(super) generation: Generation,
@@ -100,7 +116,7 @@ pub(super) struct StoreRewinds {
     pub(super) is_superseded: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum RewoundTurn {
     /// The store lost commits, for this cause.
     Restored(String),
@@ -121,6 +137,13 @@ pub(super) struct Rejections {
     pub(super) given_up: Vec<(Digest, Arc<Prompt>)>,
     /// What ended the latest turn, if a provider's safety system did.
     pub(super) safety_stop: Option<ModelFailure>,
+}
+
+impl Rejections {
+    /// Whether the next turn has nothing to take up.
+    pub(super) fn is_settled(&self) -> bool {
+        self.latest.is_none() && self.named.is_empty() && self.safety_stop.is_none()
+    }
 }
 
 impl Call {
@@ -169,6 +192,13 @@ impl Thread {
     /// The length of its log.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// The position of the snapshot that it was folded from, or 0 if it is whole.
+    ///
+    /// It lacks the entries, frames, calls, holds and runs from before that.
+    pub fn folded_from(&self) -> Position {
+        self.earlier.as_ref().map_or(0, |earlier| earlier.position)
     }
 
     /// The number of its latest turn, counted from 1, or 0 before the first. No number is used twice.
@@ -253,6 +283,22 @@ impl Thread {
         self.holds.get(&id).map(|hold| (hold, &self.calls[&hold.call]))
     }
 
+    /// What a hold asked approval for. One whose grant is in force is known even if it precedes the snapshot.
+    pub fn approval_topic(&self, id: HoldId) -> Option<ApprovalTopic> {
+        let Some((hold, call)) = self.hold(id) else {
+            let mut granted = self.earlier.as_ref()?.granted.iter();
+            return granted.find(|(hold, _)| *hold == id).map(|(_, topic)| topic.clone());
+        };
+        let Subject::Approval { rule, server, .. } = &hold.subject else { return None };
+        let server = server.as_deref().or(call.server()).map(String::from);
+        Some(ApprovalTopic { rule: rule.clone(), server, tool: call.tool_name().into() })
+    }
+
+    /// How many calls it has ever had.
+    pub(super) fn call_count(&self) -> usize {
+        self.earlier.as_ref().map_or(0, |earlier| earlier.calls) + self.calls.len()
+    }
+
     /// The calls that have no result yet, in the order in which they were made.
     pub fn unsettled_calls(&self) -> impl Iterator<Item = &Call> {
         self.unsettled.iter().map(|&index| &self.calls[index])
@@ -274,7 +320,8 @@ impl Thread {
 
     /// Whether particular people had answered a workflow before this position.
     pub(crate) fn has_review_before(&self, position: Position) -> bool {
-        self.holds.values().any(|hold| hold.is_answered_review() && hold.closed_at() <= Some(position))
+        self.earlier.as_ref().is_some_and(|earlier| earlier.has_review)
+            || self.holds.values().any(|hold| hold.is_answered_review() && hold.closed_at() <= Some(position))
     }
 
     /// The open holds, in the order of their calls.

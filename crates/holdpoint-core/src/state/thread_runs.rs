@@ -69,7 +69,8 @@ impl Thread {
     /// Whether no client has asked for the thread to be kept, or all that did have deleted their runs.
     pub fn is_unstored(&self) -> bool {
         let has_only_unstored_runs = !self.runs.is_empty() && self.runs.values().all(|run| !run.is_kept());
-        self.header.kind == ThreadKind::Chain && has_only_unstored_runs
+        // Only a thread that is kept gets a snapshot.
+        self.header.kind == ThreadKind::Chain && self.earlier.is_none() && has_only_unstored_runs
     }
 
     /// Whether the log must be on disk before anything is shown or done. An unstored thread need

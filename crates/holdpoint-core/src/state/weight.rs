@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::{Digest, VALUE_WEIGHT, weigh, weigh_fields};
@@ -14,7 +15,7 @@ const ITEM_WEIGHT: usize = 512;
 const LEAST_LISTED_WEIGHT: usize = 4 << 10;
 
 /// The running total of a log, a fork's prefix included.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct HistoryWeight {
     pub(crate) total: usize,
     /// The total once its first request was in.

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use holdpoint_core::{
     Availability, CallId, CallReport, CallState, Checkpoint, Command, Context, Continuity, Decision,
-    Definitions, Effect, Event, Export, Policy, Record, Refusal, ReplyId, Setup, Status, Supersede, Thread,
-    ThreadId, Timestamp, ToolOutput,
+    Definitions, Effect, Event, Export, Policy, Receipt, Record, Refusal, ReplyId, Setup, Status, Supersede,
+    Thread, ThreadId, Timestamp, ToolOutput, encode,
 };
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 
+use crate::snapshots::Folds;
 use crate::world::{Ids, Random, World};
 use crate::{model, people, seeds, setups};
 
@@ -53,6 +54,7 @@ pub(crate) struct Host<'a> {
     foreign: HashSet<CallId>,
     /// Whether a person here has decided or said anything.
     is_attended: bool,
+    pub(crate) folds: Option<Folds>,
 }
 
 impl<'a> Host<'a> {
@@ -71,6 +73,7 @@ impl<'a> Host<'a> {
             random,
             foreign,
             is_attended: false,
+            folds: None,
         };
         host.handle(Command::Import { by: people::someone(), is_repeat: false })
             .expect("any thread can be imported");
@@ -91,6 +94,7 @@ impl<'a> Host<'a> {
             random,
             foreign,
             is_attended: true,
+            folds: None,
         }
     }
 
@@ -186,17 +190,32 @@ impl<'a> Host<'a> {
 
     pub(crate) fn handle(&mut self, command: Command) -> Result<(), Refusal> {
         let Self { policy, definitions, continuity, .. } = self;
-        let context = &mut Context {
-            now: Timestamp(1),
-            entropy: &mut Ids(self.random),
-            policy,
-            definitions,
-            continuity,
-            freezes: &[],
-            controls: &mut Default::default(),
-            max_thread_weight: usize::MAX,
+        let handle = |thread: &mut Thread, random: &mut Random| {
+            let context = &mut Context {
+                now: Timestamp(1),
+                entropy: &mut Ids(random),
+                policy,
+                definitions,
+                continuity,
+                freezes: &[],
+                controls: &mut Default::default(),
+                max_thread_weight: usize::MAX,
+            };
+            thread.handle(command.clone(), context).map(|handled| (handled.records, handled.receipt))
         };
-        for record in self.thread.handle(command, context)?.records {
+        let able =
+            self.folds.iter().flat_map(|folds| &folds.threads).filter(|fold| fold.can_handle(&command));
+        let others: Vec<_> = able.map(|fold| handle(&mut fold.clone(), &mut self.random.clone())).collect();
+        let handled = handle(&mut self.thread, self.random);
+        if let Some(folds) = &mut self.folds {
+            let spell = |result: &Result<(Log, Receipt), Refusal>| {
+                result.clone().map(|(records, receipt)| (encode(&records), receipt))
+            };
+            others.iter().for_each(|other| assert_eq!(spell(other), spell(&handled)));
+            folds.commands += others.len();
+            folds.follow(&self.thread, handled.as_ref().map_or(&[][..], |(records, _)| records), definitions);
+        }
+        for record in handled?.0 {
             match &record.event {
                 Event::TurnStarted { .. } => self.is_attended = true,
                 Event::HoldDecided { hold, decision, .. } => {

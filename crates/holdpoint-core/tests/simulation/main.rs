@@ -11,6 +11,7 @@ mod outside_checker;
 mod people;
 mod restores;
 mod setups;
+mod snapshots;
 mod world;
 
 use std::ops::Range;

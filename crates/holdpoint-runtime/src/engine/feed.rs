@@ -13,11 +13,12 @@ use tokio::sync::watch;
 
 use crate::base::error::Fault;
 use crate::model::Draft;
+use crate::store::Log;
 use crate::tools::{Progress, ProgressSink};
 
 #[derive(Debug, Default)]
 pub(super) struct Published {
-    pub(super) records: Vec<Arc<Record>>,
+    pub(super) log: Log,
     pub(super) drafts: Vec<Unfinished>,
     /// The latest of each running call, oldest first.
     pub(super) progress: Vec<Reported>,
@@ -95,44 +96,33 @@ impl Feed {
     }
 
     pub(super) fn position(&self) -> Position {
-        self.0.borrow().records.len() as Position
+        self.read(Log::end)
     }
 
-    pub(super) fn read(&self, reader: impl FnOnce(&[Arc<Record>])) {
-        reader(&self.0.borrow().records);
-    }
-
-    pub(super) fn records_from(&self, position: Position) -> Vec<Arc<Record>> {
-        self.0.borrow().records[position as usize..].to_vec()
-    }
-
-    pub(super) fn records_before(&self, position: Position) -> Vec<Arc<Record>> {
-        self.0.borrow().records[..position as usize].to_vec()
+    pub(super) fn read<T>(&self, reader: impl FnOnce(&Log) -> T) -> T {
+        reader(&self.0.borrow().log)
     }
 
     /// The time of the last record before `position`.
     pub(super) fn time_at(&self, position: Position) -> Option<Timestamp> {
-        self.0.borrow().records[..position as usize].last().map(|record| record.at)
+        self.read(|log| log.time_at(position))
     }
 
     /// Whether `log` goes on from what is published, rather than having taken its place.
-    pub(super) fn leads_to(&self, log: &[Arc<Record>]) -> bool {
-        let published = &self.0.borrow().records;
-        published
-            .last()
-            .is_none_or(|last| log.get(published.len() - 1).is_some_and(|same| same.at == last.at))
+    pub(super) fn leads_to(&self, log: &Log) -> bool {
+        let end = self.position();
+        end == 0 || log.time_at(end) == self.time_at(end)
     }
 
     pub(super) fn publish(&self, records: Vec<Arc<Record>>) {
         if !records.is_empty() {
-            self.0.send_modify(|published| published.records.extend(records));
+            self.0.send_modify(|published| published.log.extend(records));
         }
     }
 
-    /// Publishes what the store has beyond what is published.
-    pub(super) fn catch_up(&self, log: Vec<Arc<Record>>) {
-        self.0
-            .send_modify(|published| published.records.extend(log.into_iter().skip(published.records.len())));
+    /// Publishes what the store has. It must cover all that is published, since followers may be anywhere in that.
+    pub(super) fn catch_up(&self, log: Log) {
+        self.0.send_modify(|published| published.log = log);
     }
 
     /// Lets go of the current followers, who would otherwise wait for as long as the store is away.

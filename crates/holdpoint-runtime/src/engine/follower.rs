@@ -12,7 +12,6 @@ use super::feed::{Published, Retry, Subscription};
 use super::shared::Engine;
 use crate::base::error::Fault;
 use crate::config::Config;
-use crate::store::replay;
 use crate::tools::Progress;
 
 /// One step of a thread.
@@ -82,9 +81,11 @@ impl Watch {
         setup: Option<Setup>,
     ) -> Result<Self, Fault> {
         let start =
-            subscription.published.borrow().records.iter().rev().find_map(|record| match &record.event {
-                Event::RunStarted(run) if run.id == id => Some((run.clone(), record.at)),
-                _ => None,
+            subscription.published.borrow().log.records().iter().rev().find_map(|record| {
+                match &record.event {
+                    Event::RunStarted(run) if run.id == id => Some((run.clone(), record.at)),
+                    _ => None,
+                }
             });
         let (run, started) = start.ok_or(Refusal::UnknownRun(id))?;
         let mut follower = Follower::at(engine, subscription, id.thread(), run.from)?;
@@ -101,7 +102,7 @@ impl Follower {
         id: ThreadId,
         position: Position,
     ) -> Result<Self, Fault> {
-        let thread = replay(id, &subscription.published.borrow().records[..position as usize])?;
+        let thread = subscription.published.borrow().log.fold(id, position)?;
         let (definitions, shown, progress_shown) = Default::default();
         Ok(Self {
             engine,
@@ -165,10 +166,7 @@ impl Follower {
             Some(run) => {
                 run.until.or_else(|| self.thread.run(run.id)?.end).is_some_and(|end| position >= end)
             }
-            None => {
-                position == self.subscription.published.borrow().records.len() as Position
-                    && self.thread.is_at_rest()
-            }
+            None => position == self.subscription.published.borrow().log.end() && self.thread.is_at_rest(),
         }
     }
 
@@ -196,7 +194,7 @@ impl Follower {
             }
         }
         let published = self.subscription.published.borrow_and_update();
-        let Some(record) = published.records.get(self.thread.position() as usize).cloned() else {
+        let Some(record) = published.log.get(self.thread.position()).cloned() else {
             return match &published.last_failure {
                 Some(fault) if published.failures > self.subscription.failures => Err(fault.clone()),
                 _ if self.is_live => Ok(read_drafts(&mut self.shown, &published, &self.thread)
@@ -208,8 +206,11 @@ impl Follower {
         if let Some(update) = self.due_before(&record.event) {
             return Ok(Some(update));
         }
-        let thread = self.thread.id();
-        self.thread.apply(&record).map_err(|error| Fault::Damaged { thread, problem: error.to_string() })?;
+        let (id, next) = (self.thread.id(), self.thread.position() + 1);
+        if self.thread.apply(&record).is_err() {
+            // The record reaches back past this fold's snapshot. The actor has had to read the rest for it.
+            self.thread = self.subscription.published.borrow().log.fold(id, next)?;
+        }
         self.has_new_piece = matches!(record.event, Event::Drafted(_));
         Ok(Some(Update::Record(record)))
     }

@@ -12,7 +12,7 @@ use super::catalog::RequestedServer;
 use super::feed::Subscription;
 use crate::base::error::Fault;
 use crate::base::limits::Slot;
-use crate::store::{Head, Precondition, Reach};
+use crate::store::{Extent, Head, Precondition, Reach};
 
 /// Makes a command for a thread as it stands. Nothing can come between the two.
 pub(crate) type Plan = Arc<dyn Fn(&Thread) -> Command + Send + Sync>;
@@ -20,6 +20,8 @@ pub(crate) type Plan = Arc<dyn Fn(&Thread) -> Command + Send + Sync>;
 /// A client's command.
 pub(super) struct Request {
     pub(super) plan: Plan,
+    /// How much of the thread the plan and its sender look at.
+    pub(super) extent: Extent,
     /// Whose threads its sender may touch. `None` for the engine's own.
     pub(super) reach: Option<Arc<Reach>>,
     /// The servers that the request named, with their secrets.

@@ -27,7 +27,9 @@ use crate::base::limits::{Limits, Overload, PerSender, max_thread_weight};
 use crate::config::{BootSettings, Config};
 use crate::store::AuditRow;
 use crate::store::audit::entries_of_deletion;
-use crate::store::{self, Commit, Epoch, Erasure, Hint, HoldChange, Store, StoreError, ThreadRow, replay};
+use crate::store::{
+    self, Commit, Epoch, Erasure, Extent, Hint, HoldChange, Log, Store, StoreError, ThreadRow, replay,
+};
 
 /// It reaches every tenant's threads, so it never leaves this crate. Callers get a `Scope`.
 pub(crate) struct Engine {
@@ -145,6 +147,15 @@ impl Engine {
         let log = store::load(&*self.store, id).await?;
         let thread = replay(id, &log)?;
         Ok((log, thread))
+    }
+
+    /// A thread that has this hold, if it has ever had it. It may lack older turns.
+    pub(crate) async fn read_around(&self, hold: HoldId) -> Result<(Log, Thread), Fault> {
+        let (log, thread) = store::read(&*self.store, hold.thread(), Extent::LastTurns).await?;
+        if log.start() == 0 || thread.hold(hold).is_some() {
+            return Ok((log, thread));
+        }
+        store::read(&*self.store, hold.thread(), Extent::Whole).await
     }
 
     /// Some of the definitions that a thread has pinned.

@@ -16,6 +16,7 @@ use super::lease::Lease;
 use super::previews;
 use super::shared::Engine;
 use super::telemetry::timers::ToolTimer;
+use crate::store::Log;
 use crate::tools::ResultBudget;
 
 /// Calls that return within this time of being sent share a commit. A slower call's result never waits.
@@ -94,7 +95,7 @@ impl Work {
     }
 
     /// Lets go of what a log that has just been read has overtaken.
-    pub(super) fn catch_up(&mut self, thread: &Thread, log: &[Arc<Record>]) {
+    pub(super) fn catch_up(&mut self, thread: &Thread, log: &Log) {
         // Another node may have ended the run and begun the next.
         if self.server_run.and_then(|run| thread.run(run)).is_some_and(|run| run.end.is_some()) {
             self.servers.clear();
@@ -102,9 +103,7 @@ impl Work {
         let spell = |record: &Arc<Record>| serde_json::to_string(&record.event).ok();
         for (_, report) in &mut self.reports {
             let mut offers = report.offered.iter();
-            if offers
-                .any(|(at, record)| log.get(*at as usize).is_some_and(|found| spell(found) == spell(record)))
-            {
+            if offers.any(|(at, record)| log.get(*at).is_some_and(|found| spell(found) == spell(record))) {
                 report.command = Command::Wake;
             }
         }

@@ -46,7 +46,7 @@ async fn register_open_holds(engine: &Engine, all: &mut Registry) -> Result<(), 
 
     let opened = match open.oldest {
         None => None,
-        Some(oldest) => match engine.read_log(oldest.thread()).await {
+        Some(oldest) => match engine.read_around(oldest).await {
             Ok((_, thread)) => thread.hold(oldest).map(|(hold, _)| hold.opened),
             // No age is better than a wrong one.
             Err(Fault::UnknownThread(_) | Fault::Damaged { .. } | Fault::Newer { .. }) => return Ok(()),

@@ -1,8 +1,8 @@
 //! The rows of the tables. Those of the indexes are derived from a thread's records.
 
 use holdpoint_core::{
-    Author, Awaited, Call, CallId, Hold, HoldId, HoldStatus, Outcome, Position, Subject, Thread, ThreadId,
-    Timestamp,
+    ApprovalTopic, Author, Awaited, Call, CallId, Hold, HoldId, HoldStatus, Outcome, Position, Thread,
+    ThreadId, Timestamp,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -124,14 +124,23 @@ impl Topic {
     /// An unknown outcome or a server's question goes under the rule that held its call.
     pub(super) fn of(thread: &Thread, hold: &Hold, call: &Call) -> Self {
         let approval = if hold.is_approval() { Some(hold.id) } else { call.approval.or(call.grant) };
-        let (rule, server) =
-            match approval.and_then(|approval| thread.hold(approval)).map(|(hold, _)| &hold.subject) {
-                Some(Subject::Approval { rule, server, .. }) => (rule.clone(), server.as_deref()),
-                _ => (None, None),
-            };
-        let server = server.or(call.server()).filter(|_| call.is_outbound() || hold.is_approval());
+        let ApprovalTopic { rule, server, .. } =
+            approval.and_then(|approval| thread.approval_topic(approval)).unwrap_or_default();
+        let server = server.as_deref().or(call.server()).filter(|_| call.is_outbound() || hold.is_approval());
         let tool = server.map(|server| format!("{server}/{}", call.tool_name()));
         Self { kind: Some(hold.subject.kind().into()), tool, rule }
+    }
+
+    /// `None` for another thread's hold. One that gave a grant is known even if it precedes the thread's snapshot.
+    pub(super) fn find(thread: &Thread, id: HoldId) -> Option<Self> {
+        thread.hold(id).map(|(hold, call)| Self::of(thread, hold, call)).or_else(|| {
+            let ApprovalTopic { rule, server, tool } = thread.approval_topic(id)?;
+            Some(Self {
+                kind: Some("approval".into()),
+                tool: server.map(|server| format!("{server}/{tool}")),
+                rule,
+            })
+        })
     }
 }
 

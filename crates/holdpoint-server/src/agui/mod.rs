@@ -181,14 +181,14 @@ async fn await_closing(Runner(scope): Runner, Params(id): Params) -> Result<Resp
     let hold: HoldId = id.parse().map_err(|_| ApiError::not_found("hold", &id))?;
     let mut changes = scope.hold_changes();
     let status = move |thread: Thread| thread.hold(hold).map(|(hold, _)| hold.status());
-    let thread = scope.read(hold.thread()).await.map_err(or_not_found("hold", &id))?;
+    let thread = scope.read_around(hold).await.map_err(or_not_found("hold", &id))?;
     let mut current = status(thread).ok_or_else(|| ApiError::not_found("hold", &id))?;
     let slot = scope.admit_stream()?;
     let closing = async move {
         while current == HoldStatus::Open {
             tokio::select! {
                 changed = changes.next() => if changed.is_none_or(|changed| changed == hold) {
-                    current = status(scope.read(hold.thread()).await.ok()?)?;
+                    current = status(scope.read_around(hold).await.ok()?)?;
                 },
                 () = scope.stopping() => return None,
             }

@@ -79,6 +79,6 @@ async fn describe(
     if !decision.makes_grant() {
         return Err(ApiError::missing("grant"));
     }
-    let described = async { Ok(scope.read(id.thread()).await?.describe_grant(id, &decision)?) };
+    let described = async { Ok(scope.read_around(id).await?.describe_grant(id, &decision)?) };
     Ok(Json(GrantDescription { description: described.await.map_err(or_not_found("hold", &text))? }))
 }

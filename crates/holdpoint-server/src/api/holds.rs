@@ -120,7 +120,7 @@ async fn list(
 
 async fn show(Reviewer(scope): Reviewer, Params(text): Params) -> Result<Json<Hold>, ApiError> {
     let id = hold_id(&text)?;
-    let shown = async { scope.view_hold(&scope.read(id.thread()).await?, id).await };
+    let shown = async { scope.view_hold(&scope.read_around(id).await?, id).await };
     shown.await.map(Json).map_err(or_not_found("hold", &text))
 }
 

@@ -98,7 +98,7 @@ pub(super) async fn batch(request: PageRequest, query: Query) -> Response {
         let (mut items, mut count, mut erased, mut budget) = (Vec::new(), 0, 0, Budget::HOLDS);
         for id in ids.ok_or_else(|| ApiError::missing("holds"))? {
             let item = async {
-                let thread = scope.read(id.thread()).await?;
+                let thread = scope.read_around(id).await?;
                 let item = BatchItem { card: Card::of(&request, &thread, id, 3, &mut budget).await?, action };
                 count += usize::from(item.obstacle().is_none());
                 Ok(text::render(item))
@@ -116,7 +116,7 @@ pub(super) async fn batch(request: PageRequest, query: Query) -> Response {
 async fn read(scope: &Scope, text: &str) -> Result<(Thread, HoldId), ApiError> {
     let unknown = || ApiError::not_found("hold", text);
     let id = parse_hold_id(text).ok_or_else(unknown)?;
-    let thread = scope.read(id.thread()).await.map_err(or_not_found("hold", text))?;
+    let thread = scope.read_around(id).await.map_err(or_not_found("hold", text))?;
     if thread.hold(id).is_some() { Ok((thread, id)) } else { Err(unknown()) }
 }
 
@@ -133,6 +133,7 @@ async fn render(request @ PageRequest { scope, page }: &PageRequest, text: &str)
         Some((&entry.content, thread.frame(frame)?.name(), fits))
     });
     let conversation = latest_first.collect();
+    let earlier = earlier + thread.transcript_offset();
     Ok(HoldPage { page, thread, card, conversation, earlier }.to_string())
 }
 

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::response::Response;
-use holdpoint_core::{CallState, Content, Message, Part, Status, Thread, ThreadId};
+use holdpoint_core::{CallState, Status, Thread, ThreadId};
 use holdpoint_runtime::base::caller::Role;
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::store::ThreadSearch;
@@ -128,7 +128,7 @@ async fn render_list(PageRequest { scope, page }: &PageRequest, query: &Query) -
     let next = last.map(|last| list_link(page, status, Some(("after", last.to_string()))));
     let mut rows = Vec::new();
     for id in places.iter().map(|place| place.thread) {
-        let thread = match scope.read(id).await {
+        let thread = match scope.read_last_turns(id).await {
             Err(Fault::UnknownThread(_)) => continue,
             Err(Fault::Damaged { .. }) => Err("damaged"),
             Err(Fault::Newer { .. }) => Err("needs_upgrade"),
@@ -175,10 +175,6 @@ fn is_busy(thread: &Thread) -> bool {
 
 /// How its first user message begins, or else `otherwise`.
 fn title(thread: &Thread, otherwise: &str) -> String {
-    let first = thread.root().entries().iter().find_map(|entry| match &entry.content {
-        Content::Given(Message::User(prompt)) => Some(Part::join(&prompt.parts)),
-        _ => None,
-    });
-    let first = first.as_deref().map(str::trim).filter(|first| !first.is_empty());
-    text::shorten(first.unwrap_or(otherwise), TITLE_CHARACTERS)
+    let first = thread.opening().filter(|first| !first.is_empty());
+    text::shorten(first.as_deref().unwrap_or(otherwise), TITLE_CHARACTERS)
 }

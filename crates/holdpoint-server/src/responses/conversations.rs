@@ -28,7 +28,7 @@ pub(super) async fn create(Runner(scope): Runner, Body(body): Body) -> Result<Js
 }
 
 pub(super) async fn retrieve(Runner(scope): Runner, Params(id): Params) -> Result<Json<Value>, ApiError> {
-    Ok(view(&find(&scope, &id).await?))
+    Ok(view(&find_last_turns(&scope, &id).await?))
 }
 
 pub(super) async fn update(
@@ -107,11 +107,23 @@ pub(super) async fn delete_item(
     Ok(view(&edit(&scope, &thread, Edit::Remove(key)).await?))
 }
 
-pub(super) async fn find(scope: &Scope, id: &str) -> Result<Thread, ApiError> {
-    let not_found = || ApiError::not_found("conversation", id);
-    let thread = ThreadId::parse_with_prefix(id, ids::CONVERSATION).ok_or_else(not_found)?;
-    let thread = scope.read(thread).await.map_err(or_not_found("conversation", id))?;
-    if thread.header().kind == ThreadKind::Conversation { Ok(thread) } else { Err(not_found()) }
+async fn find(scope: &Scope, id: &str) -> Result<Thread, ApiError> {
+    check(id, scope.read(parse(id)?).await)
+}
+
+/// Like [`find`], but the thread may lack its older items.
+pub(super) async fn find_last_turns(scope: &Scope, id: &str) -> Result<Thread, ApiError> {
+    check(id, scope.read_last_turns(parse(id)?).await)
+}
+
+fn parse(id: &str) -> Result<ThreadId, ApiError> {
+    ThreadId::parse_with_prefix(id, ids::CONVERSATION).ok_or_else(|| ApiError::not_found("conversation", id))
+}
+
+fn check(id: &str, read: Result<Thread, Fault>) -> Result<Thread, ApiError> {
+    let thread = read.map_err(or_not_found("conversation", id))?;
+    let is_conversation = thread.header().kind == ThreadKind::Conversation;
+    if is_conversation { Ok(thread) } else { Err(ApiError::not_found("conversation", id)) }
 }
 
 fn find_item(thread: &Thread, id: &str, dialect: Dialect) -> Result<Listed, ApiError> {

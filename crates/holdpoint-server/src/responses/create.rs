@@ -215,7 +215,9 @@ async fn find_target(scope: &Scope, request: &Request<'_>, items: &[Item<'_>]) -
             target::anchored(scope, run.thread(), Anchor::Run(run), items).await
         }
         (None, Some(id)) => {
-            let thread = conversations::find(scope, id).await.map_err(|error| error.param("conversation"))?;
+            let thread = conversations::find_last_turns(scope, id)
+                .await
+                .map_err(|error| error.param("conversation"))?;
             if items.is_empty() && thread.root().entries().is_empty() {
                 return Err(ApiError::invalid(
                     "input",

@@ -59,7 +59,8 @@ pub(super) async fn input_items(
     query: Query,
     dialect: Dialect,
 ) -> Result<Json<Value>, ApiError> {
-    listing::page(project(&scope, &id, dialect).await?.input().await?, &query)
+    let watch = scope.follow_with_history(parse(&id)?).await.map_err(or_not_found("response", &id))?;
+    listing::page(Projection::new(watch, dialect).input().await?, &query)
 }
 
 async fn project(scope: &Scope, id: &str, dialect: Dialect) -> Result<Projection, ApiError> {

@@ -57,7 +57,8 @@ fn check_output(active: &mut ActiveFrame<'_>, reply: &Reply, schema: &Schema) ->
         None => "it is not one JSON value".into(),
     };
     let is_correction = |entry: &&Entry| matches!(entry.content, Content::Instructed(_));
-    if active.frame.entries().iter().filter(is_correction).count() >= MAX_CORRECTIONS {
+    let of_turn = active.frame.entries().iter().rev().take_while(|entry| entry.at >= active.frame.started_at);
+    if of_turn.filter(is_correction).count() >= MAX_CORRECTIONS {
         return active.end(Ending::Failed, format!("The model's answer does not fit its schema: {problem}"));
     }
     let text = format!(

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::active::{ActiveFrame, message_of, value_of};
 use crate::base::lenient;
 use crate::definition::{ASSESSOR, GroupChat, Handoff, Workflow, own_member};
-use crate::record::{Ending, Event, FrameKind, FrameRole, Limit};
-use crate::state::{Call, Content, Entry, Frame};
+use crate::record::{Ending, Event, FrameRole, Limit};
+use crate::state::{Call, Entry, Frame};
 
 /// How often in a row a manager may give JSON that cannot be used.
 pub(super) const MAX_ATTEMPTS: usize = 3;
@@ -83,11 +83,8 @@ pub(super) fn handoff(active: &mut ActiveFrame<'_>, handoff: &Handoff) -> Option
 
 /// The agent that answered the user last. A workflow could never hand the conversation back.
 fn last_speaker<'a>(active: &ActiveFrame<'_>, handoff: &'a Handoff) -> Option<&'a String> {
-    let speaker = active.frame.entries().iter().rev().find_map(|entry| match &entry.content {
-        Content::Participant(speaker) => active.thread.frame(speaker),
-        _ => None,
-    })?;
-    handoff.participants.iter().find(|name| *name == speaker.name() && speaker.kind == FrameKind::Agent)
+    let speaker = active.thread.last_speaker(active.frame)?;
+    handoff.participants.iter().find(|name| *name == speaker)
 }
 
 pub(super) fn group_chat(active: &mut ActiveFrame<'_>, chat: &GroupChat) -> Option<Event> {

@@ -94,7 +94,9 @@ impl Sorted {
         let last_answered = self.repeated.iter().map(|&(_, at)| at).max().filter(|_| self.fresh.is_empty());
         let before = last_answered.unwrap_or(Position::MAX);
         let last_offer = || thread.runs.values().filter_map(|run| run.end).filter(|&end| end < before).max();
-        seen.filter(|&seen| seen < before).or_else(last_offer).unwrap_or(thread.start() + 1)
+        // A snapshot is taken where a run ends.
+        let first = thread.folded_from().max(thread.start() + 1);
+        seen.filter(|&seen| seen < before).or_else(last_offer).unwrap_or(first)
     }
 
     /// Identifies the answers that were still wanted at `from`, however the client spelled them.

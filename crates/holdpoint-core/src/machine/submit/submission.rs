@@ -10,6 +10,7 @@ use crate::base::{CallId, HoldId, RunId};
 use crate::definition::Setup;
 use crate::model::{Message, ToolOutput};
 use crate::record::{Author, Decision, FrameKind, RequestAttempt, RequestKey};
+use crate::state::Thread;
 
 /// A client's request, in no protocol's terms.
 #[derive(Clone, Debug)]
@@ -72,6 +73,18 @@ impl Submission {
             waits_for_others: false,
             details: RawValue::NULL.to_owned(),
         }
+    }
+
+    /// Whether it does not go back, and the thread has all that it names.
+    pub(in crate::machine) fn is_within(&self, thread: &Thread) -> bool {
+        let is_known = |answer: &Answer| match answer {
+            Answer::Decision { hold, .. } => thread.hold(*hold).is_some(),
+            Answer::Result { call, .. } => thread.call(*call).is_some(),
+        };
+        let anchor = if let Anchor::Run(run) = self.after { Some(run) } else { None };
+        self.rewind.is_none()
+            && anchor.into_iter().chain(self.retry_of).all(|run| thread.run(run).is_some())
+            && self.answers.iter().all(is_known)
     }
 
     /// What would drive a new turn.

@@ -10,7 +10,7 @@ use super::state::Actor;
 use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::engine::usage;
-use crate::store::{Commit, HoldLimit, StoreError, UsageRow, grants, replay};
+use crate::store::{Commit, HoldLimit, StoreError, UsageRow, grants, snapshots};
 
 /// Each round learns something that stays true unless another thread changes it meanwhile.
 const MAX_ROUNDS: u32 = 32;
@@ -77,7 +77,7 @@ impl Actor {
     }
 
     fn prepare(&mut self, thread: &Thread, records: &[Arc<Record>]) -> Commit {
-        let mut unwritten = self.feed.records_from(self.written);
+        let mut unwritten = self.feed.read(|log| log.since(self.written).to_vec());
         unwritten.extend(records.iter().cloned());
         let mut commit = Commit::new(thread, &unwritten, &self.definitions);
         (commit.follows, commit.epoch) = (self.feed.time_at(self.written), self.lease.epoch());
@@ -102,13 +102,23 @@ impl Actor {
         self.feed.read(|log| telemetry.trace_records(thread, log, first));
     }
 
+    /// Keeps the thread's state for later readers, if that is due.
+    pub(super) async fn keep_snapshot(&mut self, thread: &Thread) {
+        if thread.position() == self.written
+            && let Some(state) = thread.snapshot()
+            && let Err(error) = Box::pin(snapshots::keep(&*self.engine.store, thread, state)).await
+        {
+            tracing::debug!(thread = %self.id, %error, "a snapshot was not kept");
+        }
+    }
+
     /// Takes the news in, and gives the thread as it was before the step.
     pub(super) async fn roll_back(&mut self, news: News, lessons: &mut Lessons) -> Result<Thread, Fault> {
         lessons.rounds += 1;
         if lessons.rounds > MAX_ROUNDS {
             return Err(Fault::Store("its budgets or grants kept changing during a commit".into()));
         }
-        let thread = replay(self.id, &self.feed.records_from(0))?;
+        let thread = self.feed.read(|log| log.fold(self.id, log.end()))?;
         match news {
             News::Revision => {}
             News::Left(left) => {

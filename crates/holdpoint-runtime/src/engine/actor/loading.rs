@@ -6,7 +6,8 @@ use holdpoint_core::{Command, Record, Status, Thread};
 
 use super::state::Actor;
 use crate::base::error::Fault;
-use crate::store::{self, replay};
+use crate::engine::mailbox::Request;
+use crate::store::{self, Extent, Log, replay};
 
 impl Actor {
     /// Folds on from `known` if it can. Adds to `records` whatever follows from the log as it stands.
@@ -19,7 +20,7 @@ impl Actor {
             Some(beginning) => {
                 let thread = Box::new(replay(self.id, &beginning)?);
                 self.written = thread.start();
-                self.feed.catch_up(beginning);
+                self.feed.catch_up(beginning.into());
                 thread
             }
             None => self.read(known).await?,
@@ -34,23 +35,51 @@ impl Actor {
         Ok(thread)
     }
 
-    async fn read(&mut self, mut known: Option<Box<Thread>>) -> Result<Box<Thread>, Fault> {
-        let log = store::reload(&*self.engine.store, self.id, self.feed.records_before(self.written)).await?;
+    /// Whether a fold, which may have begun at a snapshot, has all that the waiting requests need.
+    pub(super) fn is_enough(&self, thread: &Thread) -> bool {
+        let is_served =
+            |request: &Request| request.extent != Extent::Whole && thread.can_handle(&(request.plan)(thread));
+        thread.folded_from() == 0
+            || (thread.has_context() && self.requests.iter().chain(&self.parked).all(is_served))
+    }
+
+    /// The thread from as few records as will do, or `None` if it takes the whole log.
+    async fn read_briefly(
+        &mut self,
+        known: Option<Box<Thread>>,
+    ) -> Result<Option<(Log, Box<Thread>)>, Fault> {
+        let store = &*self.engine.store;
+        if self.feed.position() == 0 {
+            let needs_whole = self.requests.iter().any(|request| request.extent == Extent::Whole);
+            let extent = if needs_whole { Extent::Whole } else { Extent::Context };
+            let (log, thread) = store::read(store, self.id, extent).await?;
+            return Ok(Some((log, Box::new(thread))));
+        }
+        let mut written = self.feed.read(Log::clone);
+        written.truncate(self.written);
+        let Some(log) = store::read_on(store, self.id, written).await? else { return Ok(None) };
+        let thread = match known {
+            Some(mut thread) => {
+                let follows = log.since(thread.position()).iter().all(|record| thread.apply(record).is_ok());
+                follows.then_some(thread)
+            }
+            None => log.fold(self.id, log.end()).ok().map(Box::new),
+        };
+        Ok(thread.map(|thread| (log, thread)))
+    }
+
+    async fn read(&mut self, known: Option<Box<Thread>>) -> Result<Box<Thread>, Fault> {
+        let (log, thread) = match self.read_briefly(known).await? {
+            Some((log, thread)) if self.is_enough(&thread) => (log, thread),
+            _ => {
+                let (log, thread) = store::read(&*self.engine.store, self.id, Extent::Whole).await?;
+                (log, Box::new(thread))
+            }
+        };
         if !self.feed.leads_to(&log) {
             self.feed.fail(Fault::UnknownThread(self.id));
             self.start_afresh();
-            known = None;
         }
-        let thread = match known {
-            Some(mut thread) => {
-                let damaged = |problem| Fault::Damaged { thread: self.id, problem };
-                for record in &log[thread.position() as usize..] {
-                    thread.apply(record).map_err(|error| damaged(error.to_string()))?;
-                }
-                thread
-            }
-            None => Box::new(replay(self.id, &log)?),
-        };
         self.written = thread.position();
         self.work.catch_up(&thread, &log);
         self.feed.catch_up(log);

@@ -22,6 +22,7 @@ use self::state::Actor;
 use super::mailbox::{Mail, Plan, Request, fixed};
 use super::shared::Engine;
 use crate::base::error::Fault;
+use crate::store::Extent;
 
 /// Starts the thread's actor if need be. `beginning` is the start of the log of a thread that is not stored yet.
 pub(super) fn post(engine: &Arc<Engine>, thread: ThreadId, beginning: Option<Vec<Arc<Record>>>, mail: Mail) {
@@ -76,7 +77,15 @@ fn send_own(
     plan: Plan,
 ) -> impl Future<Output = Result<(), Fault>> + use<> {
     let (reply, answer) = oneshot::channel();
-    let request = Request { plan, reach: None, servers: Vec::new(), precondition: None, slot: None, reply };
+    let request = Request {
+        plan,
+        extent: Extent::Context,
+        reach: None,
+        servers: Vec::new(),
+        precondition: None,
+        slot: None,
+        reply,
+    };
     post(engine, thread, None, Mail::Request(request));
     async { answer.await.map_err(|_| Fault::Closed)?.map(drop) }
 }

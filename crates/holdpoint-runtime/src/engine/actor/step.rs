@@ -58,13 +58,15 @@ impl Actor {
         let mut records = Vec::new();
         let revision = std::mem::replace(&mut self.revision, self.engine.store.continuity_row().revision);
         self.controls.get_mut().left.clear();
-        let mut thread = match self.thread.take() {
+        let known = self.thread.take().filter(|thread| self.is_enough(thread));
+        let mut thread = match known {
             Some(thread) if !self.is_stale || thread.position() > self.written => thread,
             // Its state is several times the rest of the actor's, and is seldom needed.
             known => Box::pin(self.load(known, &mut records)).await?,
         };
         self.is_stale = false;
         let (mut must_wake, mut lessons) = (revision != self.revision, Lessons::default());
+        let before = self.written;
         let outcomes = loop {
             let (outcomes, tokens) = self.work_out(&mut thread, &mut records, must_wake)?;
             if records.iter().any(|record| {
@@ -84,8 +86,15 @@ impl Actor {
             self.feed.fail(moved.into());
         }
         self.answer(&thread, outcomes);
+        // A refused turn can take a summary with it, and the model is then shown older turns. The next step reads those.
+        if !thread.has_context() {
+            return Err(Fault::Contended);
+        }
         let lease = self.may_act().then_some(&self.lease);
         self.work.start_due(&thread, &self.definitions, lease);
+        if self.written > before {
+            self.keep_snapshot(&thread).await;
+        }
         self.thread = Some(thread);
         Ok(())
     }

@@ -71,7 +71,7 @@ impl Scope {
             None => holds.first().map(|hold| hold.thread()),
         };
         let Some(thread) = thread else { return false };
-        self.read(thread).await.is_ok_and(|thread| {
+        self.read_last_turns(thread).await.is_ok_and(|thread| {
             holds.iter().filter_map(|&id| thread.hold(id)).any(|(hold, _)| hold.status() == HoldStatus::Open)
         })
     }

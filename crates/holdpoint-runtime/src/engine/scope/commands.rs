@@ -8,7 +8,7 @@ use holdpoint_core::{
 use serde_json::Value;
 
 use super::Scope;
-use super::sending::retrying;
+use super::sending::{Destination, retrying};
 use crate::base::error::Fault;
 use crate::engine::follower::{Follower, Watch};
 use crate::engine::mailbox::{Plan, fixed};
@@ -35,14 +35,16 @@ impl Scope {
     }
 
     /// Decides a hold, or votes on it. The work that this releases is never refused.
+    ///
+    /// The thread that it gives has the hold, but may lack older turns.
     pub async fn decide(
         &self,
         hold: HoldId,
         decision: Decision,
         reason: Option<String>,
     ) -> Result<Thread, Fault> {
-        self.execute(hold.thread(), Command::Decide { hold, decision, reason, by: self.author().clone() })
-            .await
+        let decide = Command::Decide { hold, decision, reason, by: self.author().clone() };
+        retrying(|| self.fold_after(Destination::recent(hold.thread()), decide.clone())).await
     }
 
     /// Follows the thread that has this alias until it rests. It begins no work, and creates no thread.
@@ -50,13 +52,25 @@ impl Scope {
         self.follow_alias(alias, fixed(Command::Wake)).await
     }
 
-    /// Follows a run from its start. It begins no work.
+    /// Follows a run from its start. It begins no work, and its thread may lack older turns.
     pub async fn follow(&self, run: RunId) -> Result<Watch, Fault> {
-        let wake = || self.send(run.thread().into(), fixed(Command::Wake), None, &[]);
+        match self.follow_in(run, Destination::recent).await {
+            Err(Fault::Refused(Refusal::UnknownRun(_))) => Box::pin(self.follow_with_history(run)).await,
+            watch => watch,
+        }
+    }
+
+    /// Like [`Self::follow`], with the whole thread.
+    pub async fn follow_with_history(&self, run: RunId) -> Result<Watch, Fault> {
+        self.follow_in(run, Destination::from).await
+    }
+
+    async fn follow_in(&self, run: RunId, to: fn(ThreadId) -> Destination) -> Result<Watch, Fault> {
+        let wake = || self.send(to(run.thread()), fixed(Command::Wake), None, &[]);
         let (_, feed) = retrying(wake).await?;
         let deletes =
             |record: &Arc<Record>| matches!(record.event, Event::RunDeleted { run: id } if id == run);
-        let is_deleted = feed.published.borrow().records.iter().any(deletes);
+        let is_deleted = feed.published.borrow().log.records().iter().any(deletes);
         let watch = Watch::new(self.engine.clone(), feed, run, None)?;
         if is_deleted || watch.run.unstored { Err(Refusal::UnknownRun(run).into()) } else { Ok(watch) }
     }
@@ -73,6 +87,6 @@ impl Scope {
             Some(run) if run.is_kept() && run.end.is_none() => Command::Cancel { turn: None, by: by.clone() },
             _ => Command::Wake,
         });
-        retrying(|| self.send(run.thread().into(), plan.clone(), None, &[])).await.map(drop)
+        retrying(|| self.send(Destination::recent(run.thread()), plan.clone(), None, &[])).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use holdpoint_core::{Command, Grant, HoldId, Thread};
 
-use super::Scope;
+use super::{Scope, reads};
 use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::store::grants;
@@ -17,7 +17,7 @@ impl Scope {
             let Some(&(last, _)) = listed.last() else { break };
             after = Some(last);
             for listed in listed.chunk_by(|(a, _), (b, _)| a.thread() == b.thread()) {
-                let Some(thread) = self.read_listed(listed[0].0.thread()).await? else { continue };
+                let Some(thread) = reads::listed(self.read(listed[0].0.thread()).await)? else { continue };
                 found.extend(listed.iter().filter_map(|&(id, used)| {
                     let grant = thread.grants().iter().find(|grant| grant.hold == id)?;
                     self.view_in_force(&thread, grant, used)

@@ -12,7 +12,7 @@ use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::engine::hold_changes::HoldChanges;
 use crate::store::{
-    Activity, HoldCounts, HoldQuery, ThreadQuery, ThreadSearch, awaited, replay, thread_search,
+    self, Activity, Extent, HoldCounts, HoldQuery, ThreadQuery, ThreadSearch, awaited, replay, thread_search,
 };
 use crate::views::{self, Hold, Snapshot, ThreadSummary, show_hold};
 
@@ -23,7 +23,7 @@ impl Scope {
     /// The thread that a client means by `alias`, which may also be a thread's own id.
     pub async fn find(&self, alias: &str) -> Result<Option<ThreadId>, Fault> {
         if let Ok(id) = alias.parse() {
-            match self.read(id).await {
+            match self.read_last_turns(id).await {
                 Err(Fault::UnknownThread(_)) => {}
                 found => return found.map(|_| Some(id)),
             }
@@ -36,22 +36,27 @@ impl Scope {
         Ok(self.read_with_log(thread).await?.1)
     }
 
-    /// A thread with the records that it folds from.
-    pub async fn read_with_log(&self, id: ThreadId) -> Result<(Vec<Arc<Record>>, Thread), Fault> {
-        let found = self.engine.read_log(id).await?;
-        if self.reach.covers_thread(found.1.header()) { Ok(found) } else { Err(Fault::UnknownThread(id)) }
+    /// A thread with its last few turns, and so with all that is open. It may lack older ones.
+    pub async fn read_last_turns(&self, id: ThreadId) -> Result<Thread, Fault> {
+        self.within_reach(store::read(&*self.engine.store, id, Extent::LastTurns).await?.1)
     }
 
-    /// A thread that an index listed, unless it is gone or unreadable, which must not hide the others.
-    pub(super) async fn read_listed(&self, id: ThreadId) -> Result<Option<Thread>, Fault> {
-        match self.read(id).await {
-            Ok(thread) => Ok(Some(thread)),
-            Err(Fault::UnknownThread(_)) => Ok(None),
-            Err(fault) if fault.is_unreadable() => {
-                tracing::error!("{fault}");
-                Ok(None)
-            }
-            Err(fault) => Err(fault),
+    /// A hold's thread, which may lack the turns before that hold's.
+    pub async fn read_around(&self, hold: HoldId) -> Result<Thread, Fault> {
+        self.within_reach(self.engine.read_around(hold).await?.1)
+    }
+
+    /// A thread with the records that it folds from.
+    pub async fn read_with_log(&self, id: ThreadId) -> Result<(Vec<Arc<Record>>, Thread), Fault> {
+        let (log, thread) = self.engine.read_log(id).await?;
+        Ok((log, self.within_reach(thread)?))
+    }
+
+    fn within_reach(&self, thread: Thread) -> Result<Thread, Fault> {
+        if self.reach.covers_thread(thread.header()) {
+            Ok(thread)
+        } else {
+            Err(Fault::UnknownThread(thread.id()))
         }
     }
 
@@ -123,7 +128,7 @@ impl Scope {
     pub async fn summarise(&self, ids: &[ThreadId]) -> Result<Vec<ThreadSummary>, Fault> {
         let mut summaries = Vec::new();
         for &id in ids {
-            summaries.extend(self.read_listed(id).await?.as_ref().map(ThreadSummary::of));
+            summaries.extend(listed(self.read_last_turns(id).await)?.as_ref().map(ThreadSummary::of));
         }
         Ok(summaries)
     }
@@ -167,12 +172,29 @@ impl Scope {
     ) -> Result<Vec<T>, Fault> {
         let mut holds = Vec::new();
         for ids in ids.chunk_by(|a, b| a.thread() == b.thread()) {
-            let Some(thread) = self.read_listed(ids[0].thread()).await? else { continue };
+            let Some(mut thread) = listed(self.read_around(ids[0]).await)? else { continue };
             for &id in ids {
+                if thread.hold(id).is_none() {
+                    let Some(whole) = listed(self.read(id.thread()).await)? else { break };
+                    thread = whole;
+                }
                 holds.push(keep(&thread, self.view_hold(&thread, id).await?));
             }
         }
         Ok(holds)
+    }
+}
+
+/// A thread that an index listed, unless it is gone or unreadable, which must not hide the others.
+pub(super) fn listed(read: Result<Thread, Fault>) -> Result<Option<Thread>, Fault> {
+    match read {
+        Ok(thread) => Ok(Some(thread)),
+        Err(Fault::UnknownThread(_)) => Ok(None),
+        Err(fault) if fault.is_unreadable() => {
+            tracing::error!("{fault}");
+            Ok(None)
+        }
+        Err(fault) => Err(fault),
     }
 }
 

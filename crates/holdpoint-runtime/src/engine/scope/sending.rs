@@ -17,7 +17,7 @@ use crate::engine::catalog::RequestedServer;
 use crate::engine::feed::Subscription;
 use crate::engine::follower::Follower;
 use crate::engine::mailbox::{Mail, Plan, Request, fixed};
-use crate::store::{Precondition, replay};
+use crate::store::{Extent, Precondition};
 
 /// How often a command is tried when other writers keep coming first.
 const MAX_ATTEMPTS: u64 = 24;
@@ -27,9 +27,15 @@ pub(super) struct Destination {
     id: ThreadId,
     /// The start of a log that is not stored yet.
     beginning: Option<Vec<Arc<Record>>>,
+    extent: Extent,
 }
 
 impl Destination {
+    /// For a sender that looks at nothing older than what the thread's model is still shown.
+    pub(super) fn recent(id: ThreadId) -> Self {
+        Self { extent: Extent::Context, ..id.into() }
+    }
+
     pub(super) fn id(&self) -> ThreadId {
         self.id
     }
@@ -37,7 +43,7 @@ impl Destination {
 
 impl From<ThreadId> for Destination {
     fn from(id: ThreadId) -> Self {
-        Self { id, beginning: None }
+        Self { id, beginning: None, extent: Extent::Whole }
     }
 }
 
@@ -56,7 +62,7 @@ impl Scope {
         let header = Header { id, tenant, owner, kind, alias: alias.map(String::from), parent, generation };
         let mut beginning = records.unwrap_or_default();
         beginning.push(Arc::new(Record { at, event: Event::ThreadCreated(header) }));
-        Destination { id, beginning: Some(beginning) }
+        Destination { beginning: Some(beginning), ..id.into() }
     }
 
     /// Commits a command, and gives the thread as it then stands.
@@ -91,7 +97,7 @@ impl Scope {
     pub(super) async fn fold_after(&self, to: Destination, command: Command) -> Result<Thread, Fault> {
         let id = to.id;
         let (_, feed) = self.send(to, fixed(command), None, &[]).await?;
-        replay(id, &feed.published.borrow().records[..feed.own.end as usize])
+        feed.published.borrow().log.fold(id, feed.own.end)
     }
 
     pub(super) async fn send(
@@ -105,7 +111,8 @@ impl Scope {
         let (reply, answer) = oneshot::channel();
         let (slot, reach) =
             (self.reservation.as_ref().and_then(Reservation::claim), Some(self.reach.clone()));
-        let request = Request { plan, reach, servers: servers.to_vec(), precondition, slot, reply };
+        let request =
+            Request { plan, extent: to.extent, reach, servers: servers.to_vec(), precondition, slot, reply };
         actor::post(&self.engine, to.id, to.beginning, Mail::Request(request));
         answer.await.map_err(|_| Fault::Closed)?
     }

@@ -60,15 +60,21 @@ impl AdmittedScope {
             None => earlier.run.map(|run| run.thread()),
         };
         let new = || self.new_thread(ThreadKind::Chain, None, None);
-        let mut destination = keyed.or(thread).map_or_else(new, Destination::from);
+        // The run that has answered the request before may be of any age.
+        let mut destination =
+            keyed.map(Destination::from).or(thread.map(Destination::recent)).unwrap_or_else(new);
         loop {
             let plan = fixed(Command::Submit(submission.clone()));
             match self.send(destination, plan, earlier.precondition.clone(), servers).await? {
                 (Receipt::Run(run), feed) => {
                     return Watch::new(self.engine.clone(), feed, run, submission.setup.clone());
                 }
+                // A fork begins with the whole prefix.
+                (Receipt::Fork(point), feed) if feed.published.borrow().log.start() > 0 => {
+                    destination = point.thread.into();
+                }
                 (Receipt::Fork(point), feed) => {
-                    let prefix = feed.published.borrow().records[..point.position as usize].to_vec();
+                    let prefix = feed.published.borrow().log.before(point.position).to_vec();
                     destination = self.new_thread(ThreadKind::Chain, None, Some((point, prefix)));
                     Arc::make_mut(&mut submission).after = Anchor::Latest;
                 }

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use holdpoint_core::{Thread, ThreadId};
+use holdpoint_core::{Position, Thread, ThreadId};
 
 use crate::base::error::Fault;
 use crate::engine::feed::Subscription;
-use crate::store::replay;
 use crate::tools::Progress;
 
 #[derive(Debug)]
@@ -14,7 +13,7 @@ pub(super) struct CallWatch {
     id: ThreadId,
     subscription: Subscription,
     /// How many records it has seen.
-    position: usize,
+    position: Position,
     /// The number of the last progress that it has seen.
     progress: u64,
 }
@@ -40,14 +39,14 @@ impl CallWatch {
 
     /// The thread as the watcher's own command left it.
     pub(super) fn after_command(&self) -> Result<Thread, Fault> {
-        replay(self.id, &self.subscription.published.borrow().records[..self.subscription.own.end as usize])
+        self.subscription.published.borrow().log.fold(self.id, self.subscription.own.end)
     }
 
     /// The thread as it is now.
     pub(super) fn latest(&mut self) -> Result<Thread, Fault> {
         let published = self.subscription.published.borrow();
-        self.position = published.records.len();
-        replay(self.id, &published.records)
+        self.position = published.log.end();
+        published.log.fold(self.id, self.position)
     }
 
     /// Returns once there is more than [`Self::latest`] last gave.
@@ -59,7 +58,7 @@ impl CallWatch {
                     self.progress = reported.number;
                     return Ok(Change::Progress(reported.progress.clone()));
                 }
-                if published.records.len() > self.position {
+                if published.log.end() > self.position {
                     return Ok(Change::Records);
                 }
                 if let Some(fault) = &published.last_failure

@@ -10,7 +10,7 @@ use holdpoint_core::{
 use super::Telemetry;
 use super::records::closed_since;
 use super::span::{Span, Turn};
-use crate::store::HoldRow;
+use crate::store::{HoldRow, Log};
 
 /// A frame that has begun, and not ended.
 struct Begun<'a> {
@@ -26,24 +26,24 @@ impl Telemetry {
     }
 
     /// Sends the spans that the records from `first` on have ended. `thread` is the fold of all of `log`.
-    pub(crate) fn trace_records(&self, thread: &Thread, log: &[Arc<Record>], first: Position) {
+    pub(crate) fn trace_records(&self, thread: &Thread, log: &Log, first: Position) {
         let Some(exporter) = &self.exporter else { return };
         for (hold, call) in closed_since(thread, first) {
             wait(thread, log, hold, call).into_iter().for_each(|span| exporter.send(span));
         }
-        for (index, record) in log.iter().enumerate().skip(first as usize) {
+        for (record, position) in log.since(first).iter().zip(first..) {
             if let Event::VoteCast { hold, decision, by, .. } | Event::HoldDecided { hold, decision, by, .. } =
                 &record.event
                 && let Some((hold, _)) = thread.hold(*hold)
-                && let Some(turn) = turn_at(thread.id(), &log[..hold.opened_at as usize])
+                && let Some(turn) = turn_at(thread.id(), log, hold.opened_at)
                 && let Some(span) = decision_span(turn, hold, by, record.at)
             {
                 let link = Some(turn.span(hold.id, None, "", "").into());
                 exporter.send(Span { link, ..span }.text("holdpoint.hold.action", decision.action()));
             }
             let Some((top, ending)) = ending_in(&record.event) else { continue };
-            let Some(turn) = turn_at(thread.id(), &log[..index]) else { continue };
-            let frames = unended(&log[turn.started_at as usize - 1..index]);
+            let Some(turn) = turn_at(thread.id(), log, position) else { continue };
+            let frames = unended(&log.since(turn.started_at - 1)[..=(position - turn.started_at) as usize]);
             for frame in frames.iter().filter(|frame| frame.path.is_within(&top)) {
                 let ending = ending.map(|ending| if frame.path == top { ending } else { Ending::Cancelled });
                 exporter.send(
@@ -67,11 +67,13 @@ fn ending_in(event: &Event) -> Option<(FramePath, Option<Ending>)> {
     }
 }
 
-fn turn_at(thread: ThreadId, log: &[Arc<Record>]) -> Option<Turn<'_>> {
-    log.iter().enumerate().rev().find_map(|(index, record)| match &record.event {
-        Event::TurnStarted { by, .. } => {
-            Some(Turn { thread, started_at: index as Position + 1, incoming: by.trace.as_ref() })
-        }
+fn turn_at(thread: ThreadId, log: &Log, position: Position) -> Option<Turn<'_>> {
+    log.before(position).iter().enumerate().rev().find_map(|(index, record)| match &record.event {
+        Event::TurnStarted { by, .. } => Some(Turn {
+            thread,
+            started_at: log.start() + index as Position + 1,
+            incoming: by.trace.as_ref(),
+        }),
         _ => None,
     })
 }
@@ -115,9 +117,9 @@ impl Begun<'_> {
     }
 }
 
-fn wait(thread: &Thread, log: &[Arc<Record>], hold: &Hold, call: &Call) -> Option<Span> {
+fn wait(thread: &Thread, log: &Log, hold: &Hold, call: &Call) -> Option<Span> {
     let (resolution, topic) = (hold.resolution.as_ref()?, HoldRow::of(thread, hold, call).topic);
-    let turn = turn_at(thread.id(), log.get(..hold.opened_at as usize)?)?;
+    let turn = turn_at(thread.id(), log, hold.opened_at)?;
     let span = turn
         .span(hold.id, Some(&call.frame), "await_person", hold.subject.kind())
         .between(hold.opened, resolution.time)

@@ -7,7 +7,7 @@ use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::services::audit::{self, TrailSummary, Verifier};
 use crate::store::audit::KeyFile;
-use crate::store::{self, Store, audit_chain, audit_trail, inspect, replay};
+use crate::store::{self, Store, audit_chain, audit_trail, inspect, replay, snapshots};
 
 const AT_ONCE: usize = 4;
 
@@ -103,6 +103,7 @@ async fn compare(store: &dyn Store, id: ThreadId, has_trail: bool) -> Result<Fin
             problems = inspect::differences(store, &facts, thread, &log).await?;
             if has_trail {
                 problems.extend(inspect::grant_differences(store, thread, now()).await?);
+                problems.extend(snapshots::differences(store, id, &log).await?);
                 problems.extend(audit::differences(store, thread, &log).await?);
             }
         }

@@ -7,7 +7,7 @@ use super::slack_blocks;
 use crate::base::error::Fault;
 use crate::config::webhooks::{CLOSED, Format, Webhook};
 use crate::engine::Engine;
-use crate::store::{Notice, replay};
+use crate::store::Notice;
 use crate::views::{Hold, Time, show_hold};
 
 /// The same for every attempt, on every node.
@@ -24,9 +24,9 @@ impl Message {
         webhook: &Webhook,
     ) -> Result<Option<Self>, Fault> {
         let id = notice.hold.thread();
-        let thread = match engine.read_log(id).await {
+        let thread = match engine.read_around(notice.hold).await {
             Ok((_, thread)) if thread.position() == notice.position => thread,
-            Ok((log, _)) => replay(id, log.get(..notice.position as usize).unwrap_or(&log))?,
+            Ok((log, _)) => log.fold(id, notice.position)?,
             Err(Fault::UnknownThread(_)) => return Ok(None),
             Err(fault) => return Err(fault),
         };

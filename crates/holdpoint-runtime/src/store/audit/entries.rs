@@ -208,7 +208,7 @@ impl<'a> Entries<'a> {
     fn reuse(&mut self, id: HoldId, call: &'a Call, rule: &Option<String>, by: &[Author]) {
         let granter = by.last().or_else(|| Some(&self.thread.hold(id)?.0.votes.last()?.by));
         let mut row = self.about_hold("reuse", id, granter);
-        if self.thread.hold(id).is_none() {
+        if row.topic.kind.is_none() {
             row.topic =
                 Topic { kind: Some("approval".into()), ..self.about_tool("reuse", call, rule.clone()).topic };
         }
@@ -297,7 +297,7 @@ impl<'a> Entries<'a> {
     }
 
     fn about_hold(&self, action: &str, id: HoldId, by: Option<&Author>) -> AuditRow {
-        let topic = self.thread.hold(id).map(|(hold, call)| Topic::of(self.thread, hold, call));
+        let topic = Topic::find(self.thread, id);
         AuditRow { hold: Some(id), topic: topic.unwrap_or_default(), ..self.row(action, by) }
     }
 

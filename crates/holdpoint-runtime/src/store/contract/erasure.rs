@@ -7,7 +7,7 @@ use super::{Log, OWNER, TENANT, reach, with_store};
 use crate::store::commit::{Commit, Erasure};
 use crate::store::error::StoreError;
 use crate::store::inspect;
-use crate::store::log::load;
+use crate::store::loading::load;
 use crate::store::query::{AuditQuery, HoldQuery, Reach};
 use crate::store::rows::AuditRow;
 use crate::store::sql::Statement;

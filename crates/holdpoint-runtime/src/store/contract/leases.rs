@@ -12,7 +12,7 @@ use crate::store::cluster::{Cluster, Epoch, Head, Hint, HoldChange, Takeover};
 use crate::store::commit::{Commit, Erasure};
 use crate::store::error::StoreError;
 use crate::store::interface::Store;
-use crate::store::log::reload;
+use crate::store::loading::read_on;
 
 /// Each lease has run out by the next statement.
 fn fleeting() -> ClusterSettings {
@@ -129,8 +129,9 @@ async fn a_log_that_has_been_replaced_is_not_taken_for_the_old_one() {
 
         let stale = Commit { follows: Some(old.0[1].at), ..old.clone().noting(json!(1)).commit_from(2) };
         assert_eq!(one.append(stale).await, Err(StoreError::Conflict));
-        let read = reload(one, old.id(), old.0.clone()).await.unwrap();
-        assert_eq!(holdpoint_core::encode(&read), holdpoint_core::encode(&new.0));
+        assert!(read_on(one, old.id(), old.0.clone().into()).await.unwrap().is_none());
+        let read = read_on(one, old.id(), old.0[..1].to_vec().into()).await.unwrap().unwrap();
+        assert_eq!(holdpoint_core::encode(read.records()), holdpoint_core::encode(&new.0));
     })
     .await;
 }

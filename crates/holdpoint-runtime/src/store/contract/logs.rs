@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Log, TENANT, with_store};
 use crate::store::error::StoreError;
-use crate::store::log::load;
+use crate::store::loading::load;
 
 #[tokio::test]
 async fn any_text_and_number_comes_back_unchanged() {

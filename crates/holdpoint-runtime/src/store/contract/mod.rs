@@ -24,7 +24,7 @@ use super::audit_trail::{Cursor, StoredEntry};
 use super::commit::Commit;
 use super::error::StoreError;
 use super::interface::{Access, Store};
-use super::log::load;
+use super::loading::load;
 use super::query::{AuditQuery, Reach};
 use super::rows::{HoldRow, Topic};
 use super::sqlite::Sqlite;

@@ -19,6 +19,7 @@ const TABLES: &[&str] = &[
     "token_usage",
     "threads",
     "thread_texts",
+    "snapshots",
     "records",
     "definitions",
     "pins",

@@ -260,7 +260,7 @@ impl Click {
         }
         for caller in callers {
             let scope = Scope::new(engine, &caller, Channel::Slack, Purpose::Review)?;
-            let thread = match scope.read(self.hold.thread()).await {
+            let thread = match scope.read_around(self.hold).await {
                 Err(Fault::UnknownThread(_)) => continue,
                 read => read?,
             };

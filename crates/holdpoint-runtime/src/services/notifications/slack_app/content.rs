@@ -76,7 +76,7 @@ impl Content {
 
 /// A hold and its tenant, unless it was deleted.
 pub(super) async fn find_hold(engine: &Engine, id: HoldId) -> Result<Option<(Hold, String)>, Fault> {
-    let thread = match engine.read_log(id.thread()).await {
+    let thread = match engine.read_around(id).await {
         Err(Fault::UnknownThread(_)) => None,
         read => Some(read?.1),
     };

@@ -136,6 +136,16 @@ CREATE TABLE thread_texts (
     PRIMARY KEY (thread, position)
 );
 
+-- A long thread's state between two turns. A model then needed nothing from before `context_start`.
+CREATE TABLE snapshots (
+    thread        text COLLATE "C" NOT NULL REFERENCES threads ON DELETE CASCADE,
+    position      bigint           NOT NULL,
+    context_start bigint           NOT NULL,
+    format        bigint           NOT NULL,
+    state         text             NOT NULL,
+    PRIMARY KEY (thread, position)
+);
+
 -- The deleted threads whose entries still have content, for retention to find.
 CREATE TABLE deleted_threads (
     thread     text COLLATE "C" NOT NULL,

@@ -129,6 +129,19 @@ CREATE TRIGGER thread_texts_removed AFTER DELETE ON threads BEGIN
     DELETE FROM thread_texts WHERE thread = old.id;
 END;
 
+-- A long thread's state between two turns. A model then needed nothing from before `context_start`.
+CREATE TABLE snapshots (
+    thread        TEXT    NOT NULL,
+    position      INTEGER NOT NULL,
+    context_start INTEGER NOT NULL,
+    format        INTEGER NOT NULL,
+    state         TEXT    NOT NULL,
+    PRIMARY KEY (thread, position)
+) STRICT;
+CREATE TRIGGER snapshots_removed AFTER DELETE ON threads BEGIN
+    DELETE FROM snapshots WHERE thread = old.id;
+END;
+
 -- The Slack messages that show open holds, each with the digest of what it shows.
 CREATE TABLE slack_messages (
     thread  TEXT NOT NULL,
