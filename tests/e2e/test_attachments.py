@@ -56,7 +56,7 @@ def in_a_conversation(app):
     return app.using(conversation=app.holdpoint.client.conversations.create().id)
 
 
-@pytest.mark.parametrize("code", [None, "context_length_exceeded"])
+@pytest.mark.parametrize("code", [None, "invalid_prompt"])
 def test_no_run_of_unrelated_rejections_costs_an_attachment(app, model, code):
     app = in_a_conversation(app)
     model.script(rejects(code), rejects(code))

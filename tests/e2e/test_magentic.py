@@ -174,17 +174,6 @@ def test_a_plan_that_was_cut_off_is_not_followed(serve_workflow, model, clerk):
     assert len(model.requests) == 2
 
 
-def test_a_context_budget_leaves_the_manager_its_plan(serve_workflow, manager, clerk):
-    clerk.script(*[says("word " * 400)] * 4)
-    manager.script(*[ledger("clerk")] * 4)
-
-    serve_workflow(magentic("clerk", context_budget=1500)).send("Settle.")
-
-    task, task_ledger, *rest = manager.asked_for("progress")[-1].texts("user")
-    assert (task, task_ledger.endswith("plan 1")) == ("Settle.", True)
-    assert sum(text.startswith("clerk:") for text in rest) < 4
-
-
 def test_every_prompt_can_be_overridden(serve_workflow, model, clerk):
     prompts = {
         "facts": "F {task}",

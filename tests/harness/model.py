@@ -59,6 +59,8 @@ class Model:
         self.requests: list[ModelRequest] = []
         self.refusals: list[str] = []
         self.otherwise: Step = says("Done.")
+        # Answers in place of the script, where it gives a step.
+        self.intercept: Callable[[ModelRequest], Step | None] = lambda _: None
         self._script: deque[Step] = deque()
         self._gates: list[Gate] = []
         self._lock = threading.Lock()
@@ -87,7 +89,7 @@ class Model:
             if fault := self.fault_in(request):
                 self.refusals.append(fault)
                 step = fails(400, fault)
-            else:
+            elif not (step := self.intercept(request)):
                 step = self._script.popleft() if self._script else self.otherwise
             # Recorded last, so that a test which has seen the request can safely extend the script.
             self.requests.append(request)

@@ -117,12 +117,23 @@ pub struct ModelFailure {
     /// The attachments that the message names as refused, by the digests of their URLs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<Digest>,
+    /// The model's context window in tokens, if the request overflowed it and the provider says what it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
 }
 
 impl ModelFailure {
+    /// The code for a request that does not fit its model's context window.
+    pub const OVERFLOW: &str = "context_length_exceeded";
+
+    /// Whether a shorter request might have worked.
+    pub fn is_overflow(&self) -> bool {
+        self.code.as_deref() == Some(Self::OVERFLOW)
+    }
+
     /// A failure without a code.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), code: None, refused: Vec::new() }
+        Self { kind, message: message.into(), code: None, refused: Vec::new(), window: None }
     }
 }
 

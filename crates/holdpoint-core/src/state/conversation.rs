@@ -8,7 +8,8 @@ use super::thread::Thread;
 use crate::base::Position;
 use crate::definition::{Definitions, Pinned, ToolChoice};
 use crate::model::{
-    CallStatus, Conversation, CutOff, Item, ItemKind, LoggedCall, Message, ModelRequest, Stretch,
+    CallStatus, Conversation, CutOff, Item, ItemKind, LoggedCall, Message, ModelRequest, Part, Prompt,
+    Stretch,
 };
 use crate::record::{FrameKind, FramePath, Outcome};
 
@@ -27,7 +28,7 @@ impl Thread {
             (setup.agent(&member.name)?.clone(), setup.toolbox(&member.name)?.clone());
         let describe = |state| format!("The state that you share with the application: {state}");
         let state = self.state_shown.as_ref().map(describe);
-        let compacted = self.root().compaction().map_or(0, |compaction| compaction.through);
+        let compacted = self.compacted_through();
         for note in state.into_iter().chain(self.refusal_notice(compacted)).chain(self.reminder(compacted)) {
             Arc::make_mut(&mut agent).instruct(&note);
         }
@@ -56,10 +57,21 @@ impl Thread {
         Some(Conversation { preamble, options: setup.manifest().context, reader: reader.into(), stretches })
     }
 
-    /// The root's conversation, as a client may keep it and send it again. It is `None` while a call has no result.
-    pub fn messages_for_models(&self) -> Option<Vec<Message>> {
-        let stretch = self.stretch(&FramePath::ROOT, Position::MAX, "")?;
-        Some(stretch.items.into_iter().flat_map(|item| item.messages).collect())
+    /// The root's conversation up to a position, as a client may keep it and send it again. It is `None` if a call
+    /// in it has no result.
+    pub fn messages_for_models(&self, until: Position) -> Option<Vec<Message>> {
+        let stretch = self.stretch(&FramePath::ROOT, until, "")?;
+        let mut messages: Vec<_> = stretch.items.into_iter().flat_map(|item| item.messages).collect();
+        if let Some(reminder) = self.reminder(self.compacted_through()) {
+            let leading = messages.iter().take_while(|message| matches!(message, Message::System(_))).count();
+            let prompt = Prompt { id: None, parts: vec![Part::Text(reminder)] };
+            messages.insert(leading, Message::System(Arc::new(prompt)));
+        }
+        Some(messages)
+    }
+
+    fn compacted_through(&self) -> Position {
+        self.root().compaction().map_or(0, |compaction| compaction.through)
     }
 
     /// A frame's history up to a position, as `reader` sees it. It gets its own earlier calls back, so that it

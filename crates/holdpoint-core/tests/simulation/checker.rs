@@ -5,8 +5,8 @@ use std::fmt;
 use std::ops::AddAssign;
 
 use holdpoint_core::{
-    Arguments, Author, CallId, Decision, Event, FailureKind, FramePath, HoldId, Message, ModelRequest,
-    Preview, Proposal, Record, Task, Timestamp,
+    Arguments, Author, CallId, Decision, Digest, Event, FailureKind, FramePath, HoldId, Message,
+    ModelRequest, Outcome, Position, Preview, Proposal, Record, Task, Timestamp,
 };
 
 use crate::setups::{
@@ -44,6 +44,7 @@ pub(crate) struct Tally {
     pub(crate) quorums: u64,
     pub(crate) expiries: u64,
     pub(crate) escalations: u64,
+    pub(crate) compactions: u64,
 }
 
 impl AddAssign for Tally {
@@ -54,6 +55,7 @@ impl AddAssign for Tally {
         self.quorums += other.quorums;
         self.expiries += other.expiries;
         self.escalations += other.escalations;
+        self.compactions += other.compactions;
     }
 }
 
@@ -65,6 +67,7 @@ struct SeenCall {
     is_approved: bool,
     is_cancelled: bool,
     is_settled: bool,
+    is_unknown: bool,
     /// Its latest preview, the one that its latest approval showed, and whether there has been one since.
     preview: Option<Preview>,
     shown: Option<Preview>,
@@ -98,8 +101,12 @@ pub(crate) struct Checker {
     remembered: HashSet<String>,
     pub(crate) is_frozen: bool,
     histories: HashMap<FramePath, Vec<Message>>,
-    /// The requests whose replies are stored, by their frame and their length.
-    answered: HashSet<(FramePath, usize)>,
+    /// The requests whose replies are stored, by their frame and their history.
+    answered: HashSet<(FramePath, Digest)>,
+    /// How many compactions were stored when each frame last asked, unless it had more in hand.
+    compacted_before: HashMap<FramePath, Option<usize>>,
+    /// What the stored compactions cover.
+    compacted: HashSet<(FramePath, Position)>,
     pub(crate) tally: Tally,
 }
 
@@ -107,8 +114,13 @@ impl Checker {
     pub(crate) fn stored(&mut self, record: &Record) -> Result<(), Violation> {
         match &record.event {
             Event::ModelReplied { frame, calls, .. } => {
-                self.answered.insert((frame.clone(), self.histories[frame].len()));
+                self.answered.insert((frame.clone(), digest(&self.histories[frame])));
                 calls.iter().for_each(|proposal| self.proposed(frame, proposal));
+            }
+            Event::Compacted { of, compaction, .. } => {
+                self.tally.compactions += 1;
+                let is_new = self.compacted.insert((of.clone(), compaction.through));
+                require(6, is_new, format_args!("the same history of {of} was compacted twice"))?;
             }
             Event::FrameStarted { frame, start } => {
                 if let Task::Call(proposal) = &start.task {
@@ -167,7 +179,8 @@ impl Checker {
                 self.cancel_within(&FramePath::ROOT);
             }
             Event::FrameEnded { frame, .. } => self.cancel_within(frame),
-            Event::CallSettled { call, .. } => {
+            Event::CallSettled { call, outcome } => {
+                self.call(*call).is_unknown = matches!(outcome, Outcome::Unknown { .. });
                 let was_settled = std::mem::replace(&mut self.call(*call).is_settled, true);
                 require(6, !was_settled, format_args!("{call} got a second result"))?;
             }
@@ -229,12 +242,20 @@ impl Checker {
         Ok(())
     }
 
-    /// A request reached a model.
-    pub(crate) fn asked(&mut self, frame: &FramePath, request: &ModelRequest) -> Result<(), Violation> {
+    /// A request reached a model, perhaps after a compaction that is not stored yet.
+    pub(crate) fn asked(
+        &mut self,
+        frame: &FramePath,
+        request: &ModelRequest,
+        is_compacted: bool,
+    ) -> Result<(), Violation> {
         let history = &request.history;
         let earlier = self.histories.insert(frame.clone(), history.clone()).unwrap_or_default();
-        require(6, history.starts_with(&earlier), format_args!("the history of {frame} did not only grow"))?;
-        let is_repeat = self.answered.contains(&(frame.clone(), history.len()));
+        let stored = (!is_compacted).then_some(self.compacted.len());
+        let may_shrink = self.compacted_before.insert(frame.clone(), stored) != Some(stored) || is_compacted;
+        let has_grown = history.starts_with(&earlier) || (may_shrink && !recaps(history).is_empty());
+        require(6, has_grown, format_args!("the history of {frame} did not only grow"))?;
+        let is_repeat = self.answered.contains(&(frame.clone(), digest(history)));
         require(
             2,
             !is_repeat,
@@ -255,8 +276,21 @@ impl Checker {
                 format_args!("the model was told that {id} did not run"),
             )?;
         }
-        let missing = self.calls.iter().find(|(id, call)| call.frame == *frame && !shown.contains(id));
-        require(6, missing.is_none(), format_args!("a call of {frame} is missing from its history"))
+        let missing = self.calls.iter().filter(|(id, call)| call.frame == *frame && !shown.contains(id));
+        let missing: Vec<_> = missing.map(|(_, call)| call).collect();
+        let (told, in_doubt) = (accounted(history, ""), accounted(history, ": outcome unknown"));
+        // A participant is also told of the calls that it made when it last spoke.
+        let is_whole = if frame.is_root() { told == missing.len() } else { told >= missing.len() };
+        require(
+            6,
+            is_whole,
+            format_args!("{frame} has {} calls out of sight, and is told of {told}", missing.len()),
+        )?;
+        let unknown = missing.iter().filter(|call| call.is_unknown).count();
+        require(3, in_doubt >= unknown, format_args!("a recap of {frame} hides an unknown outcome"))?;
+        let unsent = self.calls.values().filter(|call| call.sends == 0).count();
+        let is_true = accounted(history, "did not run") <= unsent;
+        require(3, is_true, format_args!("a recap of {frame} says that a call which was sent did not run"))
     }
 
     pub(crate) fn is_cancelled(&self, call: CallId) -> bool {
@@ -275,6 +309,7 @@ impl Checker {
             is_approved: false,
             is_cancelled: false,
             is_settled: false,
+            is_unknown: false,
             preview: None,
             shown: None,
             is_rechecked: false,
@@ -355,4 +390,23 @@ impl Checker {
     fn call(&mut self, id: CallId) -> &mut SeenCall {
         self.calls.get_mut(&id).expect("only a stored call can be mentioned")
     }
+}
+
+fn digest(history: &[Message]) -> Digest {
+    Digest::of_serialized(&history).expect("messages have only string keys")
+}
+
+fn recaps(history: &[Message]) -> Vec<&str> {
+    let texts = history.iter().filter_map(|message| match message {
+        Message::Assistant { reply, .. } => Some(reply.text.as_str()),
+        _ => None,
+    });
+    texts.filter(|text| text.starts_with("Recap of")).collect()
+}
+
+/// How many calls a history's recaps tell of, in lines that have these words.
+fn accounted(history: &[Message], words: &str) -> usize {
+    let lines = recaps(history).into_iter().flat_map(str::lines).filter_map(|line| line.strip_prefix("- "));
+    let count = |line: &str| line.split_once(" earlier call").and_then(|(count, _)| count.parse().ok());
+    lines.filter(|line| line.contains(words)).map(|line| count(line).unwrap_or(1)).sum()
 }

@@ -166,7 +166,11 @@ impl<'a> Host<'a> {
     fn perform(&mut self, effect: Effect) -> Command {
         match effect {
             Effect::AskModel { frame, revision } => {
-                let request = self.thread.model_request(&frame, &self.definitions).expect("it is due");
+                let conversation = self.thread.conversation(&frame, &self.definitions).expect("it is due");
+                if let Some(compacted) = model::compact(&conversation, self.random) {
+                    return Command::Compact { frame, revision, compactions: vec![compacted], reply: None };
+                }
+                let request = conversation.request(model::LIMIT);
                 let id = ReplyId::mint(self.thread.id(), &mut Ids(self.random));
                 Command::ModelEnded { frame, revision, id, result: model::reply(&request, self.random) }
             }

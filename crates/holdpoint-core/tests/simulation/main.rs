@@ -42,6 +42,8 @@ fn check(lead: &str) -> checker::Tally {
     let tally = explore(lead, seeds(), None).unwrap_or_else(|violation| panic!("{violation}"));
     // Guards against a simulation that passes because nothing happens in it.
     assert!(tally.crashes > 50 && tally.gated_calls > 0 && tally.unknown_outcomes > 0, "{tally:?}");
+    // The nodes of a graph have short histories of their own.
+    assert!(tally.compactions > 0 || lead == "graph", "{tally:?}");
     eprintln!("{lead}: {tally:?}");
     tally
 }
@@ -93,6 +95,7 @@ fn a_driver_that_breaks_a_promise_is_caught() {
         (Sabotage::ResendsAfterCrash, 3),
         (Sabotage::SendsBeforeCommit, 3),
         (Sabotage::AnnouncesBeforeCommit, 4),
+        (Sabotage::ForgetsCompactedCalls, 6),
     ] {
         let violation = explore("clerk", 0..50, Some(sabotage)).expect_err("the sabotage went unnoticed");
         assert_eq!(violation.promise, promise, "{sabotage:?}: {violation}");

@@ -1,12 +1,29 @@
 //! A model that does whatever it is allowed to, and some things that it is not.
 
-use holdpoint_core::{FailureKind, ModelFailure, ModelOutput, ModelRequest, RawCall};
+use holdpoint_core::{
+    Compacted, Conversation, FailureKind, ModelFailure, ModelOutput, ModelRequest, RawCall,
+};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde_json::json;
 
 use crate::setups::GATED;
 use crate::world::Random;
+
+/// The smallest window, which a few calls fill.
+pub(crate) const LIMIT: Option<usize> = Some(0);
+
+/// Makes the compaction that is due, if any. Now and then its summary fails.
+pub(crate) fn compact(conversation: &Conversation, random: &mut Random) -> Option<Compacted> {
+    let mut plan = conversation.plan(LIMIT)?;
+    let failure = random.random_ratio(1, 3).then(|| "it is down".into());
+    while let Some(material) =
+        plan.material.as_mut().filter(|it| failure.is_none() && it.next_request().is_some())
+    {
+        material.advance("Nothing was denied, and no call is in doubt.");
+    }
+    Some(plan.finish(failure))
+}
 
 pub(crate) fn reply(request: &ModelRequest, random: &mut Random) -> Result<ModelOutput, ModelFailure> {
     if random.random_ratio(1, 20) {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use holdpoint_core::{
     Availability, CallId, CallReport, CallState, Command, Context, Continuity, Controls, Decision,
-    Definitions, Effect, Entropy, Event, FORMAT, Freeze, Header, HoldId, InputRound, Policy, Record, Refusal,
-    ReplyId, ServerState, Setup, Status, Supersede, Thread, ThreadId, ThreadKind, Timestamp, ToolOutput,
-    decode, encode,
+    Definitions, Effect, Entropy, Event, FORMAT, FramePath, Freeze, Header, HoldId, InputRound, Policy,
+    Position, Record, Refusal, ReplyId, ServerState, Setup, Status, Supersede, Thread, ThreadId, ThreadKind,
+    Timestamp, ToolOutput, decode, encode,
 };
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, RngExt, SeedableRng};
@@ -33,6 +33,7 @@ pub(crate) enum Sabotage {
     ForgetsBudgets,
     ForgetsFreezes,
     SkipsRechecks,
+    ForgetsCompactedCalls,
 }
 
 /// What does not change in a run.
@@ -41,6 +42,7 @@ struct Fixed {
     policy: Policy,
     definitions: Definitions,
     sabotage: Option<Sabotage>,
+    has_small_window: bool,
 }
 
 #[derive(Clone)]
@@ -95,7 +97,13 @@ impl World {
         };
         let log = vec![Arc::new(Record { at: Timestamp(0), event: Event::ThreadCreated(header) })];
         Self {
-            fixed: Rc::new(Fixed { setup, policy: policy(sabotage), definitions, sabotage }),
+            fixed: Rc::new(Fixed {
+                setup,
+                policy: policy(sabotage),
+                definitions,
+                sabotage,
+                has_small_window: seed % 2 == 1,
+            }),
             random,
             thread: Thread::replay(&log).expect("it is a whole log"),
             log,
@@ -251,12 +259,7 @@ impl World {
     fn perform(&mut self, effect: Effect) -> Checked {
         let fixed = self.fixed.clone();
         let command = match effect {
-            Effect::AskModel { frame, revision } => {
-                let request = self.thread.model_request(&frame, &fixed.definitions).expect("it is due");
-                self.checker.asked(&frame, &request)?;
-                let id = ReplyId::mint(self.thread.id(), &mut Ids(&mut self.random));
-                Command::ModelEnded { frame, revision, id, result: model::reply(&request, &mut self.random) }
-            }
+            Effect::AskModel { frame, revision } => self.ask_model(frame, revision)?,
             Effect::PreparePreview(call) => setups::find_preview(call),
             Effect::AwaitPreview { call, sent_at } => {
                 let answers = [None, Some("two rows"), Some("one row"), Some("one row"), Some("one row")];
@@ -289,6 +292,34 @@ impl World {
             call,
             attempt,
             report: CallReport::Returned(ToolOutput::text("done")),
+        })
+    }
+
+    /// As in the runtime, a summary is stored at once, and a failed one only with the reply that follows.
+    fn ask_model(&mut self, frame: FramePath, revision: Position) -> Checked<Command> {
+        let mut conversation = self.thread.conversation(&frame, &self.fixed.definitions).expect("it is due");
+        let mut compactions = Vec::new();
+        while self.fixed.has_small_window
+            && let Some(mut compacted) = model::compact(&conversation, &mut self.random)
+        {
+            if self.fixed.sabotage == Some(Sabotage::ForgetsCompactedCalls) {
+                Arc::make_mut(&mut compacted.compaction).recap.calls = Default::default();
+            }
+            conversation.apply(&compacted);
+            let has_summary = compacted.failure.is_none();
+            compactions.push(compacted);
+            if has_summary {
+                return Ok(Command::Compact { frame, revision, compactions, reply: None });
+            }
+        }
+        let request = conversation.request(None);
+        self.checker.asked(&frame, &request, !compactions.is_empty())?;
+        let id = ReplyId::mint(self.thread.id(), &mut Ids(&mut self.random));
+        Ok(match model::reply(&request, &mut self.random) {
+            Ok(output) if !compactions.is_empty() => {
+                Command::Compact { frame, revision, compactions, reply: Some((id, output)) }
+            }
+            result => Command::ModelEnded { frame, revision, id, result },
         })
     }
 

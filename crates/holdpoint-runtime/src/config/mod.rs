@@ -26,10 +26,8 @@ pub use self::settings::inputs::ConfigInputs;
 pub(crate) use self::settings::mcp::{AuthMethod, ClientCredentials, SignInSettings, Target};
 #[cfg(feature = "postgres")]
 pub(crate) use self::settings::postgres::{PostgresAddress, PostgresTls, Verification};
-#[cfg(test)]
-pub(crate) use self::settings::presets::Preset;
-pub(crate) use self::settings::presets::{Api, KeyHeader, Quirk};
-pub(crate) use self::settings::providers::ProviderSettings;
+pub(crate) use self::settings::presets::{Api, KeyHeader, Preset, Quirk};
+pub(crate) use self::settings::providers::{ContextWindows, ProviderSettings};
 pub(crate) use self::settings::rule_set::ExpectedVerdict;
 pub use self::settings::rule_set::{RuleCase, RuleSet};
 pub(crate) use self::settings::slack::SlackApp;

@@ -13,6 +13,7 @@ use holdpoint_core::{
 use http::HeaderMap;
 use url::Url;
 
+use super::context_memory::ContextMemory;
 use super::sign_ins::{Session, Vault};
 use crate::base::error::Fault;
 use crate::config::{AgentEntry, AllowList, Config, DEMO_PROVIDER, HostedTool, SignInSettings, Target};
@@ -34,6 +35,7 @@ pub struct Catalog {
     pub(crate) pool: Pool,
     pub(crate) vault: Arc<Vault>,
     allow_list: AllowList,
+    pub(super) context_memory: Arc<ContextMemory>,
 }
 
 /// Where the tools under one label come from.
@@ -106,6 +108,7 @@ impl Catalog {
             pool: Pool::new().map_err(unusable)?,
             vault: Arc::default(),
             allow_list: config.auth.mcp_urls.clone(),
+            context_memory: Arc::default(),
         })
     }
 

@@ -14,12 +14,14 @@ use holdpoint_core::{
 };
 use tokio::time::Instant;
 
+use super::asker::{Answer, Asker};
 use super::catalog::{LISTING_LIFETIME, RequestedServer};
 use super::current::Current;
 use super::feed::Feed;
 use super::lease::Lease;
 use super::shared::Engine;
 use super::telemetry::timers::{ModelTimer, ToolTimer};
+use super::usage;
 use crate::base::clock::SystemEntropy;
 use crate::base::limits::max_thread_weight;
 use crate::tools::{Invocation, Listing, ResultBudget, ToolHost, Unreachable};
@@ -78,7 +80,7 @@ impl From<Command> for Report {
 }
 
 pub(super) fn ask_model(
-    engine: &Engine,
+    engine: &Arc<Engine>,
     feed: &Feed,
     thread: &Thread,
     definitions: &Definitions,
@@ -90,23 +92,43 @@ pub(super) fn ask_model(
         let ended = Command::ModelEnded { frame: frame.clone(), revision, id, result: Err(failure) };
         return Started::Done(Box::new(ended.into()));
     }
-    let mut request = thread.model_request(frame, definitions).expect("the core listed this request as due");
+    let mut conversation =
+        thread.conversation(frame, definitions).expect("the core listed this request as due");
     let Current { config, catalog, .. } = engine.current();
-    config.policy.hide_bound_arguments(&mut request);
-    let model = catalog.model(&request.agent.provider);
-    let timer = ModelTimer::start(&engine.telemetry, thread, frame, id, &request.agent);
-    let (draft, frame) = (feed.draft(frame.clone(), revision, id), frame.clone());
+    config.policy.hide_bound_arguments(&mut conversation.preamble);
+    let (agent, tenant) = (conversation.preamble.agent.clone(), thread.header().tenant.clone());
+    let caller = thread.caller().map(|caller| caller.principal.clone()).unwrap_or_default();
+    let timer = ModelTimer::start(&engine.telemetry, thread, frame, id, &agent);
+    let (draft, frame, engine) =
+        (feed.draft(frame.clone(), revision, id), frame.clone(), Arc::downgrade(engine));
+    let asker = Asker::new(&catalog, &tenant, &caller, &agent);
     Started::Task(Box::pin(async move {
-        let failure = |message: String| Err(ModelFailure::new(FailureKind::Unavailable, message));
-        let result = match model {
-            Some(model) => {
-                let reply = AssertUnwindSafe(model.reply(&request, &draft)).catch_unwind().await;
-                reply.unwrap_or_else(|_| failure("the model panicked".into()))
+        let (mut result, mut spent) = match asker {
+            Ok(mut asker) => {
+                let answer = AssertUnwindSafe(asker.reply(conversation, &draft)).catch_unwind().await;
+                let panicked = |_| Err(ModelFailure::new(FailureKind::Unavailable, "the model panicked"));
+                (answer.unwrap_or_else(panicked), asker.spent)
             }
-            None => failure(format!("the provider {:?} is no longer configured", request.agent.provider)),
+            Err(failure) => (Err(failure), None),
         };
-        timer.finish(id, &result);
-        Command::ModelEnded { frame, revision, id, result }.into()
+        let replied = |answer: &Answer| answer.reply.as_ref().and_then(|reply| reply.usage);
+        timer.finish(id, result.as_ref().map(|answer| spent.into_iter().chain(replied(answer))));
+        if let Some(last) = result.as_mut().ok().and_then(|answer| answer.compactions.last_mut()) {
+            last.usage = spent.take();
+        }
+        if let Some(engine) = spent.and_then(|_| engine.upgrade()) {
+            usage::defer(&engine, usage::of_unrecorded(&tenant, &agent, &caller, spent));
+        }
+        match result {
+            Ok(Answer { compactions, reply: Some(output) }) if compactions.is_empty() => {
+                Command::ModelEnded { frame, revision, id, result: Ok(output) }
+            }
+            Ok(Answer { compactions, reply }) => {
+                Command::Compact { frame, revision, compactions, reply: reply.map(|output| (id, output)) }
+            }
+            Err(failure) => Command::ModelEnded { frame, revision, id, result: Err(failure) },
+        }
+        .into()
     }))
 }
 

@@ -1,8 +1,10 @@
 //! Drives the core: commit first, act second.
 
 pub(crate) mod actor;
+mod asker;
 mod catalog;
 pub(crate) mod cluster;
+mod context_memory;
 mod current;
 mod definitions;
 mod effects;

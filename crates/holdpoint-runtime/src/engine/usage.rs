@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdpoint_core::{Definitions, Event, Record, Thread};
+use holdpoint_core::{Agent, Definitions, Event, Record, Thread, Usage};
 
 use super::shared::Engine;
+use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::store::{TokenCounts, UsageKey, UsageRow, replay};
 
@@ -20,13 +21,28 @@ pub(super) fn of_replies(
     definitions: &Definitions,
 ) -> Vec<UsageRow> {
     let count = |record: &Arc<Record>| {
-        let Event::ModelReplied { frame, usage, .. } = &record.event else { return None };
+        let (Event::ModelReplied { frame, usage, .. }
+        | Event::Compacted { frame, usage: usage @ Some(_), .. }) = &record.event
+        else {
+            return None;
+        };
         let member = thread.frame(frame)?.member.as_ref()?;
         let agent = definitions.get(&member.setup_id)?.agent(&member.name)?;
         let key = UsageKey::new(&thread.header().tenant, record.at, agent, &thread.caller()?.principal);
         Some((key, TokenCounts::of_reply(usage.unwrap_or_default())))
     };
     records.iter().filter_map(count).collect()
+}
+
+/// The tokens of summaries that no record has.
+pub(super) fn of_unrecorded(
+    tenant: &str,
+    agent: &Agent,
+    caller: &str,
+    usage: Option<Usage>,
+) -> Vec<UsageRow> {
+    let row = |usage| (UsageKey::new(tenant, now(), agent, caller), TokenCounts::of_reply(usage));
+    usage.map(row).into_iter().collect()
 }
 
 /// The tokens of the replies in a whole log, less those that came with a fork or an import.

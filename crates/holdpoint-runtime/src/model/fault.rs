@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use holdpoint_core::{FailureKind, path_secrets};
+use holdpoint_core::{FailureKind, ModelFailure, path_secrets};
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::overflow;
 use crate::base::outbound::root_cause;
 use crate::config::ProviderSettings;
 
@@ -29,7 +30,6 @@ const CODES: [(FailureKind, &[&str]); 3] = [
     (
         FailureKind::Rejected,
         &[
-            "context_length_exceeded",
             "data_residency_mismatch",
             "empty_image_file",
             "failed_to_download_image",
@@ -57,6 +57,8 @@ const FAILED_GENERATION: [&str; 3] = ["json_validate_failed", "output_parse_fail
 #[error("{message}")]
 pub(super) struct Fault {
     pub(super) kind: FailureKind,
+    /// As in [`ModelFailure::window`].
+    pub(super) window: Option<u32>,
     /// What the provider did, as the rest of a sentence that starts with its name.
     pub(super) message: String,
     /// The least wait before another attempt, or `None` if one would fail in the same way.
@@ -76,7 +78,7 @@ impl Fault {
 
     pub(super) fn lasting(message: impl Into<String>) -> Self {
         let (kind, message) = (FailureKind::Unavailable, message.into());
-        Self { kind, message, retry_after: None, code: None, own_code: None, param: None }
+        Self { kind, message, window: None, retry_after: None, code: None, own_code: None, param: None }
     }
 
     pub(super) fn too_large(what: &str, limit: usize) -> Self {
@@ -130,6 +132,10 @@ impl Fault {
     /// A code that says whether the request itself is refused outranks the status that it came with.
     fn by_code(self, error: &Value) -> Self {
         let error = error.get("error").filter(|inner| inner.is_object()).unwrap_or(error);
+        if let Some(overflow) = overflow::read(error, &self.message, self.kind == FailureKind::Rejected) {
+            let (kind, code) = (FailureKind::Rejected, Some(ModelFailure::OVERFLOW));
+            return Self { kind, code, window: overflow.window, retry_after: None, ..self };
+        }
         let is_given = |code: &&str| error["code"] == *code || error["type"] == *code;
         let known =
             CODES.iter().find_map(|(kind, codes)| Some((*kind, codes.iter().copied().find(is_given)?)));
@@ -158,6 +164,11 @@ impl Fault {
             500 if detail.contains("Jinja Exception") || detail.contains("schema conversion failed") => {
                 Self { kind: FailureKind::Rejected, ..Self::lasting(message) }
             }
+            413 => Self {
+                kind: FailureKind::Rejected,
+                code: Some(ModelFailure::OVERFLOW),
+                ..Self::lasting(message)
+            },
             408 | 409 | 500.. => Self::transient(message),
             ..=399 | 401..=403 | 407 => Self::lasting(message),
             _ => Self { kind: FailureKind::Rejected, ..Self::lasting(message) },

@@ -16,10 +16,29 @@ pub trait Model: Send + Sync {
         Vec::new()
     }
 
+    /// How much a model can read, in bounded time. `None` if only a refusal would tell.
+    async fn window(&self, _model: &str) -> Option<Window> {
+        None
+    }
+
+    /// How many tokens its model would read of a request, in bounded time. `None` if it cannot say.
+    async fn count_tokens(&self, _request: &ModelRequest) -> Option<u64> {
+        None
+    }
+
     /// The tools that it may be asked to run itself.
     fn hosted_tools(&self) -> &[HostedTool] {
         &[]
     }
+}
+
+/// A model's context window.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    /// How many tokens a request and its reply may have together.
+    pub tokens: u32,
+    /// Whether the provider drops what does not fit, where others would refuse the request.
+    pub truncates: bool,
 }
 
 /// Where a reply goes while it is being written. The pieces of each kind add up to the reply's own.

@@ -12,6 +12,7 @@ mod finish_reason;
 pub mod fuzzing;
 mod interface;
 mod learned_quirks;
+mod overflow;
 mod prepared;
 mod provider;
 mod quirks;
@@ -20,15 +21,17 @@ mod schema;
 mod simple_schema;
 #[cfg(test)]
 mod tests;
+mod token_count;
 mod tool_lists;
 mod tool_refusals;
 mod transport;
+mod windows;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::changes::RequestChange;
-pub use self::interface::{Draft, Model};
+pub use self::interface::{Draft, Model, Window};
 use self::provider::Provider;
 use crate::base::outbound::client_for;
 use crate::config::{Api, ProviderSettings};

@@ -15,13 +15,15 @@ use url::Url;
 use super::attachments::Media;
 use super::changes::{Causes, RequestChange};
 use super::fault::Fault;
-use super::interface::{Draft, Model};
+use super::interface::{Draft, Model, Window};
 use super::learned_quirks::LearnedQuirks;
 use super::prepared::{PreparedRequest, understood_format};
 use super::quirks::{self, QuirkExtent, Quirks};
+use super::token_count;
 use super::tool_lists::{Definition, ToolLists};
 use super::tool_refusals::ToolRefusal;
 use super::transport::{Decoder, Query, Transport};
+use super::windows::Windows;
 use crate::config::{HostedTool, KeyHeader, ProviderSettings, Quirk};
 
 /// The wire format of one API.
@@ -47,6 +49,7 @@ pub(super) trait Dialect: Send + Sync + 'static {
 
 pub(super) struct Provider<D> {
     transport: Transport,
+    windows: Windows,
     tool_lists: ToolLists,
     hosted_tools: Vec<HostedTool>,
     /// The quirks that the configuration gives it.
@@ -60,6 +63,7 @@ impl<D: Dialect> Provider<D> {
         let headers = headers::<D>(&settings);
         let of_preset = settings.preset.into_iter().flat_map(|preset| preset.quirks.iter().copied());
         Self {
+            windows: Windows::new(&settings),
             hosted_tools: settings.hosted_tools.clone(),
             configured: Quirks::default().with(of_preset.chain(settings.mention_only.iter().copied())),
             transport: Transport::new(name, settings, client, headers),
@@ -67,6 +71,22 @@ impl<D: Dialect> Provider<D> {
             learned: LearnedQuirks::new(),
             dialect: PhantomData,
         }
+    }
+
+    /// Also gives the quirks that earlier refusals have taught.
+    fn prepare<'a>(&'a self, request: &'a ModelRequest) -> (PreparedRequest<'a>, Vec<Quirk>) {
+        let model = &request.agent.model;
+        let format = understood_format(request);
+        let remembered = self.learned.of(model, format.as_ref());
+        let prepared = PreparedRequest {
+            request,
+            provider: self.transport.name(),
+            maker: format!("{}/{model}", D::NAME),
+            tools: self.tool_lists.get(request),
+            format,
+            quirks: Quirks::of_model(model).and(self.configured).with(remembered.iter().copied()),
+        };
+        (prepared, remembered)
     }
 }
 
@@ -91,16 +111,7 @@ fn headers<D: Dialect>(settings: &ProviderSettings) -> HeaderMap {
 impl<D: Dialect> Model for Provider<D> {
     async fn reply(&self, request: &ModelRequest, draft: &dyn Draft) -> Result<ModelOutput, ModelFailure> {
         let model = &request.agent.model;
-        let format = understood_format(request);
-        let remembered = self.learned.of(model, format.as_ref());
-        let prepared = PreparedRequest {
-            request,
-            provider: self.transport.name(),
-            maker: format!("{}/{model}", D::NAME),
-            tools: self.tool_lists.get(request),
-            format,
-            quirks: Quirks::of_model(model).and(self.configured).with(remembered.iter().copied()),
-        };
+        let (prepared, remembered) = self.prepare(request);
         let mut query = ReplyQuery {
             provider: self,
             prepared,
@@ -151,6 +162,15 @@ impl<D: Dialect> Model for Provider<D> {
         models.filter_map(|model| model["id"].as_str()).map(str::to_owned).collect()
     }
 
+    async fn window(&self, model: &str) -> Option<Window> {
+        self.windows.of(model, &self.transport, D::LISTING).await
+    }
+
+    async fn count_tokens(&self, request: &ModelRequest) -> Option<u64> {
+        let body = || serde_json::to_value(D::body(&self.prepare(request).0)).ok();
+        token_count::ask(&self.transport, D::ENDPOINT, body).await
+    }
+
     fn hosted_tools(&self) -> &[HostedTool] {
         &self.hosted_tools
     }
@@ -197,6 +217,7 @@ impl<D: Dialect> ReplyQuery<'_, D> {
             message,
             code: Some("unsupported_file".into()),
             refused,
+            window: None,
         })
     }
 
@@ -248,6 +269,10 @@ impl<D: Dialect> Query for ReplyQuery<'_, D> {
     }
 
     fn amend(&mut self, fault: &Fault) -> bool {
+        // Its words may name a tool or a limit, but only a shorter request helps.
+        if fault.code == Some(ModelFailure::OVERFLOW) {
+            return false;
+        }
         let cause = self.provider.transport.describe(fault);
         // A refusal of a tool quotes its names, which could pass for the words of any quirk.
         if let Some(refusal) = ToolRefusal::of(fault, &self.prepared.tools.sent) {

@@ -10,6 +10,7 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use holdpoint_core::{FailureKind, MAX_WEIGHT, ModelFailure, ModelOutput, weight};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
+use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::{sleep, timeout};
 use url::Url;
@@ -37,7 +38,7 @@ const LINGER: Duration = Duration::from_millis(100);
 const BODY: &str = "a body";
 const EVENT: &str = "an event";
 
-const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One request for a reply, in some dialect.
 pub(super) trait Query: Send {
@@ -108,6 +109,27 @@ impl Transport {
         url
     }
 
+    /// The URL of `path` beside the base URL's `/v1`, where a server may have an API of its own.
+    pub(super) fn url_beside_v1(&self, path: &str) -> Url {
+        let mut url = self.settings.base_url.clone();
+        url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/').trim_end_matches("/v1")));
+        url
+    }
+
+    /// Gets a JSON document with one attempt, by a POST if there is a body.
+    pub(super) async fn fetch(&self, url: Url, body: Option<Value>, limit: Duration) -> Result<Value, Fault> {
+        let request = match body {
+            Some(body) => self
+                .request(Method::POST, url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.to_string()),
+            None => self.request(Method::GET, url),
+        };
+        let fetch = async { self.send(request).await?.read_to_end(Vec::new(), MAX_REPLY_BYTES).await };
+        let bytes = within(limit, "did not finish within", fetch).await?;
+        serde_json::from_slice(&bytes).map_err(|_| Fault::lasting("sent no JSON"))
+    }
+
     /// Gets a whole reply, or says why the last attempt failed.
     pub(super) async fn ask(
         &self,
@@ -153,6 +175,7 @@ impl Transport {
                         message,
                         code: fault.code.map(String::from),
                         refused: Vec::new(),
+                        window: fault.window,
                     });
                 }
             }

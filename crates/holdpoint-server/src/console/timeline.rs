@@ -6,8 +6,8 @@ use std::sync::Arc;
 use askama::Template;
 use holdpoint_core::{
     Arguments, Author, Call, CallId, CancelReason, Decision, Ending, Event, FrameKind, FramePath, FrameRole,
-    FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Preview, Record, Reply, Runner, Subject, Task,
-    Thread, Timestamp, Usage,
+    FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Preview, Recap, Record, Reply, Runner, Subject,
+    Task, Thread, Timestamp, Usage,
 };
 use serde_json::Value;
 
@@ -32,6 +32,7 @@ enum Step<'a> {
     Message(&'a Message),
     Turn(&'a str, &'a Author),
     Reply { reply: &'a Reply, is_cut_off: bool, took: i64, usage: Usage },
+    Compaction { recap: &'a Recap, failure: Option<&'a str>, took: i64, usage: Usage },
     Call(&'a Call),
     Value(&'a Value),
     Result { call: &'a Call, outcome: &'a Outcome, is_late: bool, took: Option<i64> },
@@ -111,6 +112,7 @@ fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
         | Event::CallReleased { .. }
         | Event::CallDispatched { .. }
         | Event::InputRequired { .. } => return Some(()),
+        Event::Compacted { compaction, failure, .. } => return budget.take(&(&compaction.recap, failure)),
         Event::TurnStarted { name, .. } => return budget.take(&[name; 2]),
         Event::ModelReplied { reply, calls, .. } => {
             return budget.take(&(&reply.text, &reply.reasoning, calls));
@@ -196,6 +198,14 @@ impl<'a> Timeline<'a> {
                 let step = Step::Reply { reply, is_cut_off: cut_off.is_some(), took, usage };
                 self.add(frame, if is_whole { step } else { Step::Omission });
                 calls.iter().filter(|_| is_whole).for_each(|each| self.add_call(each.call.id));
+            }
+            Event::Compacted { frame, compaction, usage, failure, .. } => {
+                let usage = usage.unwrap_or_default();
+                let took = at.saturating_sub(self.section(frame).prompted);
+                frame.lineage().for_each(|above| self.section(&above).usage += usage);
+                let step =
+                    Step::Compaction { recap: &compaction.recap, failure: failure.as_deref(), took, usage };
+                self.add(frame, if is_whole { step } else { Step::Omission });
             }
             Event::FrameEnded { frame, ending, output } => {
                 let section = self.section(frame);

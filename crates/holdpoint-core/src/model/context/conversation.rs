@@ -110,12 +110,29 @@ impl Conversation {
         messages.filter(|message| !is_empty(message)).cloned().collect()
     }
 
+    /// Whether its request has more than these tokens, by estimate.
+    pub fn is_larger_than(&self, tokens: usize) -> bool {
+        let sizes = self.items().flat_map(|item| &item.messages).map(tokens::of_message);
+        let mut sizes = sizes.chain(std::iter::once_with(|| tokens::of_preamble(&self.preamble)));
+        sizes.try_fold(tokens, usize::checked_sub).is_none()
+    }
+
     /// What to send. Results are cut to fit, but a user's message never is, so it may still be past the limit.
     pub fn request(&self, limit: Option<usize>) -> ModelRequest {
-        let mut request = ModelRequest { history: self.messages(), ..self.preamble.clone() };
-        if let Some(room) = self.ceiling(limit).map(|ceiling| self.room_under(ceiling)) {
-            self.fit(&mut request.history, room);
+        let mut history = self.messages();
+        if let Some(ceiling) = self.ceiling(limit) {
+            self.fit(&mut history, self.room_under(ceiling));
         }
+        self.request_with(history)
+    }
+
+    /// The same with nothing cut.
+    pub fn whole_request(&self) -> ModelRequest {
+        self.request_with(self.messages())
+    }
+
+    fn request_with(&self, history: Vec<Message>) -> ModelRequest {
+        let mut request = ModelRequest { history, ..self.preamble.clone() };
         if request.history.iter().any(is_recap) {
             Arc::make_mut(&mut request.agent).instruct(NOTICE);
             request.history = recap::frame(request.history);

@@ -11,7 +11,6 @@ use super::summary::Material;
 use super::{cut, tokens};
 use crate::definition::Truncation;
 use crate::model::message::{Message, Part};
-use crate::model::request::Usage;
 
 /// A history goes in steps of this fraction of its room, and keeps one or two of them. So a client that
 /// sends its whole history each time needs the same summary for many requests.
@@ -28,11 +27,11 @@ pub struct CompactionPlan {
 
 impl CompactionPlan {
     /// Completes it with what has been made of its material.
-    pub fn finish(mut self, usage: Option<Usage>, failure: Option<String>) -> Compacted {
+    pub fn finish(mut self, failure: Option<String>) -> Compacted {
         if let Some(material) = self.material {
             self.compaction.recap.summary = material.into_summary();
         }
-        Compacted { depth: self.depth, compaction: Arc::new(self.compaction), usage, failure }
+        Compacted { depth: self.depth, compaction: Arc::new(self.compaction), usage: None, failure }
     }
 }
 

@@ -104,8 +104,13 @@ impl Material {
         }
     }
 
+    /// As much of an answer as a summary may have.
+    pub fn shorten(&self, summary: &str) -> String {
+        clip(summary.trim(), self.summary_tokens)
+    }
+
     pub(super) fn begin_with(&mut self, summary: &str) {
-        self.summary = clip(summary.trim(), self.summary_tokens);
+        self.summary = self.shorten(summary);
     }
 
     pub(super) fn add(&mut self, message: &Message) {

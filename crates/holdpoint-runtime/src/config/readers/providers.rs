@@ -8,8 +8,8 @@ use url::Url;
 
 use crate::config::settings::hosted_tools::HostedTool;
 use crate::config::settings::presets::{Api, Preset, Quirk};
-use crate::config::settings::providers::ProviderSettings;
-use crate::config::syntax::{ConfigError, Diagnostic, Environment, Secret, Table, suggest, values};
+use crate::config::settings::providers::{ContextWindows, ProviderSettings};
+use crate::config::syntax::{ConfigError, Diagnostic, Entry, Environment, Secret, Table, suggest, values};
 
 pub(super) type Providers = BTreeMap<String, ProviderSettings>;
 
@@ -18,6 +18,7 @@ const APIS: [(&str, Api); 3] =
     [("chat", Api::Chat), ("responses", Api::Responses), ("anthropic", Api::Anthropic)];
 const ATTACHMENTS: [(&str, Quirk); 2] = [("images", Quirk::MentionImages), ("files", Quirk::MentionFiles)];
 const ENDPOINTS: [&str; 3] = ["/chat/completions", "/responses", "/messages"];
+const MIN_WINDOW: u32 = 512;
 const OLLAMA_PORT: u16 = 11434;
 
 pub(super) fn read(
@@ -70,6 +71,7 @@ pub(super) fn provider(
         "max_retries",
         "hosted_tools",
         "mention_only",
+        "context_window",
     ])?;
     // A name alone does not send a provider's key elsewhere, unless the provider has no address of its own.
     let by_name =
@@ -119,11 +121,21 @@ pub(super) fn provider(
         api_key,
         hosted_tools,
         mention_only: choices(table, "mention_only", &ATTACHMENTS)?,
+        context_window: table.optional("context_window", context_windows)?.unwrap_or_default(),
         timeout: duration("timeout")?.unwrap_or(defaults.timeout),
         idle_timeout: duration("idle_timeout")?.unwrap_or(defaults.idle_timeout),
         max_retries: table.count("max_retries", 0)?.unwrap_or(defaults.max_retries),
         ..defaults
     })
+}
+
+fn context_windows(entry: &Entry<'_>) -> Result<ContextWindows, ConfigError> {
+    if !entry.is_table() {
+        return Ok(ContextWindows { of_all: Some(entry.count(MIN_WINDOW)?), ..ContextWindows::default() });
+    }
+    let table = entry.table()?;
+    let by_model = table.entries().iter().map(|model| Ok((model.key.to_string(), model.count(MIN_WINDOW)?)));
+    Ok(ContextWindows { of_all: None, by_model: by_model.collect::<Result<_, ConfigError>>()? })
 }
 
 fn choices<T: Copy>(table: &Table<'_>, key: &str, names: &[(&str, T)]) -> Result<Vec<T>, ConfigError> {

@@ -1,5 +1,6 @@
 //! Model providers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -24,6 +25,20 @@ pub(crate) struct ProviderSettings {
     pub(crate) hosted_tools: Vec<HostedTool>,
     /// What its models are told about, and not shown.
     pub(crate) mention_only: Vec<Quirk>,
+    pub(crate) context_window: ContextWindows,
+}
+
+/// The context windows that the configuration gives a provider's models, in tokens.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ContextWindows {
+    pub(crate) of_all: Option<u32>,
+    pub(crate) by_model: BTreeMap<String, u32>,
+}
+
+impl ContextWindows {
+    pub(crate) fn of(&self, model: &str) -> Option<u32> {
+        self.by_model.get(model).copied().or(self.of_all)
+    }
 }
 
 impl PartialEq for ProviderSettings {
@@ -44,10 +59,22 @@ impl ProviderSettings {
             max_retries,
             hosted_tools,
             mention_only,
+            context_window,
         } = self;
         let (preset, key) =
             (preset.map(|preset| preset.name), api_key.as_ref().map(ExposeSecret::expose_secret));
-        (api, preset, base_url, key, idle_timeout, timeout, max_retries, hosted_tools, mention_only)
+        (
+            api,
+            preset,
+            base_url,
+            key,
+            idle_timeout,
+            timeout,
+            max_retries,
+            hosted_tools,
+            mention_only,
+            context_window,
+        )
     }
 
     /// The defaults leave room for a reasoning model that is silent for minutes.
@@ -62,6 +89,7 @@ impl ProviderSettings {
             max_retries: 2,
             hosted_tools: Vec::new(),
             mention_only: Vec::new(),
+            context_window: ContextWindows::default(),
         }
     }
 }

@@ -4,6 +4,7 @@ pub(super) mod admission;
 mod budgets;
 pub(super) mod calls;
 mod commands;
+mod context;
 mod freezes;
 pub(super) mod gateway;
 mod grants;

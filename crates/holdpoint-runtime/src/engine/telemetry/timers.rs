@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use holdpoint_core::{
-    Agent, Call, CallReport, Definitions, FailureKind, FramePath, ModelFailure, ModelOutput, ReplyId, Thread,
+    Agent, Call, CallReport, Definitions, FailureKind, FramePath, ModelFailure, ReplyId, Thread,
     TraceContext, Usage,
 };
 
@@ -71,7 +71,12 @@ impl ModelTimer {
         Self { timer, agent: names.agent(agent), provider: names.provider(agent), model: names.model(agent) }
     }
 
-    pub(crate) fn finish(mut self, reply: ReplyId, result: &Result<ModelOutput, ModelFailure>) {
+    /// A success has the tokens of its reply, and of any summaries before it.
+    pub(crate) fn finish(
+        mut self,
+        reply: ReplyId,
+        result: Result<impl Iterator<Item = Usage>, &ModelFailure>,
+    ) {
         self.timer.outcome = match result.as_ref().map_err(|failure| failure.kind) {
             Ok(_) => OK,
             Err(FailureKind::Rejected | FailureKind::Filtered) => "rejected",
@@ -80,7 +85,13 @@ impl ModelTimer {
             Err(FailureKind::Unavailable) => "unavailable",
         };
         match result {
-            Ok(output) => output.usage.into_iter().for_each(|usage| self.count_tokens(usage)),
+            Ok(usages) => {
+                let add = |mut sum: Usage, usage| {
+                    sum += usage;
+                    sum
+                };
+                usages.reduce(add).into_iter().for_each(|usage| self.count_tokens(usage));
+            }
             // The provider's own words may repeat the prompt. The client and the thread have them.
             Err(_) => {
                 let (provider, outcome) = (&self.provider, self.timer.outcome);

@@ -61,6 +61,7 @@ impl Stream {
                 self.announce(frame, &reply.id, calls);
                 self.count(frame, *usage).await?;
             }
+            Event::Compacted { frame, usage, .. } => self.count(frame, *usage).await?,
             Event::ModelFailed { failure, .. } => {
                 if failure.kind == FailureKind::SafetyStop {
                     self.events.close(|_, _| true);

@@ -245,6 +245,7 @@ impl Projection {
                 }
                 reply.hosted_calls.iter().for_each(|call| self.output.add(Item::HostedCall(call.clone())));
             }
+            Event::Compacted { usage, .. } => self.usage += usage.unwrap_or_default(),
             Event::CallDispatched { call, .. } => {
                 self.has_sent_call = true;
                 self.open_calls_through(*call);
