@@ -482,3 +482,14 @@ def test_the_commands_around_a_restore(back_up, confirm, rewound, unknown, clerk
     assert "not in doubt" in shell.run(confirm.aimed_at({}))
     assert "is rewound" in shell.run(rewound.aimed_at({}))
     assert clerk.holdpoint.wait_for_hold("unknown_outcome")["id"] in shell.run(unknown.aimed_at({}))
+
+
+@runs("long-conversations.md", compacting="responses.compact", counting="input_tokens.count")
+def test_a_history_is_compacted_and_counted(compacting, counting, python, clerk, model):
+    model.script(says("Ann is owed 40."))
+    history = [{"role": "user", "content": "Who is owed?"}, {"role": "assistant", "content": "Ann."}]
+
+    python(compacting, client=clerk.holdpoint.client, history=history)
+
+    assert "Ann is owed 40." in model.requests[-1].texts("assistant")[0]
+    assert python(counting, client=clerk.holdpoint.client)["count"] > 10

@@ -93,7 +93,7 @@ impl Thread {
     }
 
     /// A frame's entries after a position, less the turns that a filter refused.
-    pub fn entries_for_models(&self, path: &FramePath, after: Position) -> Vec<&Entry> {
+    pub(super) fn entries_for_models(&self, path: &FramePath, after: Position) -> Vec<&Entry> {
         let history = &self.frames[path].history;
         let entries = &history[history.partition_point(|entry| entry.at <= after)..];
         if !path.is_root() || self.rejections.entries.is_empty() {

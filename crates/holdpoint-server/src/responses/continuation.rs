@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdpoint_core::{Anchor, Batch, Content, CutOff, Ending, FramePath, Message, RunId, Thread, ThreadId};
+use holdpoint_core::{Anchor, Batch, Content, CutOff, Ending, Message, RunId, Thread, ThreadId};
 use holdpoint_runtime::engine::Scope;
 
 use super::history;
@@ -37,21 +37,19 @@ impl Continuation {
         if is_refused || !thread.is_at_rest() {
             return None;
         }
-        let mut kept = Self { unwritten: Some(thread.id()), ..Self::default() };
-        for entry in thread.entries_for_models(&FramePath::ROOT, 0) {
-            match &entry.content {
-                Content::Given(message) => kept.messages.push(message.clone()),
-                Content::Replied { reply, calls, .. } => {
-                    let batch = Batch { reply, calls: thread.calls_in(calls).collect() };
-                    match batch.message() {
-                        Some(message) => kept.messages.push(message),
-                        None => kept.open = Some(Arc::new(LoggedReply::of(&batch))),
-                    }
-                }
-                Content::Instructed(_) | Content::Participant(_) => {}
-            }
-        }
-        Some(kept)
+        let open = thread.root().entries().last().and_then(|entry| {
+            let Content::Replied { reply, calls, .. } = &entry.content else { return None };
+            let batch = Batch { reply, calls: thread.calls_in(calls).collect() };
+            batch.message().is_none().then(|| (entry.at, Arc::new(LoggedReply::of(&batch))))
+        });
+        let messages =
+            thread.messages_for_models(open.as_ref().map_or(thread.position(), |(at, _)| at - 1))?;
+        Some(Self {
+            unwritten: Some(thread.id()),
+            messages,
+            open: open.map(|(_, open)| open),
+            ..Self::default()
+        })
     }
 
     /// For a request that was only prepared.

@@ -208,7 +208,11 @@ fn answered_holds(items: &[Item<'_>]) -> Vec<HoldId> {
     holds.collect()
 }
 
-async fn find_target(scope: &Scope, request: &Request<'_>, items: &[Item<'_>]) -> Result<Target, ApiError> {
+pub(super) async fn find_target(
+    scope: &Scope,
+    request: &Request<'_>,
+    items: &[Item<'_>],
+) -> Result<Target, ApiError> {
     match (request.fields.previous_response_id, request.conversation) {
         (Some(id), _) => {
             let run = RunId::parse_with_prefix(id, ids::RESPONSE).ok_or_else(|| no_previous_response(id))?;
@@ -230,7 +234,7 @@ async fn find_target(scope: &Scope, request: &Request<'_>, items: &[Item<'_>]) -
     }
 }
 
-fn explain(fault: Fault, request: &Request<'_>, items: &[Item<'_>]) -> ApiError {
+pub(super) fn explain(fault: Fault, request: &Request<'_>, items: &[Item<'_>]) -> ApiError {
     match (&fault, request.fields.previous_response_id) {
         (Fault::Refused(Refusal::UnknownHold(hold)), _) => {
             let found = items.iter().enumerate().find_map(|(index, item)| match item {

@@ -48,8 +48,11 @@ pub(super) fn build_after(
             Some(turn) => {
                 // Some clients leave out the calls that ran here, and the model would make them again.
                 let earlier = std::iter::successors(turn.follows.as_ref(), |turn| turn.follows.as_ref());
-                let left_out: Vec<_> =
-                    earlier.take_while(|turn| !history.logged.contains(&Arc::as_ptr(turn))).collect();
+                let is_new = |turn: &&Arc<LoggedReply>| {
+                    !history.logged.contains(&Arc::as_ptr(turn))
+                        && !history.compacted.contains(&turn.reply.id)
+                };
+                let left_out: Vec<_> = earlier.take_while(is_new).collect();
                 left_out.iter().rev().try_for_each(|turn| history.add_logged(turn, &Item::Skipped))?;
                 history.add_logged(turn, item)?;
             }
@@ -77,6 +80,8 @@ struct History<'a> {
     /// The function outputs that no call has taken yet. Some providers repeat ids.
     outputs: HashMap<&'a str, VecDeque<(usize, &'a Arc<ToolOutput>)>>,
     logged: HashSet<*const LoggedReply>,
+    /// The ids of the replies that a `compaction` item has brought.
+    compacted: HashSet<String>,
     /// Whether a call that comes next belongs to the last message.
     is_open: bool,
     /// The provider's id and state for the calls that follow a reasoning item, by our ids.
@@ -152,6 +157,14 @@ impl History<'_> {
                 });
                 self.messages.push(Message::Assistant { reply, exchanges: Vec::new() });
                 (self.is_open, self.call_states) = (true, state.calls.clone());
+            }
+            Item::Compaction(history) => {
+                if history.replaces_earlier {
+                    self.messages.clear();
+                }
+                self.messages.extend(history.as_input(index));
+                self.compacted.extend(history.reply_ids());
+                self.is_open = false;
             }
             Item::Reference { id } => {
                 let at = format_args!("{}[{index}].id", self.field);

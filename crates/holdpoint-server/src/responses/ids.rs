@@ -5,6 +5,7 @@ use holdpoint_core::{CallId, HoldId, ReplyId, ThreadId};
 pub(super) use crate::decision::{APPROVAL_REQUEST, parse_hold_id};
 
 pub(super) const RESPONSE: &str = "resp_";
+pub(super) const COMPACTION: &str = "cmp_";
 pub(super) const CONVERSATION: &str = "conv_";
 pub(super) const MCP_CALL: &str = "mcp_";
 pub(super) const FUNCTION_CALL: &str = "fc_";

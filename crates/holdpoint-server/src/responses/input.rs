@@ -7,6 +7,7 @@ use holdpoint_core::{Decision, Part, ToolOutput};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::compaction_item::{CompactedHistory, is_allowed_url};
 use super::ids::LogId;
 use super::provider_state::ProviderState;
 use super::{hosted, ids};
@@ -52,6 +53,7 @@ pub(super) enum Item<'a> {
         id: &'a str,
     },
     Reasoning(ProviderState),
+    Compaction(CompactedHistory),
     /// An item that tells a model nothing which the log does not.
     Skipped,
 }
@@ -185,6 +187,12 @@ pub(super) fn read_item<'a>(item: &'a Value, at: &dyn Display) -> Result<Item<'a
             .as_str()
             .and_then(ProviderState::decode)
             .map_or(Item::Skipped, Item::Reasoning),
+        "compaction" => {
+            let problem =
+                "this is not a compaction that Holdpoint made, so send the history that it stands for";
+            let refusal = || ApiError::invalid(format_args!("{at}.encrypted_content"), problem);
+            Item::Compaction(CompactedHistory::decode(text("encrypted_content")?).ok_or_else(refusal)?)
+        }
         kind if hosted::is_item_type(kind) => Item::Skipped,
         other => {
             return Err(ApiError::unsupported(
@@ -243,7 +251,7 @@ fn read_part(part: &Value, at: &dyn Display) -> Result<Part, ApiError> {
 
 fn read_url(part: &Value, key: &str, at: &dyn Display) -> Result<String, ApiError> {
     let url = read_text(part, key, at)?;
-    if ["data:", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme)) {
+    if is_allowed_url(url) {
         return Ok(url.into());
     }
     Err(ApiError::invalid(format_args!("{at}.{key}"), "expected an http, https or data URL"))

@@ -8,6 +8,7 @@ use holdpoint_runtime::views::Preview;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::compaction_item::CompactedHistory;
 use super::ogx::Dialect;
 use super::provider_state::ProviderState;
 use super::{custom, ids};
@@ -70,6 +71,10 @@ pub(super) enum Item {
         preview: Option<Box<Preview>>,
     },
     McpCall(McpCall),
+    Compaction {
+        id: String,
+        encrypted_content: String,
+    },
     // The rest come from a client, and appear only in lists.
     #[serde(rename = "message")]
     Prompt {
@@ -174,6 +179,7 @@ impl Item {
             | Self::FunctionCall { id, .. }
             | Self::CustomToolCall { id, .. }
             | Self::CustomToolCallOutput { id, .. }
+            | Self::Compaction { id, .. }
             | Self::McpListTools { id, .. }
             | Self::McpApprovalRequest { id, .. }
             | Self::McpCall(McpCall { id, .. }) => id,
@@ -197,6 +203,11 @@ impl Item {
             status,
             content: vec![Refusal { refusal: reply.text.clone() }],
         }
+    }
+
+    /// `stem` is its id, less the prefix.
+    pub(super) fn compaction(stem: &str, history: &CompactedHistory) -> Self {
+        Self::Compaction { id: [ids::COMPACTION, stem].concat(), encrypted_content: history.encode() }
     }
 
     pub(super) fn reasoning(reply: ReplyId, text: &str, status: Status) -> Self {

@@ -4,6 +4,9 @@
 //! projection of the run that the core answers it with (`projection`, `output`, `items`).
 
 mod choice;
+mod compaction_item;
+mod context;
+mod context_options;
 mod continuation;
 mod conversations;
 mod create;
@@ -65,6 +68,8 @@ pub(crate) fn mount(routes: &mut Routes) {
     let table = [
         (Turn, "/v1/responses", post(create::create)),
         (Work, "/v1/responses", get(open)),
+        (Turn, "/v1/responses/compact", post(context::compact)),
+        (Turn, "/v1/responses/input_tokens", post(context::input_tokens)),
         (Work, "/v1/responses/{id}", get(stored::retrieve).delete(stored::delete)),
         (Decision, "/v1/responses/{id}/cancel", post(stored::cancel)),
         (Work, "/v1/responses/{id}/input_items", get(stored::input_items)),

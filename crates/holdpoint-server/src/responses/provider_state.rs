@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use data_encoding::BASE64URL_NOPAD as BASE64;
 use holdpoint_core::{Batch, is_too_deep};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -37,14 +38,23 @@ impl ProviderState {
     }
 
     pub(super) fn encode(&self) -> String {
-        format!("{PREFIX}{}", BASE64.encode(json!(self).to_string().as_bytes()))
+        encode_json(&json!(self))
     }
 
     /// `None` for anyone else's content.
     pub(super) fn decode(text: &str) -> Option<Self> {
-        let json: Value = serde_json::from_slice(&json_in(text)?).ok()?;
-        Self::deserialize(Some(&json).filter(|json| !is_too_deep(json))?).ok()
+        decode_json(text)
     }
+}
+
+pub(super) fn encode_json(json: &Value) -> String {
+    format!("{PREFIX}{}", BASE64.encode(json.to_string().as_bytes()))
+}
+
+/// The value in an `encrypted_content` of ours.
+pub(super) fn decode_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let json: Value = serde_json::from_slice(&json_in(text)?).ok()?;
+    T::deserialize(Some(&json).filter(|json| !is_too_deep(json))?).ok()
 }
 
 /// The JSON in an `encrypted_content` of ours.

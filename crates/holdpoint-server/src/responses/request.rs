@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
 
-use holdpoint_core::{Agent, OutputFormat, RunId, Setup, ThreadId};
+use holdpoint_core::{Agent, ContextOptions, OutputFormat, RunId, Setup, ThreadId};
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::Scope;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::choice::Choice;
+use super::context_options::read_options;
 use super::ids;
 use super::ogx::ProviderData;
 use super::tools::Tools;
@@ -31,6 +32,8 @@ const ECHOED: &[&str] = &[
     "top_p",
     "presence_penalty",
     "frequency_penalty",
+    "truncation",
+    "context_management",
     "metadata",
     "store",
     "safety_identifier",
@@ -49,6 +52,7 @@ pub(super) struct Request<'a> {
     pub(super) tools: Tools,
     choice: Choice<'a>,
     format: Option<OutputFormat>,
+    context: ContextOptions,
 }
 
 /// Unknown fields are ignored, because the API keeps gaining them.
@@ -126,6 +130,7 @@ impl<'a> Request<'a> {
             tools: Tools::read(&body["tools"], secrets)?,
             choice: Choice::read(&body["tool_choice"])?,
             format: read_format(&body["text"])?,
+            context: read_options(body)?,
         })
     }
 
@@ -140,6 +145,7 @@ impl<'a> Request<'a> {
     /// What a turn that this request starts runs on.
     pub(super) async fn setup(&self, scope: &Scope, memory: &BodyCharge) -> Result<Setup, ApiError> {
         let mut builder = scope.catalog().setup_builder(scope.tenant(), self.fields.model).await?;
+        builder.context = self.context;
         if let Some(instructions) = self.fields.instructions {
             builder.instruct(instructions);
         }

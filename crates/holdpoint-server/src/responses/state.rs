@@ -66,7 +66,7 @@ impl ResponseState {
     }
 }
 
-fn model_error(failure: &ModelFailure) -> ApiError {
+pub(super) fn model_error(failure: &ModelFailure) -> ApiError {
     let (status, code) = match failure.kind {
         FailureKind::Rejected | FailureKind::Filtered | FailureKind::SafetyStop => {
             (StatusCode::BAD_REQUEST, "invalid_prompt")

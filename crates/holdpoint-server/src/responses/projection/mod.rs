@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub(super) use self::stream::emit_empty_response;
+use super::compaction_item::CompactedHistory;
 use super::items::{Item, ListedTool, McpCall, Status};
 use super::ogx::Dialect;
 use super::output::Output;
@@ -245,7 +246,14 @@ impl Projection {
                 }
                 reply.hosted_calls.iter().for_each(|call| self.output.add(Item::HostedCall(call.clone())));
             }
-            Event::Compacted { usage, .. } => self.usage += usage.unwrap_or_default(),
+            Event::Compacted { frame, usage, .. } => {
+                self.usage += usage.unwrap_or_default();
+                if frame.is_root()
+                    && self.details.echo.get("context_management").is_some_and(|asked| asked[0].is_object())
+                {
+                    self.show_compaction();
+                }
+            }
             Event::CallDispatched { call, .. } => {
                 self.has_sent_call = true;
                 self.open_calls_through(*call);
@@ -254,6 +262,14 @@ impl Projection {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Gives a client that keeps its own history all that it needs of what has come so far.
+    fn show_compaction(&mut self) {
+        let thread = self.follower.thread();
+        let Some(messages) = thread.messages_for_models(thread.position()) else { return };
+        let stem = format!("{}{}", self.id.with_prefix(""), thread.position());
+        self.output.add(Item::compaction(&stem, &CompactedHistory { messages, replaces_earlier: true }));
     }
 
     async fn list_tools(&mut self, setup_id: Digest) -> Result<(), Fault> {
@@ -407,7 +423,7 @@ fn index_of<K: PartialEq>(open: &[(K, usize)], key: &K) -> Option<usize> {
     open.iter().find(|(candidate, _)| candidate == key).map(|&(_, index)| index)
 }
 
-fn show_usage(usage: Usage) -> Value {
+pub(super) fn show_usage(usage: Usage) -> Value {
     json!({
         "input_tokens": usage.input,
         "input_tokens_details": { "cached_tokens": usage.cached.unwrap_or(0), "cache_write_tokens": 0 },
