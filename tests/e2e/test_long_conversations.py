@@ -8,7 +8,17 @@ from openresponses_types.types import CompactResource
 from harness import config
 from harness.app import error_in, refused
 from harness.dialects import MessagesModel
-from harness.items import approval_requests, approve_all, assistant, deny, function, function_calls, function_output, replay, user
+from harness.items import (
+    approval_requests,
+    approve_all,
+    assistant,
+    deny,
+    function,
+    function_calls,
+    function_output,
+    replay,
+    user,
+)
 from harness.replies import call, calls, fails, pay, says
 from harness.team import ledger, magentic
 from harness.threads import conversation, ok, said
@@ -22,7 +32,7 @@ def initials(request):
 def test_a_refusal_leads_to_a_summary_that_is_made_once_and_counted(serve_agent, model, bank, threads):
     app, window = serve_agent(instructions="Be brief."), Window(model, 8000)
     paused = app.provoke(pay("ann"), pay("bob"))
-    ann, bob = approval_requests(paused)
+    _, bob = approval_requests(paused)
     response = app.send([approve_all(paused)[0], deny(bob, "Not Bob.")], after=paused)
     tokens = paused.usage.input_tokens + response.usage.input_tokens
 
@@ -49,7 +59,9 @@ def test_a_refusal_leads_to_a_summary_that_is_made_once_and_counted(serve_agent,
     assert bank.ledger == ["pay ann"]
 
 
-def test_a_summary_follows_forks_and_exports_and_gives_way_to_a_deletion(serve_agent, model, threads):
+def test_a_summary_follows_forks_and_exports_and_gives_way_to_a_deletion(
+    serve_agent, model, threads, elsewhere
+):
     app, window = serve_agent(config.provider(context_window=4000)), Window(model)
     client = app.holdpoint.client
     chat = client.conversations.create().id
@@ -64,8 +76,9 @@ def test_a_summary_follows_forks_and_exports_and_gives_way_to_a_deletion(serve_a
     app.send("An early fork.", conversation=conversation(early))
     assert (recap(model.requests[-1]), initials(model.requests[-1])) == ("", "a")
 
-    threads.take(threads.move(thread))
-    app.send("Back again.", conversation=chat)
+    other = elsewhere()
+    other.take(threads.export(thread))
+    other.holdpoint.client.responses.create(model="default", input="Elsewhere.", conversation=chat)
     assert (recap(model.requests[-1]), len(window.summaries)) == (shown, summaries)
 
     first = client.conversations.items.list(chat, order="asc").data[0]
@@ -73,6 +86,20 @@ def test_a_summary_follows_forks_and_exports_and_gives_way_to_a_deletion(serve_a
     app.send(page("g"), conversation=chat)
     again = "".join(request.texts("user")[0] for request in window.summaries[summaries:])
     assert ('"b word' in again, '"a word' in again, 'summary 1"' in again) == (True, False, False)
+
+
+def test_a_rewind_falls_back_to_the_messages_before_it(open_chat, model):
+    tab, window = open_chat(context_budget=3000), Window(model)
+    for name in "abcdef":
+        tab.say(page(name))
+    assert "summary" in recap(model.requests[-1])
+    summaries = len(window.summaries)
+
+    tab.messages = tab.messages[:2]
+    tab.say("Instead.")
+
+    assert model.requests[-1].transcript == [f"user: {page('a')}", "assistant: Done.", "user: Instead."]
+    assert len(window.summaries) == summaries
 
 
 def test_a_long_turn_keeps_its_task_and_an_oversized_result_is_cut(serve_agent, model, bank):
@@ -116,9 +143,14 @@ def test_no_failure_ends_the_conversation_and_an_outage_loses_nothing(serve_agen
     assert "user: e word" in recap(model.requests[-1])
 
     window.summary = None
-    with refused(400, code="context_length_exceeded"):
-        app.send(page("h") * 10)
+    for _ in range(4):
+        with refused(400, code="context_length_exceeded"):
+            app.send(page("h") * 10)
     assert app.send("Sorry.").output_text == "Done."
+
+    # An oversized message says nothing about how much the model can read.
+    app.send([user(page("a")), assistant("Yes."), user("Well?")], conversation=None)
+    assert initials(model.requests[-1]) == "a"
 
 
 def test_a_request_chooses_what_happens_to_old_messages(serve_agent, model):
@@ -155,7 +187,6 @@ def test_a_client_compacts_and_counts_its_own_history(serve_agent, model, bank):
     paused = app.provoke(pay("ann"), input=[{"role": "developer", "content": "Be kind."}, user(page("a"))])
     with refused(400, "waits"):
         responses.compact(model="default", previous_response_id=paused.id)
-    model.script(calls(call("beep")))
     asked = app.send(approve_all(paused), after=paused)
     asked = app.provoke(call("beep"), input="Beep.", after=asked, tools=[function("beep")])
     result = function_output(function_calls(asked)[0], "Beeped.")
@@ -165,7 +196,9 @@ def test_a_client_compacts_and_counts_its_own_history(serve_agent, model, bank):
     assert first.usage.input_tokens == 10
     assert "Beeped." in window.summaries[0].texts("user")[0]
     items = [item.model_dump(mode="json", exclude_none=True) for item in first.output]
-    second = responses.compact(model="default", input=[*items, user("Go on."), assistant("Yes."), user("Well?")])
+    second = responses.compact(
+        model="default", input=[*items, user("Go on."), assistant("Yes."), user("Well?")]
+    )
     app.send(second.output)
 
     last = model.requests[-1]
@@ -183,7 +216,9 @@ def test_a_client_compacts_and_counts_its_own_history(serve_agent, model, bank):
     foreign = {"type": "compaction", "encrypted_content": "gAAAAA"}
     error_in(app.post([foreign]), 400, param="input[0].encrypted_content")
     window.summary = fails(500)
-    error_in(post("/v1/responses/compact", json={"model": "default", "input": [user("A."), assistant("B.")]}), 502)
+    error_in(
+        post("/v1/responses/compact", json={"model": "default", "input": [user("A."), assistant("B.")]}), 502
+    )
 
 
 def test_signatures_go_stale_only_at_a_compaction(serve_agent):

@@ -20,7 +20,7 @@ def recap(request: ModelRequest) -> str:
 
 
 class Window:
-    """Refuses a request of over `size` bytes as OpenAI does, and answers those for summaries with `summary N`.
+    """Refuses a request of over `size` bytes as OpenAI does. Its summaries are `summary N`.
 
     Neither takes a step of the model's script.
     """

@@ -185,7 +185,7 @@ impl Agent {
         max_turns(count: u32);
         /// How often a call that a person denied or edited is offered again. The default is 1.
         max_repeats_after_denial(count: u32);
-        /// About how many tokens a request may have. By default there is no limit.
+        /// About how many tokens a request may have before old messages are summarised. The default is the model's window.
         context_budget(tokens: u32);
     }
 

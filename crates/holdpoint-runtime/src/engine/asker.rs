@@ -155,7 +155,10 @@ impl Asker {
         let ask = async {
             let output = self.send(request, &Unseen).await?;
             *self.spent.get_or_insert_default() += output.usage.unwrap_or_default();
-            if output.text.trim().is_empty() || output.cut_off == Some(CutOff::ContentFilter) {
+            if output.text.trim().is_empty()
+                || output.is_refusal
+                || output.cut_off == Some(CutOff::ContentFilter)
+            {
                 return Err(ModelFailure::new(FailureKind::Unavailable, "the model gave no summary"));
             }
             Ok(material.shorten(&output.text))
@@ -211,12 +214,12 @@ impl Asker {
             return Err(failure.clone());
         }
         let stated = failure.window.map(|window| limit_within(window, &Agent::default()));
-        let guessed = size.min(self.limit.unwrap_or(size)) / 4 * 3;
         // An image or a long reply may have been the cause, and then the size says nothing about other requests.
         let is_telling =
             refused.is_all_text() && size > 2 * SMALL_REQUEST && output.unwrap_or(0) as usize <= size / 2;
-        let lessons = stated.into_iter().chain(is_telling.then_some(guessed));
+        let lessons = stated.into_iter().chain(is_telling.then_some(size / 4 * 3));
         lessons.for_each(|limit| self.memory.lower_limit(self.key, limit));
+        let guessed = size.min(self.limit.unwrap_or(size)) / 4 * 3;
         let limit = guessed.min(stated.unwrap_or(guessed));
         self.limit = Some(limit);
         let Agent { provider, model, .. } = &*self.agent;

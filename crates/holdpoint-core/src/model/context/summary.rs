@@ -56,7 +56,7 @@ impl Material {
         let Agent { name, provider, model, settings, .. } = &*preamble.agent;
         let settings = ModelSettings {
             temperature: settings.temperature,
-            max_output_tokens: limit.map(|limit| (limit / 3).clamp(1, MAX_OUTPUT_TOKENS) as u32),
+            max_output_tokens: limit.map(|limit| (limit / 3).clamp(summary_tokens, MAX_OUTPUT_TOKENS) as u32),
             ..ModelSettings::default()
         };
         let (name, provider, model) = (name.clone(), provider.clone(), model.clone());
