@@ -8,11 +8,11 @@ import pytest
 from harness import config, events
 from harness.app import App, refused
 from harness.dialects import MessagesModel, ResponsesModel, named_event
-from harness.items import approval_requests, approve_all, assistant, replay, user
+from harness.items import approve_all, assistant, replay, user
 from harness.model import Model
 from harness.replies import DONE, Reply, call, calls, chunk, pay
 
-PATCH = '*** Begin Patch\n+print("é")\n*** End Patch'
+PATCH = '*** Begin Patch\n+print("hi")\n*** End Patch'
 GRAMMAR = {"type": "grammar", "syntax": "lark", "definition": 'start: "*** Begin Patch" /(.|\\n)+/'}
 TOOL = {"type": "custom", "name": "apply_patch", "description": "Edits files.", "format": GRAMMAR}
 
@@ -53,21 +53,18 @@ def test_a_custom_tool_takes_plain_text_with_every_provider_api(serve, kind):
     assert model.refusals == []
 
 
-def test_a_custom_tool_meets_the_rules_and_a_call_without_its_text_goes_back_to_the_model(serve, model):
-    holdpoint = serve(config.rule("client/files::apply_patch", "ask", when='args.input.contains("print")'))
+def test_a_call_that_lacks_its_text_or_that_a_rule_denies_goes_back_to_the_model(serve, model):
+    holdpoint = serve(config.rule("client/files::apply_patch", "deny", when='args.input.contains("Delete")'))
     tools = [{"type": "namespace", "name": "files", "tools": [TOOL]}]
     choice = {"type": "custom", "namespace": "files", "name": "apply_patch"}
     app = App(holdpoint, model, {"model": config.MODEL, "tools": tools})
-    model.script(
-        calls(call("files__apply_patch", patch=PATCH)), calls(call("files__apply_patch", input=PATCH))
-    )
+    for arguments in [{"patch": PATCH}, {"input": "*** Delete File: a"}, {"input": PATCH}]:
+        model.script(calls(call("files__apply_patch", **arguments)))
 
-    paused = app.send("Fix it.", tool_choice=choice)
+    (made,) = events.read(app.post("Fix it.", tool_choice=choice, stream=True))[-1]["response"]["output"]
+
     assert model.requests[0].body["tool_choice"]["function"]["name"] == "files__apply_patch"
-    assert "do not fit" in model.requests[1].results[0]
-    assert json.loads(approval_requests(paused)[0].arguments) == {"input": PATCH}
-
-    (made,) = events.read(app.post(approve_all(paused), after=paused, stream=True))[-1]["response"]["output"]
+    assert len(model.requests[2].results) == 2
     assert (made["type"], made["namespace"], made["input"]) == ("custom_tool_call", "files", PATCH)
     with refused(400, param="tools[0].format"):
         app.send("Fix it.", tools=[TOOL | {"format": {"type": "grammar", "syntax": "bnf", "definition": ""}}])

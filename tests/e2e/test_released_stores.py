@@ -136,6 +136,7 @@ def test_a_released_store_opens_and_resumes(server_on, bank, team, folder, store
     holder = signed_in(server, known["key"])
     assert ok(holder.http.get("/api/v1/me"))["counts_as"] == ["ann"]
     assert outline(holder.client.responses.retrieve(known["response"])) == known["outline"]
+    assert known["response"] in [each["id"] for each in ok(ANN.on(server).http.get("/v1/responses"))["data"]]
     assert [hold["tool"] for hold in Threads(holder).show(known["chat"])["remembered"]] == ["lookup"]
     assert Threads(holder).show(known["fork"])["forked_from"]["thread_id"] == known["chat"]
     assert Threads(holder).ids(q="find ann.") == [known["fork"], known["chat"]]

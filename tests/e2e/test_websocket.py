@@ -26,7 +26,7 @@ from harness.items import (
 from harness.replies import after, call, calls, fails, pay, says, slow_pay
 from harness.sockets import connect
 from harness.stores import count_rows
-from harness.waiting import Gate, eventually
+from harness.waiting import Gate
 
 NOT_FOUND = (400, "previous_response_not_found")
 
@@ -181,7 +181,8 @@ def test_codex_takes_a_turn_and_its_retry_on_a_new_connection_pays_nobody_twice(
     with cutting_once(app.holdpoint, b"response.mcp_call.completed") as (url, cuts):
         status, events = run_codex(tmp_path, url, "default", "Pay.", supports_websockets=True)
 
-    assert (status, events[-2]["item"]["text"]) == (0, "Paid."), events
+    said = [event["item"]["text"] for event in events if event.get("item", {}).get("type") == "agent_message"]
+    assert (status, said) == (0, ["Paid."]), events
     assert (bank.ledger, len(model.requests)) == (["pay ann"], 3)
-    # Over HTTP, each event would have had a name as well.
-    assert b"event: " not in eventually(lambda: cuts, "the cut")[0]
+    # This is how a WebSocket's text frame begins.
+    assert cuts[0].startswith(b"\x81")

@@ -122,10 +122,12 @@ def test_a_message_has_the_limits_of_a_body(serve, model):
 def test_a_reader_that_has_stopped_is_dropped_and_its_turn_is_finished(serve, model):
     server = serve({"limits": {"body_timeout": "200ms"}})
     model.script(says("x" * (3 << 20)))
-    with connect_raw(f"ws://{server.address}/v1/responses", proxy=None, max_queue=0, close_timeout=0) as raw:
+    with connect_raw(
+        f"ws://{server.address}/v1/responses", proxy=None, max_queue=0, max_size=None, close_timeout=0
+    ) as raw:
         raw.send(json.dumps({"type": "response.create", "model": config.MODEL, "input": "Go on."}))
         model.wait_for_requests(1)
-        wait_for_metric(server, "holdpoint_followers", 0)
+        wait_for_metric(server, "followers", 0)
 
     assert [thread["status"] for thread in server.http.get("/api/v1/threads").json()["data"]] == ["idle"]
 

@@ -116,6 +116,7 @@ REPEATED_IN_CI = [
     "/test_holds",
     "test_idempotency.py",
     "test_isolation.py",
+    "test_response_list.py",
     "test_retention.py",
     "test_sessions.py",
     "test_thread_search.py",

@@ -214,10 +214,14 @@ pub(crate) const MAX_PAGE: u32 = 100;
 impl Query {
     /// The `limit` of a list.
     pub(crate) fn page_size(&self) -> Result<u32, ApiError> {
-        let limit = self.get("limit", "a number from 1 to 100", |text| {
+        Ok(self.limit()?.unwrap_or(DEFAULT_PAGE))
+    }
+
+    /// The same, if it is given.
+    pub(crate) fn limit(&self) -> Result<Option<u32>, ApiError> {
+        self.get("limit", "a number from 1 to 100", |text| {
             text.parse().ok().filter(|limit| (1..=MAX_PAGE).contains(limit))
-        })?;
-        Ok(limit.unwrap_or(DEFAULT_PAGE))
+        })
     }
 
     /// The value of `key` as `parse` reads it, or an error that says what was `expected`.

@@ -156,7 +156,7 @@ pub enum Fault {
 
 impl Fault {
     /// Whether it is only one thread that this process cannot read, which must not hold up the others.
-    pub(crate) fn is_unreadable(&self) -> bool {
+    pub fn is_unreadable(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::Newer { .. })
     }
 }

@@ -80,14 +80,7 @@ impl Watch {
         id: RunId,
         setup: Option<Setup>,
     ) -> Result<Self, Fault> {
-        let start =
-            subscription.published.borrow().log.records().iter().rev().find_map(|record| {
-                match &record.event {
-                    Event::RunStarted(run) if run.id == id => Some((run.clone(), record.at)),
-                    _ => None,
-                }
-            });
-        let (run, started) = start.ok_or(Refusal::UnknownRun(id))?;
+        let (run, started) = start_of(&subscription, id)?;
         let mut follower = Follower::at(engine, subscription, id.thread(), run.from)?;
         follower.run = Some(run.clone());
         follower.definitions.extend(setup.map(|setup| (setup.digest(), setup)));
@@ -115,6 +108,18 @@ impl Follower {
             progress_shown,
             has_new_piece: false,
         })
+    }
+
+    /// Goes to the start of another run in the records that it has, and folds on from here if it can.
+    pub fn move_to(mut self, id: RunId) -> Result<Watch, Fault> {
+        let (run, started) = start_of(&self.subscription, id)?;
+        if run.from < self.thread.position() {
+            return Watch::new(self.engine, self.subscription, id, None);
+        }
+        self.run = None;
+        while self.thread.position() < run.from && self.next_ready()?.is_some() {}
+        (self.run, self.shown, self.has_new_piece) = (Some(run.clone()), Vec::new(), false);
+        Ok(Watch { run, started, follower: self })
     }
 
     /// Asks for replies while they are written. A model request cannot be retried once a client has
@@ -239,6 +244,15 @@ impl Follower {
         }
         rest
     }
+}
+
+fn start_of(subscription: &Subscription, id: RunId) -> Result<(Arc<RunStart>, Timestamp), Refusal> {
+    let published = subscription.published.borrow();
+    let start = published.log.records().iter().rev().find_map(|record| match &record.event {
+        Event::RunStarted(run) if run.id == id => Some((run.clone(), record.at)),
+        _ => None,
+    });
+    start.ok_or(Refusal::UnknownRun(id))
 }
 
 fn read_drafts(shown: &mut Vec<Shown>, published: &Published, thread: &Thread) -> Option<Update> {

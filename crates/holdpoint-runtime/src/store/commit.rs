@@ -15,6 +15,7 @@ use super::grants::GrantChanges;
 use super::outside_calls::{self, HoldLimit};
 use super::query::Reach;
 use super::rows::{AuditRow, HoldRow, Notice};
+use super::runs::RunChanges;
 use super::thread_texts::TextChanges;
 use super::usage::UsageRow;
 
@@ -39,6 +40,7 @@ pub(crate) struct Commit {
     pub(super) body: String,
     /// What it does to the text that a search finds the thread by.
     pub(super) texts: TextChanges,
+    pub(super) runs: RunChanges,
     pub(super) time: Timestamp,
     pub(super) status: Status,
     pub(super) unstored: bool,
@@ -102,6 +104,7 @@ impl Commit {
             position: thread.position(),
             body: holdpoint_core::encode(records),
             texts,
+            runs: RunChanges::of(thread, own),
             time: records.last().map_or(thread.created(), |record| record.at),
             status: thread.status(),
             unstored: thread.is_unstored(),

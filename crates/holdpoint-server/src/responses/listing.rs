@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use axum::Json;
 use holdpoint_core::{
-    Call, CallId, CallState, Content, Decision, EntryKey, Hold, Message, Part, Position, Thread,
+    Call, CallId, CallState, Content, Decision, EntryKey, Event, Hold, Message, Outcome, Part, Position,
+    Thread,
 };
 use holdpoint_runtime::views;
 use serde_json::{Value, json};
@@ -60,6 +61,33 @@ pub(super) fn items(thread: &Thread, dialect: Dialect) -> Vec<Listed> {
     }
     all.sort_by_key(|listed| listed.at);
     all
+}
+
+/// The items that a client brought with the record that `thread` has just folded.
+pub(super) fn brought(thread: &Thread, event: &Event, dialect: Dialect) -> Vec<Item> {
+    let (now, mut items) = (thread.position(), Vec::new());
+    let mut add = |at, item| items.extend((at == now).then_some(item));
+    match event {
+        Event::MessagesAdded { messages } => {
+            for (ordinal, message) in messages.iter().enumerate() {
+                given_items(thread, EntryKey { at: now, ordinal }, message)
+                    .into_iter()
+                    .for_each(|item| add(now, item));
+            }
+        }
+        Event::HoldDecided { hold, .. } => {
+            if let Some((hold, call)) = thread.hold(*hold) {
+                add_hold(hold, call, &mut add);
+            }
+        }
+        Event::CallSettled { call, outcome: Outcome::Returned(_) } => {
+            if let Some(call) = thread.call(*call).filter(|call| call.runs_in_client()) {
+                add_call(call, 0, dialect, &mut add);
+            }
+        }
+        _ => {}
+    }
+    items
 }
 
 /// Their ids are made from their place, since a client's own may be missing or repeated.
@@ -125,15 +153,19 @@ fn add_call(call: &Call, made_at: Position, dialect: Dialect, add: &mut impl FnM
 /// The page of `items`, which come oldest first, that a query asks for.
 pub(super) fn page(mut items: Vec<Item>, query: &Query) -> Result<Json<Value>, ApiError> {
     let limit = query.page_size()? as usize;
-    let is_ascending =
-        query.get("order", "asc or desc", |text| ["asc", "desc"].contains(&text).then_some(text == "asc"))?;
-    if is_ascending != Some(true) {
+    if !is_ascending(query)? {
         items.reverse();
     }
     let after = query
         .get("after", "the id of an item of this list", |id| items.iter().position(|item| item.id() == id))?;
     let rest = &items[after.map_or(0, |index| index + 1)..];
     Ok(list(&rest[..limit.min(rest.len())], rest.len() > limit))
+}
+
+pub(super) fn is_ascending(query: &Query) -> Result<bool, ApiError> {
+    let order =
+        query.get("order", "asc or desc", |text| ["asc", "desc"].contains(&text).then_some(text == "asc"))?;
+    Ok(order.unwrap_or_default())
 }
 
 pub(super) fn list(items: &[Item], has_more: bool) -> Json<Value> {

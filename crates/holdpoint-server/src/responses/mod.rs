@@ -19,6 +19,7 @@ mod hosted;
 mod ids;
 mod input;
 mod items;
+mod list;
 mod listing;
 mod lookup;
 mod ogx;
@@ -40,6 +41,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Request;
+use axum::http::header::UPGRADE;
 use axum::routing::{get, post};
 use holdpoint_core::Channel;
 use holdpoint_runtime::base::limits::RequestClass::{Decision, Turn, Work};
@@ -48,6 +50,7 @@ use serde_json::{Value, json};
 use self::ogx::Dialect;
 use self::socket::Sockets;
 use crate::access::Runner;
+use crate::extract::Query;
 use crate::routing::{Audience, CookieUse, RoutePolicy, Routes};
 
 const POLICY: RoutePolicy = RoutePolicy {
@@ -62,12 +65,15 @@ const POLICY: RoutePolicy = RoutePolicy {
 pub(crate) fn mount(routes: &mut Routes) {
     use self::conversations::{add_items, delete, delete_item, list_items, retrieve, retrieve_item, update};
     let sockets = Arc::new(Sockets::new(routes.auth.clone()));
-    let open = move |Runner(scope): Runner, dialect: Dialect, request: Request| async move {
-        sockets.open(&scope, dialect, request)
+    let list_or_open = move |Runner(scope): Runner, dialect: Dialect, query: Query, request: Request| async move {
+        if request.headers().get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            return sockets.open(&scope, dialect, request);
+        }
+        list::list(&scope, &query, dialect).await
     };
     let table = [
         (Turn, "/v1/responses", post(create::create)),
-        (Work, "/v1/responses", get(open)),
+        (Work, "/v1/responses", get(list_or_open)),
         (Turn, "/v1/responses/compact", post(context::compact)),
         (Turn, "/v1/responses/input_tokens", post(context::input_tokens)),
         (Work, "/v1/responses/{id}", get(stored::retrieve).delete(stored::delete)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use holdpoint_core::{
-    Checkpoint, Definitions, Digest, Header, HoldId, Position, Record, Refusal, Thread, ThreadId,
+    Checkpoint, Definitions, Digest, Header, HoldId, Position, Record, Refusal, RunId, Thread, ThreadId,
 };
 
 use super::Scope;
@@ -12,7 +12,8 @@ use crate::base::clock::now;
 use crate::base::error::Fault;
 use crate::engine::hold_changes::HoldChanges;
 use crate::store::{
-    self, Activity, Extent, HoldCounts, HoldQuery, ThreadQuery, ThreadSearch, awaited, replay, thread_search,
+    self, Activity, Extent, HoldCounts, HoldQuery, RunQuery, ThreadQuery, ThreadSearch, awaited, replay,
+    runs, thread_search,
 };
 use crate::views::{self, Hold, Snapshot, ThreadSummary, show_hold};
 
@@ -91,6 +92,13 @@ impl Scope {
             }
         }
         Ok(thread_search::list(&*self.engine.store, &self.reach, search, only).await?)
+    }
+
+    /// The stored responses of the caller's own threads, even if it reaches others too.
+    ///
+    /// `None` if `query.after` is not among them.
+    pub async fn runs(&self, query: &RunQuery) -> Result<Option<Vec<RunId>>, Fault> {
+        Ok(runs::list(&*self.engine.store, (self.tenant(), &self.author().principal), query).await?)
     }
 
     pub async fn holds(&self, query: HoldQuery) -> Result<Vec<HoldId>, Fault> {

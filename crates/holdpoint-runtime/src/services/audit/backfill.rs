@@ -1,5 +1,5 @@
 //! Finishes the upgrade from format 1: signs its entries, gives them their content, and adds the calls that it left out.
-//! Since it reads every log once, it also counts the tokens of old replies, and notes whom each open hold waits for.
+//! Since it reads every log once, it also counts the tokens of old replies, lists old responses, and notes whom each open hold waits for.
 //!
 //! A thread leaves the backlog in the transaction that writes its entries. So the work resumes after a crash, and
 //! of several nodes that start together only one writes each thread's.
@@ -141,7 +141,7 @@ async fn from_own_log(
     cache.complete(store, &mut definitions, id, setup_ids.into_iter().collect()).await?;
     let tokens = usage::of_log(&thread, &log, &definitions)?;
     let mut others: Vec<_> = tokens.iter().map(|row| store::add_usage(store.dialect(), row)).collect();
-    others.extend(store::thread_texts::insert_whole(&thread));
+    others.extend(store::thread_texts::insert_whole(&thread).chain(store::runs::insert_whole(&thread)));
     let holds =
         thread.open_holds().filter(|hold| hold.id.thread() == id).filter_map(|hold| thread.hold(hold.id));
     others.extend(holds.map(|(hold, call)| HoldRow::of(&thread, hold, call).set_awaited()));

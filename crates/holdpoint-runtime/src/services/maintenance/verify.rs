@@ -104,6 +104,7 @@ async fn compare(store: &dyn Store, id: ThreadId, has_trail: bool) -> Result<Fin
             if has_trail {
                 problems.extend(inspect::grant_differences(store, thread, now()).await?);
                 problems.extend(snapshots::differences(store, id, &log).await?);
+                problems.extend(store::runs::differences(store, thread).await?);
                 problems.extend(audit::differences(store, thread, &log).await?);
             }
         }

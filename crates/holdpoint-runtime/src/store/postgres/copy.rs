@@ -20,6 +20,7 @@ const TABLES: &[&str] = &[
     "threads",
     "thread_texts",
     "snapshots",
+    "runs",
     "records",
     "definitions",
     "pins",

@@ -127,12 +127,15 @@ fn index_rows(commit: &Commit, entries: Vec<SignedRow>) -> String {
         let (owner, agent) = (escape(&commit.owner), escape(&commit.texts.agent));
         json!({ "position": position, "owner": owner, "agent": agent, "text": escape(text) })
     });
+    let runs = commit.runs.added.iter().map(|run| json!({ "id": run.id, "owner": escape(&commit.owner), "model": run.model, "started": run.started }));
     let tables: [(&str, Vec<Value>); _] = [
         ("accounts", accounts.collect()),
         ("grants", Vec::from_iter(grants)),
         ("usage", commit.usage.iter().map(usage_row).collect()),
         ("replaces_texts", Vec::from_iter(commit.texts.replaces_all.then_some(Value::Null))),
         ("texts", texts.collect()),
+        ("runs", runs.collect()),
+        ("removed_runs", commit.runs.removed.iter().map(|id| json!(id)).collect()),
         ("hold_limit", hold_limit.collect()),
         ("preconditions", preconditions.collect()),
         ("names", commit.all_names().map(Value::from).collect()),

@@ -186,6 +186,15 @@ fn append(
         let mut insert = db.prepare_cached("INSERT INTO thread_texts VALUES (?, ?, ?, ?, ?, ?)")?;
         insert.execute(params![thread, *position as i64, tenant, commit.owner, commit.texts.agent, text])?;
     }
+    for run in &commit.runs.added {
+        let (id, model) = (run.id.to_string(), run.model.to_string());
+        let mut insert = db.prepare_cached("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)")?;
+        insert.execute(params![thread, id, tenant, commit.owner, model, run.started.0])?;
+    }
+    for run in &commit.runs.removed {
+        db.prepare_cached("DELETE FROM runs WHERE thread = ? AND id = ?")?
+            .execute([&thread, &run.to_string()])?;
+    }
     for name in commit.all_names() {
         let mut insert = db.prepare_cached("INSERT OR IGNORE INTO names VALUES (?, ?, ?)")?;
         insert.execute([tenant, &name, &thread])?;

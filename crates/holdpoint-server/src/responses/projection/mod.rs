@@ -14,9 +14,9 @@ use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{Delta, Follower, Update, Watch};
 use holdpoint_runtime::views::FROZEN;
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
-pub(super) use self::stream::emit_empty_response;
 use super::compaction_item::CompactedHistory;
 use super::items::{Item, ListedTool, McpCall, Status};
 use super::ogx::Dialect;
@@ -70,6 +70,8 @@ pub(super) struct Projection {
     has_sent_call: bool,
     retries: Retries,
     pending_reply: PendingReply,
+    /// What its request brought, if that is wanted.
+    brought: Option<Vec<Item>>,
 }
 
 #[derive(Serialize)]
@@ -106,6 +108,7 @@ impl Projection {
             has_sent_call: false,
             retries: Retries::Unknown,
             pending_reply: PendingReply::default(),
+            brought: None,
         }
     }
 
@@ -143,6 +146,20 @@ impl Projection {
     pub(super) async fn so_far(mut self) -> Result<Response, ApiError> {
         let state = self.catch_up().await?;
         Ok(Json(self.object(&state)).into_response())
+    }
+
+    /// The response as it stands, with the `input` that its request brought. The follower can then show another.
+    pub(super) async fn into_listed(mut self) -> Result<(Box<RawValue>, Follower), Fault> {
+        #[derive(Serialize)]
+        struct Listed<'a> {
+            #[serde(flatten)]
+            response: ResponseObject<'a>,
+            input: &'a Option<Vec<Item>>,
+        }
+        self.brought = Some(Vec::new());
+        let state = self.catch_up().await?;
+        let listed = to_raw_value(&Listed { response: self.object(&state), input: &self.brought });
+        Ok((listed.expect("a response has only string keys"), self.follower))
     }
 
     async fn catch_up(&mut self) -> Result<ResponseState, Fault> {
@@ -220,6 +237,10 @@ impl Projection {
 
     async fn show_record(&mut self, record: &Record) -> Result<(), Fault> {
         self.latest = self.latest.max(record.at);
+        if let Some(brought) = self.brought.as_mut().filter(|_| self.follower.thread().run(self.id).is_none())
+        {
+            brought.extend(listing::brought(self.follower.thread(), &record.event, self.dialect));
+        }
         match &record.event {
             Event::TurnStarted { setup_id, .. } => {
                 self.has_started_turn = true;

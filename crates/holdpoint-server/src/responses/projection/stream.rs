@@ -57,6 +57,36 @@ impl Projection {
         (std::mem::take(&mut self.events().frames), state.is_some())
     }
 
+    /// Emits all the events of a response that runs nothing.
+    pub(in crate::responses) fn emit_empty_response(
+        events: &mut Events,
+        id: &str,
+        echo: &Map<String, Value>,
+    ) {
+        let created_at = now().seconds();
+        let stages = [
+            ("response.created", Status::InProgress),
+            ("response.in_progress", Status::InProgress),
+            ("response.completed", Status::Completed),
+        ];
+        for (kind, status) in stages {
+            let is_over = status == Status::Completed;
+            let response = ResponseObject {
+                id: id.into(),
+                object: "response",
+                created_at,
+                completed_at: is_over.then_some(created_at),
+                status,
+                incomplete_details: None,
+                error: None,
+                output: &[],
+                usage: is_over.then(|| show_usage(Usage::default())),
+                echo,
+            };
+            events.emit(kind, json!({ "response": response }));
+        }
+    }
+
     /// Goes on until there are frames to send and no more are ready. Gives the final state after the last.
     async fn fill_chunk(&mut self) -> Result<Option<ResponseState>, Fault> {
         while self.events().frames.len() < sse::CHUNK_BYTES {
@@ -100,32 +130,6 @@ impl Projection {
 
     fn events(&mut self) -> &mut Events {
         self.output.events.get_or_insert_default()
-    }
-}
-
-/// Emits all the events of a response that runs nothing.
-pub(in crate::responses) fn emit_empty_response(events: &mut Events, id: &str, echo: &Map<String, Value>) {
-    let created_at = now().seconds();
-    let stages = [
-        ("response.created", Status::InProgress),
-        ("response.in_progress", Status::InProgress),
-        ("response.completed", Status::Completed),
-    ];
-    for (kind, status) in stages {
-        let is_over = status == Status::Completed;
-        let response = ResponseObject {
-            id: id.into(),
-            object: "response",
-            created_at,
-            completed_at: is_over.then_some(created_at),
-            status,
-            incomplete_details: None,
-            error: None,
-            output: &[],
-            usage: is_over.then(|| show_usage(Usage::default())),
-            echo,
-        };
-        events.emit(kind, json!({ "response": response }));
     }
 }
 

@@ -22,7 +22,7 @@ use crate::extract::{Document, read};
 use crate::responses::continuation::Continuation;
 use crate::responses::events::Events;
 use crate::responses::ogx::Dialect;
-use crate::responses::projection::{Projection, emit_empty_response};
+use crate::responses::projection::Projection;
 use crate::responses::retries::{Client, cues};
 use crate::responses::{create, ids};
 use crate::routing::{check_rate, count_if_faulty, identify_again};
@@ -199,7 +199,7 @@ impl Session {
             let (continuation, echo) = create::prepare(scope, headers, body, earlier).await?;
             let id = [ids::RESPONSE, &BASE32_DNSSEC.encode(&rand::random::<[u8; 25]>())].concat();
             let mut events = self.events();
-            emit_empty_response(&mut events, &id, &echo);
+            Projection::emit_empty_response(&mut events, &id, &echo);
             self.keep(id, Some(continuation), cues);
             return Ok(Answer::Whole(events));
         }

@@ -157,6 +157,19 @@ CREATE TABLE deleted_threads (
 CREATE INDEX deleted_threads_by_age ON deleted_threads (updated_at);
 CREATE INDEX deleted_threads_unstored ON deleted_threads (updated_at) WHERE unstored;
 
+-- The responses that clients can list. `model` is a digest of the name that the request gave.
+CREATE TABLE runs (
+    thread  text COLLATE "C" NOT NULL REFERENCES threads ON DELETE CASCADE,
+    id      text COLLATE "C" NOT NULL,
+    tenant  text COLLATE "C" NOT NULL,
+    owner   text COLLATE "C" NOT NULL,
+    model   text COLLATE "C" NOT NULL,
+    started bigint           NOT NULL,
+    PRIMARY KEY (thread, id)
+);
+CREATE INDEX runs_by_owner ON runs (tenant, owner, started, id);
+CREATE INDEX runs_by_model ON runs (tenant, owner, model, started, id);
+
 -- `_entries` is a list of objects that have the table's columns.
 CREATE FUNCTION add_to_audit(_tenant text, _entries jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -428,6 +441,13 @@ BEGIN
         INSERT INTO thread_texts
         SELECT _thread, (added ->> 'position')::bigint, _tenant, added ->> 'owner', added ->> 'agent', added ->> 'text'
         FROM jsonb_array_elements(_rows -> 'texts') added;
+    END IF;
+    IF _rows ? 'runs' THEN
+        INSERT INTO runs SELECT _thread, id, _tenant, owner, model, started
+        FROM jsonb_populate_recordset(NULL::runs, _rows -> 'runs') ON CONFLICT DO NOTHING;
+    END IF;
+    IF _rows ? 'removed_runs' THEN
+        DELETE FROM runs WHERE thread = _thread AND id IN (SELECT jsonb_array_elements_text(_rows -> 'removed_runs'));
     END IF;
     IF _rows ? 'preconditions' THEN
         PERFORM check_attempts(_tenant, _rows -> 'preconditions');

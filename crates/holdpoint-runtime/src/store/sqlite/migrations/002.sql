@@ -81,6 +81,22 @@ CREATE TABLE audit_backlog (
 ) STRICT, WITHOUT ROWID;
 INSERT INTO audit_backlog SELECT id, tenant FROM threads UNION SELECT thread, tenant FROM audit;
 
+-- The responses that clients can list. `model` is a digest of the name that the request gave.
+CREATE TABLE runs (
+    thread  TEXT    NOT NULL,
+    id      TEXT    NOT NULL,
+    tenant  TEXT    NOT NULL,
+    owner   TEXT    NOT NULL,
+    model   TEXT    NOT NULL,
+    started INTEGER NOT NULL,
+    PRIMARY KEY (thread, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX runs_by_owner ON runs (tenant, owner, started, id);
+CREATE INDEX runs_by_model ON runs (tenant, owner, model, started, id);
+CREATE TRIGGER runs_removed AFTER DELETE ON threads BEGIN
+    DELETE FROM runs WHERE thread = old.id;
+END;
+
 -- The deleted threads whose entries still have content, for retention to find.
 CREATE TABLE deleted_threads (
     thread     TEXT    NOT NULL,
