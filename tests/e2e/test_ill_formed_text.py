@@ -10,7 +10,7 @@ from harness import config
 from harness.agui import message, resolved
 from harness.app import App, error_in
 from harness.bank import Bank
-from harness.items import approve_all, function, function_calls, function_output, outline, reply_to
+from harness.items import approve_all, function, function_calls, function_output, outline, reply_to, user
 from harness.replies import call, calls, pay
 from harness.threads import ok
 
@@ -100,6 +100,10 @@ def test_a_client_s_words_are_repaired_and_its_edits_are_refused(tab, model, ban
 
     tab.answer({"approved": True, "editedArgs": {"to": REPAIRED}})
     assert bank.ledger == [f"pay {REPAIRED}"]
+
+    earlier = {"type": "function_call", "call_id": "own", "name": "look", "arguments": r'{"at": "\ud83d"}'}
+    app.send([user("Look."), earlier, {"type": "function_call_output", "call_id": "own", "output": "ok"}])
+    assert model.requests[-1].transcript[1] == "assistant: look(at=\ufffd)"
 
 
 def test_an_answer_for_a_server_is_refused(app, bank):

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
+use holdpoint_core::decoding::decode;
 use holdpoint_core::{CallId, Exchange, Message, Part, Prompt, Reply, ToolCall, ToolOutput, parse_arguments};
 use serde_json::Value;
 
@@ -189,7 +190,10 @@ impl History<'_> {
             provider_id,
             name: name.into(),
             arguments: match input {
-                CallInput::Json(arguments) => parse_arguments(arguments).unwrap_or_default(),
+                // The call is history and will not run, so it need not be exact.
+                CallInput::Json(arguments) => {
+                    parse_arguments(&decode(arguments.as_bytes())).unwrap_or_default()
+                }
                 CallInput::Text(text) => custom::to_arguments(text),
             },
             is_custom: matches!(input, CallInput::Text(_)),
