@@ -91,6 +91,58 @@ def test_it_serves_over_tls(secure, unstarted, host, rest):
     assert unstarted.client.responses.retrieve(answer.id).output_text == "Done."
 
 
+def version_1_certificate(server: Postgres, name: str) -> tuple[Path, Path]:
+    """What `openssl x509 -req` made before OpenSSL 3.2. It signs itself."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    signed = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day).sign(
+        key, hashes.SHA256()
+    )
+
+    def element(tag: int, content: bytes) -> bytes:
+        size = len(content).to_bytes(1 + (len(content) > 255))
+        return bytes([tag, *([0x80 + len(size)] if len(content) > 127 else [])]) + size + content
+
+    # No library writes version 1 now. It is version 3 without the field that says so.
+    body = element(0x30, signed.tbs_certificate_bytes.partition(bytes.fromhex("a003020102"))[2])
+    ecdsa_with_sha256 = bytes.fromhex("300a06082a8648ce3d040302")
+    signature = element(0x03, b"\0" + key.sign(body, ec.ECDSA(hashes.SHA256())))
+    certificate = x509.load_der_x509_certificate(element(0x30, body + ecdsa_with_sha256 + signature))
+    assert certificate.version == x509.Version.v1
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return server.write(name, certificate.public_bytes(pem)), server.write(f"{name}.key", secret)
+
+
+def test_version_1_certificates_and_libpqs_parameters_work(unstarted, tmp_path):
+    with closing(Postgres()) as server:
+        (own, key), (client, _) = (version_1_certificate(server, name) for name in ("localhost", "holdpoint"))
+        rules = "hostssl postgres all 127.0.0.1/32 scram-sha-256\nhostssl mutual all 127.0.0.1/32 cert\n"
+        server.sql("CREATE DATABASE mutual")
+        files = {"ssl_cert_file": own, "ssl_key_file": key, "ssl_ca_file": client}
+        server.configure(ssl="on", hba_file=server.write("rules", rules.encode()), **files)
+        others = "gssencmode=disable&keepalives_count=3&target_session_attrs=primary"
+        for version, rest in [
+            ("TLSv1.3", f"postgres?{others}&ssl_min_protocol_version=TLSv1.3"),
+            ("TLSv1.2", "mutual?sslmode=require&sslcert=@holdpoint&sslkey=@holdpoint.key"),
+        ]:
+            server.configure(ssl_max_protocol_version=version)
+            server.restart()
+            unstarted.store = url(server, "localhost", rest)
+            unstarted.start()
+            used = "SELECT DISTINCT version FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)"
+            assert server.sql(f"{used} WHERE application_name = 'holdpoint'") == version
+            unstarted.kill()
+
+        for rest, saying in [
+            ("postgres?sslmode=verify-ca&sslrootcert=@localhost", "version 1, which cannot be verified"),
+            ("postgres?ssl_min_protocol_version=TLSv1.3", "TLS handshake"),
+            ("mutual?sslcert=@holdpoint&sslkey=@localhost.key", "is not the key of"),
+        ]:
+            assert saying in refusal(url(server, "localhost", rest), tmp_path)
+
+
 def test_verify_full_trusts_the_systems_roots_and_the_password_may_come_from_the_environment(
     secure, unstarted
 ):
