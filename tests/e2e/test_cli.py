@@ -359,12 +359,14 @@ def test_check_only_warns_of_servers_that_are_down_and_keeps_their_secrets(check
 def test_a_servers_text_cannot_steer_the_terminal_or_forge_a_line(check, bank):
     text = "\x1b[2J\x9b\r\nforged"
     bank.offer(f"usable{text}", str)
-    bank.offer(f"unusable{text}", str, schema={"type": "object", "$ref": f"#/{text}"})
+    bank.offer(f"unusable{text}", str, schema={"type": "object", "$ref": f"#/{text}", "const": 1})
+    bank.offer("partial", str, schema={"type": "object", "properties": {text: {"type": 1}}})
     noisy = {"mcp": {"noisy": {"command": sys.executable, "args": ["-c", f"exit({text!r})"]}}}
     checked = check(config.agent(bank.over_http()), noisy, flags=["--log-level", "debug"])
 
     assert r"bank/usable\u{1b}[2J\u{9b}\r\nforged" in checked.stdout
     assert r"`bank/unusable\u{1b}[2J\u{9b}\r\nforged` is left out" in checked.stdout
+    assert r"skipped: `/properties/\u{1b}[2J\u{9b}\r\nforged/type`" in checked.stdout
     assert r"DEBUG \u{1b}[2J" in checked.stderr
     for line in (checked.stdout + checked.stderr).split("\n"):
         assert line.isprintable()

@@ -42,7 +42,7 @@ LAYERS = {
         "definition",
         "base",
     ],
-    "holdpoint-schema": ["cost"],
+    "holdpoint-schema": ["dialects", "cost | keywords | patterns | references"],
 }
 
 

@@ -94,10 +94,10 @@ impl<'a> Card<'a> {
                 changes = values::edits(approval.arguments(call), approval.decision(), budget)?;
             }
             let fields = match &hold.subject {
-                Subject::Question { schema, .. } => Some(form::answer(schema.json(), budget)?),
+                Subject::Question { schema, .. } => Some(form::answer(schema.understood(), budget)?),
                 // Without its form, a call can still be read and decided. A batch shows no forms.
                 Subject::Approval { .. } => {
-                    let schema = tool.map_or(&Value::Null, |tool| tool.spec.schema.json());
+                    let schema = tool.map_or(&Value::Null, |tool| tool.spec.schema.understood());
                     let arguments = answer.and_then(Decision::edit).unwrap_or(asked);
                     form::edit(schema, arguments, |name| call.is_bound(name), &mut budget.clone())
                 }

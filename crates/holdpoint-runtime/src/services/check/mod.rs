@@ -9,6 +9,7 @@ mod people;
 mod previews;
 mod report;
 mod schema_lookup;
+mod schemas;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -78,6 +79,7 @@ async fn check_against(config: &Config, hosts: BTreeMap<&str, Arc<dyn ToolHost>>
     let listings = join_all(hosts.values().map(|host| host.list(Duration::ZERO))).await;
     let inventory = Inventory(hosts.into_keys().zip(listings).collect());
     let mut findings = server_findings(config, &inventory);
+    findings.extend(schemas::findings(config, &inventory).await);
     findings.extend(patterns::findings(config, &inventory));
     findings.extend(conditions::findings(config, &inventory));
     findings.extend(own_tools::unmatched_delegates(config));
@@ -152,7 +154,8 @@ fn server_findings(config: &Config, inventory: &Inventory<'_>) -> Vec<Finding> {
             findings.push((Severity::Error, Diagnostic::new(problem, fix).at(location.clone())));
         }
         let spec = listing.tools.iter().find(|spec| spec.name == *tool);
-        let Some(properties) = spec.and_then(|spec| spec.schema.json()["properties"].as_object()) else {
+        let Some(properties) = spec.and_then(|spec| spec.schema.understood()["properties"].as_object())
+        else {
             continue;
         };
         let options = &config.policy.servers[server].tools[tool];
