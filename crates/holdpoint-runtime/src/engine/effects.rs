@@ -24,6 +24,7 @@ use super::telemetry::timers::{ModelTimer, ToolTimer};
 use super::usage;
 use crate::base::clock::SystemEntropy;
 use crate::base::limits::max_thread_weight;
+use crate::model::RequestChange;
 use crate::tools::{Invocation, Listing, ResultBudget, ToolHost, Unreachable};
 
 /// How old the listing may be that an approval is checked against. Approvals in a burst share one.
@@ -112,6 +113,9 @@ pub(super) fn ask_model(
             Err(failure) => (Err(failure), None),
         };
         let replied = |answer: &Answer| answer.reply.as_ref().and_then(|reply| reply.usage);
+        if let Ok(Answer { reply: Some(reply), .. }) = &result {
+            timer.count_changes(&RequestChange::all_in(reply.native.as_ref()));
+        }
         timer.finish(id, result.as_ref().map(|answer| spent.into_iter().chain(replied(answer))));
         if let Some(last) = result.as_mut().ok().and_then(|answer| answer.compactions.last_mut()) {
             last.usage = spent.take();

@@ -9,6 +9,7 @@ use holdpoint_core::{
     FrameStart, Hold, HoldId, Message, Outcome, Output, Part, Preview, Recap, Record, Reply, Runner, Subject,
     Task, Thread, Timestamp, Usage,
 };
+use holdpoint_runtime::model::RequestChange;
 use serde_json::Value;
 
 use super::budget::Budget;
@@ -115,7 +116,7 @@ fn charge(thread: &Thread, event: &Event, budget: &mut Budget) -> Option<()> {
         Event::Compacted { compaction, failure, .. } => return budget.take(&(&compaction.recap, failure)),
         Event::TurnStarted { name, .. } => return budget.take(&[name; 2]),
         Event::ModelReplied { reply, calls, .. } => {
-            return budget.take(&(&reply.text, &reply.reasoning, calls));
+            return budget.take(&(&reply.text, &reply.reasoning, calls, request_changes(reply)));
         }
         Event::CallSettled { call, outcome } | Event::ResultCameLate { call, outcome, .. } => {
             return budget.take(&(thread.call(*call)?.tool_name(), outcome));
@@ -360,6 +361,10 @@ fn proposed_arguments(call: &Call) -> text::Markup {
     let mut arguments = call.made.arguments.clone();
     arguments.extend(call.bound.iter().flat_map(|bound| (**bound).clone()));
     values::arguments(&arguments, Some(call))
+}
+
+fn request_changes(reply: &Reply) -> Vec<RequestChange> {
+    RequestChange::all_in(reply.native.as_ref())
 }
 
 /// Their share of the budget is taken already.

@@ -24,6 +24,7 @@ pub(crate) struct Metrics {
     pub(super) hold_waits: Histograms<2>,
     pub(super) unknown_outcomes: Counters<1>,
     pub(super) model_requests: Histograms<3>,
+    pub(super) request_changes: Counters<3>,
     pub(super) tokens: Counters<4>,
     pub(super) tool_calls: Histograms<2>,
     pub(crate) refusals: Counters<1>,
@@ -39,6 +40,7 @@ impl Metrics {
             hold_waits: Family::new_with_constructor(|| Histogram::new(WAIT_SECONDS)),
             unknown_outcomes: Family::default(),
             model_requests: Family::new_with_constructor(|| Histogram::new(EFFECT_SECONDS)),
+            request_changes: Family::default(),
             tokens: Family::default(),
             tool_calls: Family::new_with_constructor(|| Histogram::new(EFFECT_SECONDS)),
             refusals: Family::default(),
@@ -57,6 +59,7 @@ impl Metrics {
             "Model requests, retries included",
             self.model_requests.clone(),
         );
+        all.register("request_changes", "Changes made to suit a provider", self.request_changes.clone());
         all.register("tokens", "Tokens that providers reported", self.tokens.clone());
         all.register("tool_call_seconds", "Calls that were sent to tools", self.tool_calls.clone());
         all.register("commit_seconds", "Commits, from queueing to sync", self.commits.clone());

@@ -10,6 +10,7 @@ use holdpoint_core::{
 
 use super::span::{Span, Turn};
 use super::{Telemetry, incoming_trace};
+use crate::model::RequestChange;
 
 const OK: &str = "ok";
 const CANCELLED: &str = "cancelled";
@@ -97,6 +98,13 @@ impl ModelTimer {
                 let (provider, outcome) = (&self.provider, self.timer.outcome);
                 tracing::warn!(thread = %reply.thread(), provider, outcome, "a model request failed");
             }
+        }
+    }
+
+    pub(crate) fn count_changes(&self, changes: &[RequestChange]) {
+        for change in changes {
+            let labels = self.labels("change", &change.kind);
+            self.timer.telemetry.metrics.request_changes.get_or_create(&labels).inc();
         }
     }
 
