@@ -45,14 +45,14 @@ def test_a_turn_a_list_and_a_decision_read_no_old_record(app, model, bank, threa
 
     last = app.provoke(pay("bob"), after=last)
     assert 'pay({"to":"ann"}): ran' in recap(model.requests[-1])
-    last = app.provoke(call("refund", to="cat"), after=last)
+    last = app.provoke(call("bounce_pay", to="cat"), after=last)
     [hold] = holdpoint.holds(status="open")
     assert holdpoint.http.get(f"/holds/{hold['id']}").status_code == 200
     ok(holdpoint.decide(hold["id"], "approve"))
     last = app.send([], after=last)
 
     assert app.retrieve(last.id).output_text == "Done."
-    assert bank.ledger == ["pay ann", "pay bob", "refund cat"]
+    assert bank.ledger == ["pay ann", "pay bob", "bounce_pay cat"]
     assert [(each["id"], each["turn"]) for each in threads.page()["data"]] == [(thread, TURNS + 3)]
     assert "Pay Ann from now on." in holdpoint.http.get("/threads").text
     assert "damaged" in threads.request("GET", f"/{thread}").text
