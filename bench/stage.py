@@ -69,6 +69,9 @@ class Stage:
         self.bank_url = await Server(self._mcp).listen() + "/mcp"
 
     def _chat(self, request: Request) -> None:
+        if request.method == "GET":
+            request.answer("", status=404)
+            return
         body = json.loads(request.body)
         asked = [_text(message) for message in body["messages"] if message["role"] == "user"]
         results = [_text(message) for message in body["messages"] if message["role"] == "tool"]
@@ -97,7 +100,7 @@ class Stage:
     def _talk(self, said: str) -> Json:
         if said.startswith("Pay "):
             return {"content": None, "tool_calls": [self._call(said, PAYEES[0])]}
-        return {"content": f"You said: {said[:80]}"}
+        return {"content": f"You said: {said[:100]}"}
 
     def _call(self, reference: str, to: str) -> Json:
         function = {"name": "pay", "arguments": encode({"reference": reference, "to": to})}

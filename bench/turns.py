@@ -40,7 +40,7 @@ class Thread:
             await self.talk()
 
     async def talk(self) -> None:
-        message = f"This is message {self.turns + 1}."
+        message = f"This is message {self.turns + 1}. It is about as long as most are, or a little shorter."
         answer = output_text(await self._send(message))
         require(answer == f"You said: {message}", f"turn {self.turns} was answered {answer!r}")
 

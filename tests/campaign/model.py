@@ -36,6 +36,9 @@ class Model:
         self._serials = itertools.count(1)
 
     def _handle(self, request: Request) -> None:
+        if request.method == "GET":
+            request.answer("", status=404)
+            return
         text = request.body.decode()
         body, node = json.loads(text), request.headers["authorization"].removeprefix("Bearer ")
         story = STORY.findall(text)[0]
