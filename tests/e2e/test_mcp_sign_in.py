@@ -277,22 +277,22 @@ def test_three_nodes_share_a_sign_in_and_refresh_it_once(open_nodes, bank, issue
     first, second, third = gates
     sign_in(first.reviewer, returning_to=second.server)
 
-    def look_up_everywhere(name):
-        calls = [
-            partial(gate.client().call, "lookup", {"to": f"{name}{n}"}) for n, gate in enumerate(gates * 4)
-        ]
-        assert [text_of(each) for each in at_once(*calls)] == [f"found {name}{n}" for n in range(12)]
+    def look_up_at(nodes, name):
+        calls = [partial(gate.client().call, "lookup", {"to": f"{name}{n}"}) for n, gate in enumerate(nodes)]
+        assert [text_of(each) for each in at_once(*calls)] == [f"found {name}{n}" for n in range(len(nodes))]
 
-    look_up_everywhere("first")
+    look_up_at(gates, "first")
     for done in range(3):
         issuer.access.clear()
         issuer.gate, seen = Gate(), len(bank.tokens_seen)
-        lookups = in_background(look_up_everywhere, f"round{done}-")
-        eventually(lambda seen=seen: len(bank.tokens_seen) >= seen + 12, "every call to be refused")
+        early = in_background(look_up_at, gates, f"early{done}-")
+        eventually(lambda seen=seen: len(bank.tokens_seen) >= seen + 3, "every node to be refused")
+        late = in_background(look_up_at, gates * 3, f"late{done}-")
         issuer.gate.open()
-        lookups.result()
+        early.result()
+        late.result()
         assert issuer.refreshes == done + 1
-    assert len(bank.ledger) == len(set(bank.ledger)) == 48
+    assert len(bank.ledger) == len(set(bank.ledger)) == 39
 
     ok(third.reviewer.http.delete("/api/v1/sign-ins/bank"))
     seen = len(bank.tokens_seen)

@@ -22,6 +22,7 @@ ABOUT_THE_FILE = [
     "test_store_commands.py",
     "test_store_in_doubt.py",
     "test_a_copy_from_sqlite",
+    "test_a_sign_in_survives_the_rotation",
     "test_a_damaged_thread_hides_no_other",
     "test_a_second_process_on_one_store",
     "test_a_store_from_a_newer_version",
