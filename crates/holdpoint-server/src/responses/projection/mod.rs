@@ -431,7 +431,8 @@ _ if call.may_have_acted() && call.state != CallState::Dispatched => {
             Some("This call has begun, and waits for an answer or for credentials before it can go on.".into())
         }
         (_, CallState::Parked) => {
-            Some("This call has not run, because it needs its server's credentials. Send the request's tools again.".into())
+            Some("This call has not run, because it needs its server's credentials. If the request named that server, \
+                  send its tools again. Otherwise the call may be sent as soon as an administrator signs in, so do not start over.".into())
         }
         (_, CallState::Dispatched) => {
             Some("The turn was cancelled after this call had been sent. It may still take effect.".into())
