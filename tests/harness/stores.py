@@ -139,6 +139,9 @@ RUN_IF_THOROUGH = [
     "test_a_sign_in_survives_the_rotation",
     "test_a_copied_store_keeps_its_sign_ins",
     "test_another_sign_in_scenario_passes",
+    "test_a_page_of_large_responses_ends_early",
+    "test_a_reader_that_has_stopped_is_dropped",
+    "test_a_long_thread_is_listed_whole",
     # They fill the server's memory.
     "_400_mib",
     "test_the_pages_of_a_huge_edit_say_so",

@@ -136,7 +136,7 @@ impl Session {
         };
         match answer.unwrap_or_else(|error| Answer::Whole(self.error_events(error))) {
             Answer::Whole(events) => wire.send(events.frames).await,
-            Answer::Running(projection, _slot, cues) => self.follow(wire, *projection, cues).await,
+            Answer::Running(projection, slot, cues) => self.follow(wire, *projection, slot, cues).await,
         }
     }
 
@@ -216,16 +216,17 @@ impl Session {
         cues: usize,
     ) -> Result<(), Close> {
         projection.begin_stream(self.events());
-        loop {
-            let (lines, is_over) = wire.during(projection.next_lines()).await?;
-            wire.send(lines).await?;
-            if is_over {
-                let continuation =
-                    projection.unstored().and_then(|(run, thread)| Continuation::of_run(run, thread));
-                self.keep(projection.id(), continuation, cues);
-                return Ok(());
+        let last_lines = loop {
+            match wire.during(projection.next_lines()).await? {
+                (lines, true) => break lines,
+                (lines, false) => wire.send(lines).await?,
             }
-        }
+        };
+        let continuation = projection.unstored().and_then(|(run, thread)| Continuation::of_run(run, thread));
+        self.keep(projection.id(), continuation, cues);
+        // Before the client hears of the end, so that its next request finds the slot free.
+        drop((projection, slot));
+        wire.send(last_lines).await
     }
 
     fn keep(&mut self, id: String, continuation: Option<Continuation>, cues: usize) {
