@@ -122,3 +122,14 @@ async fn only_a_server_that_can_wait_is_told_that_it_may_ask() {
     assert_eq!(old.first("initialize").await.body["params"]["capabilities"], json!({}));
     assert_eq!(old.count("tools/call"), 0);
 }
+
+#[tokio::test]
+async fn a_form_in_another_dialect_is_asked_and_checked_as_it_was_meant() {
+    let schema = json!({"properties": {"code": {"type": "string", "nullable": true, "required": true}}});
+    let report = report_of(asking(json!({"a": elicit(json!({"message": "", "requestedSchema": schema}))})));
+
+    let CallReport::InputRequired(round) = report.await else { panic!("nothing was asked") };
+    let InputMode::Form(form) = &round.requests[0].mode else { panic!("it is no form") };
+    let answers = [json!({"code": null}), json!({"code": 1}), json!({})];
+    assert_eq!(answers.map(|answer| form.check(&answer).is_ok()), [true, false, false]);
+}
