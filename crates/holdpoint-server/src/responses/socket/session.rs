@@ -213,6 +213,7 @@ impl Session {
         &mut self,
         wire: &mut Wire,
         mut projection: Projection,
+        slot: Slot,
         cues: usize,
     ) -> Result<(), Close> {
         projection.begin_stream(self.events());
