@@ -26,6 +26,9 @@ impl Folds {
         records: &[impl AsRef<Record>],
         definitions: &Definitions,
     ) {
+        if records.is_empty() {
+            return;
+        }
         self.threads.retain_mut(|fold| records.iter().all(|record| fold.apply(record.as_ref()).is_ok()));
         let snapshot = whole.snapshot_now();
         for fold in &self.threads {
@@ -42,7 +45,7 @@ impl Folds {
                 self.requests += 1;
             }
         }
-        if let Some(snapshot) = snapshot.filter(|_| !records.is_empty()) {
+        if let Some(snapshot) = snapshot {
             self.threads.drain(..self.threads.len().saturating_sub(2));
             self.threads.push(Thread::from_snapshot(&snapshot).expect("it was just written"));
         }
