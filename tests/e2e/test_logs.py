@@ -1,6 +1,7 @@
 """The log: what it tells, and what it never does."""
 
 import json
+import re
 import subprocess
 
 import httpx2
@@ -79,7 +80,7 @@ def test_no_content_or_secret_is_logged_even_at_debug(serve, model, bank, log_fo
     signed_in(server, "private-wrong-key").http.get("/v1/models")
     made = holdpoint.http.post("/api/v1/keys", json={"principal": "bob", "roles": ["run"]}).json()["secret"]
 
-    eventually(lambda: "a key was made" in server.stderr, "the last line")
+    eventually(lambda: re.search("a key was made(?! to sign)", server.stderr), "the last line")
     for told in "a hold was decided", "a call's outcome is unknown", "a model request failed":
         assert told in server.stderr
     assert [each for each in ("private", ann.secret, made) if each in server.stdout + server.stderr] == []
