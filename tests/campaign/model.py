@@ -37,8 +37,7 @@ class Model:
 
     def _handle(self, request: Request) -> None:
         if request.method == "GET":
-            request.answer("", status=404)
-            return
+            return request.answer("", status=404)
         text = request.body.decode()
         body, node = json.loads(text), request.headers["authorization"].removeprefix("Bearer ")
         story = STORY.findall(text)[0]

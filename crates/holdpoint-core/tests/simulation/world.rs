@@ -243,8 +243,11 @@ impl World {
         };
         let decision =
             if self.random.random() { recorded.clone() } else { people::decision(kind, &mut self.random) };
-        let agrees =
-            decision == recorded || (decision == Decision::APPROVE && recorded.action() == "approve");
+        // A hold that follows an edit shows the edited arguments, and a second edit may only spell those out.
+        let shown = self.thread.hold(hold).map(|(hold, call)| hold.arguments(call));
+        let changes_nothing = decision.edit().is_some() && decision.edit() == shown;
+        let is_plain = decision == Decision::APPROVE || (changes_nothing && recorded.edit().is_none());
+        let agrees = decision == recorded || (is_plain && recorded.action() == "approve");
         let outcome = self.decide(hold, decision)?;
         let is_right =
             if agrees { outcome.is_ok() } else { matches!(outcome, Err(Refusal::AlreadyDecided { .. })) };
