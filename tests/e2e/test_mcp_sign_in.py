@@ -115,6 +115,21 @@ def test_an_approved_call_waits_through_a_lapse_and_a_kill_and_then_for_a_scope(
     assert ok(holdpoint.http.get("/api/v1/sign-ins"))["data"][0]["scopes"] == ["read", "write"]
 
 
+def test_a_call_that_was_answered_with_a_wish_for_a_scope_is_not_sent_again(teller, model, bank):
+    sign_in(teller.holdpoint)
+    bank.scopes["pay"], bank.answers_refusals = "write", True
+    paused = teller.provoke(pay("ann"))
+
+    assert teller.send(approve_all(paused), after=paused).status == "completed"
+    assert "insufficient_scope" in model.requests[-1].results[0]
+    assert status_of(teller.holdpoint) == ["needs_scope"]
+
+    sign_in(teller.holdpoint)
+    paused = teller.provoke(pay("bob"))
+    teller.send(approve_all(paused), after=paused)
+    assert bank.ledger == ["pay bob"]
+
+
 def test_a_gateways_call_goes_after_the_renewal_if_its_caller_was_told_to_wait(open_gate, bank, issuer):
     gate = open_gate(wait="200ms")
     sign_in(gate.reviewer)

@@ -155,15 +155,19 @@ class HostedBank(Bank):
     def __init__(self, issuer: AuthorizationServer, **options) -> None:
         self.issuer = issuer
         self.scopes: dict[str, str] = {}
+        # Whether a refusal for a scope is a JSON-RPC answer, as when the tool itself meets it.
+        self.answers_refusals = False
         self.tokens_seen: list[str | None] = []
         super().__init__(**options)
 
     def _application(self):
         inner, metadata = super()._application(), f"http://127.0.0.1:{self.port}/metadata"
 
-        def refusal(status, error, scope):
+        def refusal(status, error, scope, request_id=None):
             challenge = f'Bearer error="{error}", scope="{scope}", resource_metadata="{metadata}"'
-            return JSONResponse({"error": error}, status, {"www-authenticate": challenge})
+            answer = {"jsonrpc": "2.0", "id": request_id, "error": {"code": -32000, "message": error}}
+            body = {"error": error} if request_id is None else answer
+            return JSONResponse(body, status, {"www-authenticate": challenge})
 
         async def application(scope, receive, send):
             handler = inner
@@ -180,7 +184,8 @@ class HostedBank(Bank):
                 if not token or token.resource != self.url or token.expires_at < time.time():
                     handler = refusal(401, "invalid_token", "read")
                 elif needed not in token.scopes:
-                    handler = refusal(403, "insufficient_scope", needed)
+                    request_id = json.loads(body or "{}").get("id") if self.answers_refusals else None
+                    handler = refusal(403, "insufficient_scope", needed, request_id)
             await handler(scope, receive, send)
 
         return application

@@ -54,6 +54,9 @@ pub(super) enum Fault {
     /// The server answered it with a JSON-RPC error.
     #[error("the server answered with error {code}: {message}")]
     Rejected { code: i32, message: String },
+    /// The same, in a reply that also asks for a scope. The tool may have run part of the way.
+    #[error("{0}")]
+    RejectedForScope(Box<Self>, Box<Challenge>),
     /// The server will not carry on from where it stopped to ask for input.
     #[error("{0}")]
     Forgotten(String),
@@ -108,11 +111,12 @@ impl Fault {
                 Self::Stale(text)
             }
             (400, _) if UNKNOWN_SESSION.contains(&message) => Self::Stale(text),
-            // Likewise a 401 may be one that the tool itself was given, part of the way through.
+            // Likewise a 401 or 403 may be one that the tool itself was given, part of the way through.
             (401, _) if !is_answer => Self::Unauthorised(text),
-            (403, _) => Self::Refused(text),
+            (403, _) if !is_answer => Self::Refused(text),
             // Since 2026-07-28, an ordinary JSON-RPC error may come with a matching status.
             (400..500, Some(error)) if is_answer => Self::of_error(error, secrets),
+            _ if is_answer => Self::Lost(text),
             (400, Some(error))
                 if [ErrorCode::PARSE_ERROR, ErrorCode::INVALID_REQUEST].contains(&error.code) =>
             {
@@ -140,6 +144,9 @@ impl Fault {
         match (self, challenge) {
             (Self::Unauthorised(text) | Self::Refused(text), Some(challenge)) => {
                 Self::Challenged(text, challenge.into())
+            }
+            (fault @ Self::Rejected { .. }, Some(challenge)) if challenge.lacks_scope => {
+                Self::RejectedForScope(fault.into(), challenge.into())
             }
             (fault, _) => fault,
         }
@@ -172,6 +179,7 @@ impl From<Fault> for CallReport {
                 Self::Unauthorised(text)
             }
             Fault::Rejected { code, message } => Self::Rejected { code, message },
+            Fault::RejectedForScope(fault, _) => Self::from(*fault),
             Fault::Forgotten(text) => Self::Forgotten(text),
             Fault::Lost(text) => Self::Lost(text),
         }

@@ -91,11 +91,13 @@ impl Tokens {
             outcome = attempt().await;
         }
         match outcome {
-            Err(Fault::Challenged(words, mut challenge)) => {
-                challenge.header = self.secrets.quote(&challenge.header);
-                let scopes = self.secrets.quote(&challenge.scopes.join(" "));
-                challenge.scopes.retain(|scope| scopes.contains(scope));
-                Err(Fault::NoToken(self.source.give_up(operation, *challenge, words).await))
+            Err(Fault::Challenged(words, challenge)) => {
+                Err(Fault::NoToken(self.give_up(operation, *challenge, words).await))
+            }
+            Err(Fault::RejectedForScope(fault, challenge)) => {
+                let advice = self.give_up(operation, *challenge, fault.to_string()).await;
+                // What waits for a token is sent again, which is safe only for a listing.
+                Err(if operation.is_none() { Fault::NoToken(advice) } else { *fault })
             }
             Ok(done) => {
                 self.source.note_success(operation).await;
@@ -103,5 +105,12 @@ impl Tokens {
             }
             failed => failed,
         }
+    }
+
+    async fn give_up(&self, operation: Operation<'_>, mut challenge: Challenge, words: String) -> String {
+        challenge.header = self.secrets.quote(&challenge.header);
+        let scopes = self.secrets.quote(&challenge.scopes.join(" "));
+        challenge.scopes.retain(|scope| scopes.contains(scope));
+        self.source.give_up(operation, challenge, words).await
     }
 }

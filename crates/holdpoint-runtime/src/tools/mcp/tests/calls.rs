@@ -197,7 +197,7 @@ async fn a_call_to_a_server_that_has_stopped_did_not_run() {
 
 #[tokio::test]
 async fn an_error_that_answers_the_call_is_a_rejection_whatever_its_status() {
-    for status in [200, 400, 404] {
+    for status in [200, 400, 401, 403, 404] {
         let outcome = answered(OLD, move |id| error(status, id, -32602, "no such account")).await;
         assert_eq!(outcome, (CallReport::Rejected { code: -32602, message: "no such account".into() }, 1));
     }
