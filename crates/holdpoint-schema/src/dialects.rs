@@ -10,13 +10,15 @@ use jsonschema::Draft;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
+use crate::cost::CopyBudget;
 use crate::keywords::{Kind, Plain, flag, only_describes, type_named};
 use crate::patterns;
-use crate::references::{Index, Scope};
+use crate::references::{Index, Scope, escaped};
 
 const SENSELESS: &str = "has a value that it cannot take";
 const NO_PATTERN: &str = "is not a regular expression that can be used";
 const DANGLING: &str = "refers to nothing in the schema";
+const TOO_MANY_COPIES: &str = "is one of too many references to parts that overlap";
 const DEPENDENT: &str = "may depend on a keyword that is skipped";
 
 const BOUNDS: [(&str, &str); 2] = [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")];
@@ -94,6 +96,8 @@ struct Reader<'a> {
     moved: HashMap<String, String>,
     /// Each `$ref` that is still to be followed.
     references: Vec<(Place<'a>, &'a str)>,
+    /// How each pattern was read.
+    patterns: HashMap<&'a str, Option<String>>,
 }
 
 impl<'a> Reader<'a> {
@@ -107,25 +111,28 @@ impl<'a> Reader<'a> {
             index,
             moved: HashMap::new(),
             references: Vec::new(),
+            patterns: HashMap::new(),
         };
         let mut schema = reader.schema(root, &Place { from: String::new(), to: String::new(), scope });
-        reader.follow_references(&mut schema);
+        reader.follow_references(&mut schema, CopyBudget::of(root));
         reader.skipped.append(&mut reader.skipped_before);
         Reading { schema, skipped: reader.skipped }
     }
 
     /// Makes each reference a pointer from the root, and gives a place under `$defs` to what has none.
-    fn follow_references(&mut self, root: &mut Value) {
+    fn follow_references(&mut self, root: &mut Value, mut copies: CopyBudget) {
         let mut names = (1..).map(|number| format!("part{number}"));
         while let Some((at, reference)) = self.references.pop() {
-            let target = self.index.find(&at.scope, reference).map(|part| {
-                self.moved.get(&part.pointer).cloned().unwrap_or_else(|| {
-                    let name = names.find(|name| root["$defs"].get(name).is_none()).unwrap_or_default();
-                    let (from, to) = (part.pointer, below("/$defs", &name));
-                    let place = Place { from, to, scope: at.scope.clone() };
-                    root["$defs"][name] = self.schema(part.schema, &place);
-                    place.to
-                })
+            let target = self.index.find(&at.scope, reference).ok_or(DANGLING).and_then(|part| {
+                if let Some(moved) = self.moved.get(&part.pointer) {
+                    return Ok(moved.clone());
+                }
+                copies.spend(part.schema).ok_or(TOO_MANY_COPIES)?;
+                let name = names.find(|name| root["$defs"].get(name).is_none()).unwrap_or_default();
+                let (from, to) = (part.pointer, below("/$defs", &name));
+                let place = Place { from, to, scope: at.scope.clone() };
+                root["$defs"][name] = self.schema(part.schema, &place);
+                Ok(place.to)
             });
             let Some((Value::Object(keywords), holder)) =
                 at.to.strip_suffix("/$ref").and_then(|holder| Some((root.pointer_mut(holder)?, at.from)))
@@ -133,10 +140,10 @@ impl<'a> Reader<'a> {
                 continue;
             };
             match target {
-                Some(target) => drop(keywords.insert("$ref".into(), reference_to(&target))),
-                None => {
+                Ok(target) => drop(keywords.insert("$ref".into(), reference_to(&target))),
+                Err(reason) => {
                     keywords.retain(|keyword, _| keyword != "$ref");
-                    self.skipped.insert(holder, DANGLING);
+                    self.skipped.insert(holder, reason);
                 }
             }
         }
@@ -268,7 +275,7 @@ impl<'a> Reader<'a> {
     fn entry(
         &mut self,
         keyword: &str,
-        name: &str,
+        name: &'a str,
         value: &'a Value,
         at: &Place<'a>,
     ) -> Option<(String, Value)> {
@@ -289,8 +296,11 @@ impl<'a> Reader<'a> {
         self.is_old && schema["$ref"].is_string()
     }
 
-    fn pattern(&self, pattern: &str) -> Option<String> {
-        patterns::standard(pattern).filter(|pattern| !self.unusable.contains(&**pattern)).map(String::from)
+    fn pattern(&mut self, pattern: &'a str) -> Option<String> {
+        let unusable = self.unusable;
+        let read =
+            || patterns::standard(pattern).filter(|read| !unusable.contains(&**read)).map(String::from);
+        self.patterns.entry(pattern).or_insert_with(read).clone()
     }
 
     fn skip(&mut self, at: &Place<'_>, reason: &'static str) -> Option<Value> {
@@ -345,7 +355,7 @@ fn has_key(value: &Value, is_wanted: fn(&str) -> bool) -> bool {
 }
 
 fn below(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
+    format!("{pointer}/{}", escaped(key))
 }
 
 fn reference_to(pointer: &str) -> Value {

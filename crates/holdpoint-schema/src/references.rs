@@ -23,7 +23,10 @@ impl Part<'_> {
     fn below(&self, pointer: &str) -> Option<Self> {
         let schema =
             self.schema.pointer(pointer).filter(|schema| schema.is_object() || schema.is_boolean())?;
-        Some(Self { pointer: format!("{}{pointer}", self.pointer), schema })
+        // A lone `~` is taken for `~0`. Each part must have one pointer, or it would be read once for each.
+        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+        let pointer = keys.fold(self.pointer.clone(), |pointer, key| pointer + "/" + &escaped(&key));
+        Some(Self { pointer, schema })
     }
 }
 
@@ -86,6 +89,11 @@ impl<'a> Index<'a> {
         let exact = self.0.get(&base).and_then(|part| part.below(&fragment));
         exact.or_else(|| address.is_empty().then(|| misplaced(scope, &fragment))?)
     }
+}
+
+/// A key as a JSON pointer spells it.
+pub(crate) fn escaped(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
 }
 
 /// A schema that was pasted into another still points to where its definitions used to be.

@@ -138,3 +138,37 @@ fn a_dynamic_reference_leads_to_the_outermost_anchor() {
     let schema = json!({"$id": "https://a.example/", "$ref": "list", "$defs": {"list": list, "item": text}});
     assert_eq!(check(&schema, &json!([["a"]]), &json!([[1]])), [""; 0]);
 }
+
+#[test]
+fn every_spelling_of_a_pointer_leads_to_one_copy() {
+    let references = ["#/x/~~", "#/x/~0~", "#/x/~~0", "#/x/~0~0"].map(|to| json!({"$ref": to}));
+    let schema = json!({"allOf": references, "x": {"~~": {"type": "string"}}});
+    assert_eq!(check(&schema, &json!(["a"]), &json!([1])), [""; 0]);
+    assert_eq!(in_draft_2020(&schema).unwrap()["$defs"], json!({"part1": {"type": "string"}}));
+}
+
+#[test]
+fn references_to_nested_parts_copy_a_bounded_amount() {
+    let nested = (0..30).fold(json!({"default": "x".repeat(50_000)}), |inner, _| json!({"x": inner}));
+    let references = Vec::from_iter((1..30).map(|depth| json!({"$ref": format!("#{}", "/x".repeat(depth))})));
+    let schema = json!({"type": "string", "allOf": references, "x": nested});
+    assert!(!check(&schema, &json!(["a"]), &json!([1])).is_empty());
+    assert!(in_draft_2020(&schema).unwrap().to_string().len() < 5 * schema.to_string().len());
+}
+
+#[test]
+fn patterns_that_would_take_long_to_read_are_refused_unread() {
+    let all = |patterns: Vec<String>| json!({"allOf": Vec::from_iter(patterns.iter().map(|pattern| json!({"pattern": pattern})))});
+    for patterns in [
+        vec![r"\cA".repeat(3000)],
+        vec![r"\0".repeat(3000)],
+        vec![r"[\b]".repeat(3000)],
+        vec![r"\cA".repeat(500); 10],
+        Vec::from_iter((0..10).map(|extra| "a".repeat(30_000 + extra))),
+    ] {
+        let schema = all(patterns);
+        assert_eq!(Validator::new(&schema).unwrap_err(), "its patterns are too many or too long");
+        assert_eq!(in_draft_2020(&schema), None);
+    }
+    assert_eq!(check(&all(vec![r"^\cA[\b]$".into(); 100]), &json!(["\u{1}\u{8}"]), &json!(["a"])), [""; 0]);
+}
