@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -94,7 +95,9 @@ def test_each_request_is_signed_in_anew(serve, model, bank):
 def test_a_message_has_the_limits_of_a_body(serve, model):
     server = serve({"server": {"max_body": "2MiB"}, "limits": {"body_timeout": "2s"}})
     app = client_of(server, model, store=False)
-    with connect(app) as stalled:
+    with connect(app) as stalled, connect(app) as begun, connect(app) as idle:
+        assert idle.connection._connection.ping().wait(PATIENCE)
+        begun.connection._connection.socket.sendall(bytes([0x81]))
         # The header of a masked text frame of 100 bytes, and no more.
         stalled.connection._connection.socket.sendall(bytes([0x81, 0x80 | 100, 0, 0, 0, 0]))
 
@@ -116,6 +119,24 @@ def test_a_message_has_the_limits_of_a_body(serve, model):
             assert socket.error() == (413, "request_too_large")
 
         assert (stalled.error(), stalled.close_code()) == ((408, "request_timeout"), POLICY)
+        assert (begun.error(), begun.close_code()) == ((408, "request_timeout"), POLICY)
+        assert idle.send("Hello.").output_text == "Done."
+
+
+def test_an_answer_that_repeats_its_request_keeps_its_memory_counted(serve, model):
+    server, size = serve({"limits": {"body_memory": "384MiB"}}), 20 << 20
+    header = bytes([0x82, 0x80 | 127]) + size.to_bytes(8) + bytes(4)
+    handshake = {"Host": server.address, "Upgrade": "websocket", "Connection": "Upgrade"}
+    handshake |= {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Version": "13"}
+    with closing(HTTPConnection(server.address, timeout=PATIENCE)) as deaf:
+        deaf.request("GET", "/v1/responses", headers=handshake)
+        assert deaf.getresponse().status == 101
+        deaf.sock.sendall(header + b'{"type": "response.steer", "input": "'.ljust(size - 2, b"x") + b'"}')
+        assert deaf.sock.recv(1) == bytes([0x81])
+
+        with connect(client_of(server, model)) as socket:
+            socket.connection._connection.socket.sendall(header)
+            assert socket.error() == (503, "too_many_bodies")
 
 
 def test_a_reader_that_has_stopped_is_dropped_and_its_turn_is_finished(serve, model):
@@ -153,6 +174,13 @@ def test_each_message_counts_against_the_rate(serve, model, request_):
         for _ in range(8):
             socket.begin("Hello.", **request_)
         assert 429 in [socket.events()[-1].get("status") for _ in range(8)]
+
+
+def test_steering_counts_against_the_rate(serve, model):
+    with connect(client_of(serve({"limits": {"requests_per_second": 2}}), model)) as socket:
+        for _ in range(8):
+            socket.connection.response.steer(previous_response_id="resp_1", input="Faster.")
+        assert 429 in [socket.next().get("status") for _ in range(8)]
 
 
 def test_an_old_connection_finishes_its_response_and_ends(serve, model):

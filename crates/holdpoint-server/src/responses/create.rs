@@ -158,13 +158,13 @@ pub(super) async fn start(
 pub(super) async fn prepare(
     scope: &Scope,
     headers: &HeaderMap,
-    body: Document,
+    body: &Document,
     earlier: Option<&Continuation>,
 ) -> Result<(Continuation, Map<String, Value>), ApiError> {
-    weigh(&body, earlier)?;
+    weigh(body, earlier)?;
     let (ref scope, _slot) = scope.admit_turn(None, &[], &body.memory.charge).await?;
     let (request, items) =
-        (Request::read(&body, &ProviderData::read(headers)?)?, read_items(&body["input"], "input")?);
+        (Request::read(body, &ProviderData::read(headers)?)?, read_items(&body["input"], "input")?);
     let references = References::find(scope, &items, request.named_thread(), &body.memory).await?;
     let items = references.fill_in(items, "input")?;
     let target = match earlier {

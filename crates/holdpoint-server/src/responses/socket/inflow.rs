@@ -30,6 +30,8 @@ pub(super) struct Inflow {
     /// How much of the current frame is yet to come.
     left: u64,
     arrival: Option<Arrival>,
+    /// Runs from the first byte of a message, or of a control frame between messages.
+    deadline: Option<Pin<Box<Sleep>>>,
     /// Why reading has failed, if a limit is the cause.
     pub(super) refusal: Option<ApiError>,
 }
@@ -38,17 +40,25 @@ pub(super) struct Inflow {
 struct Arrival {
     memory: BodyCharge,
     size: usize,
-    deadline: Pin<Box<Sleep>>,
 }
 
 impl Inflow {
     pub(super) fn new(connection: Upgraded, runtime: Runtime) -> Self {
         let connection = BufReader::new(TokioIo::new(connection));
-        Self { connection, runtime, header: Vec::new(), left: 0, arrival: None, refusal: None }
+        Self {
+            connection,
+            runtime,
+            header: Vec::new(),
+            left: 0,
+            arrival: None,
+            deadline: None,
+            refusal: None,
+        }
     }
 
     /// The memory of the message that has just been read.
     pub(super) fn take_charge(&mut self) -> Option<BodyCharge> {
+        self.deadline = None;
         self.arrival.take().map(|arrival| arrival.memory)
     }
 
@@ -69,7 +79,6 @@ impl Inflow {
         let arrival = self.arrival.get_or_insert_with(|| Arrival {
             memory: BodyCharge::open(&self.runtime, RequestClass::Turn, BodyLimit::of_request),
             size: 0,
-            deadline: Box::pin(sleep(self.runtime.limits().settings.body_timeout)),
         });
         arrival.size = arrival.size.saturating_add(length.try_into().unwrap_or(usize::MAX));
         let made = arrival.memory.make_room(arrival.size);
@@ -85,7 +94,7 @@ impl Inflow {
 impl AsyncRead for Inflow {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        if this.arrival.as_mut().is_some_and(|arrival| arrival.deadline.as_mut().poll(cx).is_ready()) {
+        if this.deadline.as_mut().is_some_and(|deadline| deadline.as_mut().poll(cx).is_ready()) {
             return Poll::Ready(Err(this.refuse(too_slow(&this.runtime))));
         }
         let ready = ready!(Pin::new(&mut this.connection).poll_fill_buf(cx))?;
@@ -101,6 +110,11 @@ impl AsyncRead for Inflow {
         match this.left {
             0 => this.add_to_header(first)?,
             _ => this.left -= count as u64,
+        }
+        if this.is_between_messages() {
+            this.deadline = None;
+        } else if this.deadline.is_none() {
+            this.deadline = Some(Box::pin(sleep(this.runtime.limits().settings.body_timeout)));
         }
         Poll::Ready(Ok(()))
     }

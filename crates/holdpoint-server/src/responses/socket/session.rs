@@ -27,6 +27,7 @@ use crate::responses::retries::{Client, cues};
 use crate::responses::{create, ids};
 use crate::routing::{check_rate, count_if_faulty, identify_again};
 use crate::sse::KEEP_ALIVE;
+use crate::upload::BodyCharge;
 
 /// Every event repeats it.
 const MAX_STREAM_ID_BYTES: usize = 256;
@@ -66,7 +67,8 @@ struct Envelope<'a> {
 enum Answer {
     /// Also has the number of the cues that led to it.
     Running(Box<Projection>, Slot, usize),
-    Whole(Events),
+    /// It repeats much of its request, whose memory therefore stays counted until it is sent.
+    Echo(Events, BodyCharge),
 }
 
 impl Session {
@@ -87,8 +89,13 @@ impl Session {
         let close = loop {
             self.stream_id = None;
             let served = match self.next_request(&mut wire, end).await {
-                // Boxed, since thousands of connections may be idle.
-                Ok(received) => Box::pin(self.serve(&mut wire, received)).await,
+                Ok(Some(received)) => {
+                    // Once this has been served, the next message may already have begun.
+                    wire = wire.shrink().await;
+                    // Boxed, since thousands of connections may be idle.
+                    Box::pin(self.serve(&mut wire, received)).await
+                }
+                Ok(None) => Ok(()),
                 Err(close) => Err(close),
             };
             match served {
@@ -105,7 +112,7 @@ impl Session {
     }
 
     /// Only here does a stop, its age or a lapsed credential end a connection, so a response in progress is finished.
-    async fn next_request(&self, wire: &mut Wire, end: Instant) -> Result<Received, Close> {
+    async fn next_request(&self, wire: &mut Wire, end: Instant) -> Result<Option<Received>, Close> {
         let lapse = async {
             loop {
                 sleep(KEEP_ALIVE).await;
@@ -134,9 +141,10 @@ impl Session {
                 answer.inspect_err(|error| count_if_faulty(&self.auth.runtime, &caller, error.status))
             }
         };
-        match answer.unwrap_or_else(|error| Answer::Whole(self.error_events(error))) {
-            Answer::Whole(events) => wire.send(events.frames).await,
-            Answer::Running(projection, slot, cues) => self.follow(wire, *projection, slot, cues).await,
+        match answer {
+            Err(error) => wire.send(self.error_events(error).frames).await,
+            Ok(Answer::Echo(events, _memory)) => wire.send(events.frames).await,
+            Ok(Answer::Running(projection, slot, cues)) => self.follow(wire, *projection, slot, cues).await,
         }
     }
 
@@ -171,7 +179,11 @@ impl Session {
         self.stream_id = stream_id.map(String::from);
         match r#type {
             "response.create" => {}
-            "response.steer" => return Ok(Answer::Whole(self.refuse_steering(&body))),
+            "response.steer" => {
+                count_if_faulty(&self.auth.runtime, caller, StatusCode::BAD_REQUEST);
+                let events = self.refuse_steering(&body);
+                return Ok(Answer::Echo(events, body.memory));
+            }
             other => return Err(ApiError::unsupported("type", format_args!("messages of type {other:?}"))),
         }
         let named = self.latest.extract_if(.., |latest| body["previous_response_id"] == *latest.id).next();
@@ -196,12 +208,12 @@ impl Session {
         create::check_mcp_urls(scope, headers, self.head.version, &body)?;
         let cues = earlier.map_or(0, |earlier| earlier.cues) + cues(&body).count();
         if !generates {
-            let (continuation, echo) = create::prepare(scope, headers, body, earlier).await?;
+            let (continuation, echo) = create::prepare(scope, headers, &body, earlier).await?;
             let id = [ids::RESPONSE, &BASE32_DNSSEC.encode(&rand::random::<[u8; 25]>())].concat();
             let mut events = self.events();
             Projection::emit_empty_response(&mut events, &id, &echo);
             self.keep(id, Some(continuation), cues);
-            return Ok(Answer::Whole(events));
+            return Ok(Answer::Echo(events, body.memory));
         }
         let client = Client::on_socket(headers, &body);
         let (watch, reply, slot) = create::start(scope, headers, client, body, earlier).await?;

@@ -67,13 +67,16 @@ impl Wire {
         }
     }
 
-    /// The next request. Dropping the future loses nothing.
-    pub(super) async fn receive(&mut self) -> Result<Received, Close> {
+    /// The next request, or `None` if it is time to [shrink](Self::shrink). Dropping the future loses nothing.
+    pub(super) async fn receive(&mut self) -> Result<Option<Received>, Close> {
         loop {
-            match self.waiting.pop_front() {
-                Some(received) => return received,
-                None => self.wait_for_news(pin!(std::future::pending::<()>())).await?,
-            };
+            if let Some(received) = self.waiting.pop_front() {
+                return received.map(Some);
+            }
+            self.wait_for_news(pin!(std::future::pending::<()>())).await?;
+            if self.waiting.is_empty() && self.can_shrink() {
+                return Ok(None);
+            }
         }
     }
 
@@ -96,8 +99,7 @@ impl Wire {
 
     /// Gives back the memory that large messages have left in its buffers.
     pub(super) async fn shrink(mut self) -> Self {
-        let is_clear = !self.is_broken && self.stream.get_ref().is_between_messages();
-        if self.largest > MAX_IDLE_BYTES && is_clear && self.write(Vec::new()).await.is_ok() {
+        if self.can_shrink() && self.write(Vec::new()).await.is_ok() {
             (self.stream, self.largest) = (open(self.stream.into_inner()).await, 0);
         }
         self
@@ -115,6 +117,10 @@ impl Wire {
             copy_buf(&mut connection, &mut sink()).await
         })
         .await;
+    }
+
+    fn can_shrink(&self) -> bool {
+        self.largest > MAX_IDLE_BYTES && !self.is_broken && self.stream.get_ref().is_between_messages()
     }
 
     /// Waits for a message, the time for a ping, or the result of `work`.
