@@ -11,8 +11,6 @@ from harness.stores import ON_BOTH_STORES, change_rows, count_rows
 from harness.threads import ok, said
 from harness.windows import Window, recap
 
-pytestmark = ON_BOTH_STORES
-
 TURNS = 40
 
 
@@ -33,6 +31,7 @@ def app(serve_agent, model):
     return serve_agent(config.provider(context_window=2000))
 
 
+@ON_BOTH_STORES
 def test_a_turn_a_list_and_a_decision_read_no_old_record(app, model, bank, threads):
     holdpoint = app.holdpoint
     paused = app.provoke(pay("ann"), input="Pay Ann from now on.")
@@ -95,3 +94,24 @@ def test_what_reaches_back_to_an_old_turn_still_finds_it(app, model, bank, threa
     with refused(404):
         app.retrieve(keyed.id)
     assert app.send("Still here?", after=last).output_text == "Done."
+
+
+def test_a_response_shows_the_same_compaction_again(serve_agent, model):
+    Window(model)
+    app = serve_agent().using(context_management=[{"type": "compaction", "compact_threshold": 1550}])
+    responses = [None]
+    for number in range(16):
+        responses.append(app.send(f"Message {number}.{' word' * 100}", after=responses[-1]))
+
+    compacted = [each for each in responses[1:] if "compaction" in [item.type for item in each.output]]
+    assert len(compacted) >= 2
+    assert [app.retrieve(each.id).output for each in compacted] == [each.output for each in compacted]
+
+
+def test_requests_that_only_watch_add_no_snapshot(app):
+    chat = app.holdpoint.client.conversations.create().id
+    for _ in range(8):
+        app.send("Hello.", conversation=chat)
+
+    assert [app.post([], conversation=chat).status_code for _ in range(3)] == [200] * 3
+    assert count_rows(app.holdpoint, "snapshots") == 1

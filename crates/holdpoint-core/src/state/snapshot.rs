@@ -62,7 +62,9 @@ impl Thread {
     /// Its snapshot as JSON, if one is due here.
     pub fn snapshot(&self) -> Option<String> {
         let is_due = self.turn.is_multiple_of(TURNS) || self.position - self.root().started_at >= RECORDS;
-        if is_due { self.snapshot_now() } else { None }
+        // A run that only watched would repeat the last one.
+        let has_just_answered = self.progress + 1 == self.position;
+        if is_due && has_just_answered { self.snapshot_now() } else { None }
     }
 
     /// Its snapshot, if the last run has just ended with an answer, and nothing is left over for a later one.

@@ -86,6 +86,11 @@ impl Watch {
         follower.definitions.extend(setup.map(|setup| (setup.digest(), setup)));
         Ok(Self { run, started, follower })
     }
+
+    /// Whether its fold has all that the model was shown when the run began. A response may repeat that.
+    pub(super) fn has_context(&self) -> bool {
+        self.follower.thread.has_context()
+    }
 }
 
 impl Follower {

@@ -56,6 +56,7 @@ impl Scope {
     pub async fn follow(&self, run: RunId) -> Result<Watch, Fault> {
         match self.follow_in(run, Destination::recent).await {
             Err(Fault::Refused(Refusal::UnknownRun(_))) => Box::pin(self.follow_with_history(run)).await,
+            Ok(watch) if !watch.has_context() => Box::pin(self.follow_with_history(run)).await,
             watch => watch,
         }
     }

@@ -67,7 +67,13 @@ impl AdmittedScope {
             let plan = fixed(Command::Submit(submission.clone()));
             match self.send(destination, plan, earlier.precondition.clone(), servers).await? {
                 (Receipt::Run(run), feed) => {
-                    return Watch::new(self.engine.clone(), feed, run, submission.setup.clone());
+                    let watch = |feed| Watch::new(self.engine.clone(), feed, run, submission.setup.clone());
+                    let recent = watch(feed)?;
+                    if recent.has_context() {
+                        return Ok(recent);
+                    }
+                    let wake = || self.send(run.thread().into(), fixed(Command::Wake), None, &[]);
+                    return watch(Box::pin(retrying(wake)).await?.1);
                 }
                 // A fork begins with the whole prefix.
                 (Receipt::Fork(point), feed) if feed.published.borrow().log.start() > 0 => {
