@@ -9,6 +9,7 @@ from harness.replies import call, pay
 from harness.server import run_holdpoint
 from harness.stores import ON_BOTH_STORES, change_rows, count_rows
 from harness.threads import ok, said
+from harness.waiting import eventually
 from harness.windows import Window, recap
 
 TURNS = 40
@@ -105,6 +106,8 @@ def test_a_response_shows_the_same_compaction_again(serve_agent, model):
 
     compacted = [each for each in responses[1:] if "compaction" in [item.type for item in each.output]]
     assert len(compacted) >= 2
+    eventually(lambda: count_rows(app.holdpoint, "snapshots") == 2, "the second snapshot")
+    app.holdpoint.restart()
     assert [app.retrieve(each.id).output for each in compacted] == [each.output for each in compacted]
 
 
