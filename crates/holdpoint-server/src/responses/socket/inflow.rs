@@ -62,6 +62,13 @@ impl Inflow {
         self.arrival.take().map(|arrival| arrival.memory)
     }
 
+    /// Counts a buffer of this size against the memory that bodies share.
+    pub(super) fn charge_for(&self, size: usize) -> Result<BodyCharge, ApiError> {
+        let memory = BodyCharge::open(&self.runtime, RequestClass::Turn, |_| BodyLimit::of_form(usize::MAX));
+        memory.make_room(size)?;
+        Ok(memory)
+    }
+
     pub(super) fn is_between_messages(&self) -> bool {
         self.header.is_empty() && self.left == 0 && self.arrival.is_none()
     }

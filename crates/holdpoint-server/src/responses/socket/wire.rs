@@ -73,6 +73,11 @@ impl Wire {
             if let Some(received) = self.waiting.pop_front() {
                 return received.map(Some);
             }
+            // A frame that has begun to arrive keeps large buffers from being replaced.
+            let kept =
+                (self.largest > MAX_IDLE_BYTES).then(|| self.stream.get_ref().charge_for(self.largest));
+            let _memory =
+                kept.transpose().map_err(|refusal| Close::With(code_for(&refusal), Some(refusal)))?;
             self.wait_for_news(pin!(std::future::pending::<()>())).await?;
             if self.waiting.is_empty() && self.can_shrink() {
                 return Ok(None);
