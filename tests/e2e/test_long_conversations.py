@@ -16,10 +16,11 @@ from harness.items import (
     function,
     function_calls,
     function_output,
+    hold_id,
     replay,
     user,
 )
-from harness.replies import call, calls, fails, pay, says
+from harness.replies import Reply, call, calls, fails, pay, says
 from harness.team import ledger, magentic
 from harness.threads import conversation, ok, said
 from harness.windows import Window, page, recap
@@ -151,6 +152,46 @@ def test_no_failure_ends_the_conversation_and_an_outage_loses_nothing(serve_agen
     # An oversized message says nothing about how much the model can read.
     app.send([user(page("a")), assistant("Yes."), user("Well?")], conversation=None)
     assert initials(model.requests[-1]) == "a"
+
+
+def test_a_refused_request_or_a_rate_limit_leaves_no_mark(serve_agent, model):
+    app, window = serve_agent(), Window(model, 20_000)
+    client = app.holdpoint.client
+    chat = client.conversations.create().id
+    for name in "abcdef":
+        app.send(page(name), conversation=chat)
+
+    for fields in [{"code": "invalid_value", "param": "response_format"}, {}]:
+        error = {"message": "'prompt is too long > 256' is not a valid schema", **fields}
+        model.script(Reply([json.dumps({"error": error}).encode()], 400))
+        error_in(app.post(page("x") * 2), 400)
+    with refused(400, code="context_length_exceeded"):
+        app.send(page("x") * 40, conversation=chat)
+    oversized = client.conversations.items.list(chat, order="desc").data[0]
+    client.conversations.items.delete(oversized.id, conversation_id=chat)
+    app.send("Next.", conversation=chat)
+    assert (initials(model.requests[-1]), window.summaries) == ("abcdef", [])
+
+    window.summary = fails(429)
+    app.send(page("g") * 4, conversation=chat)
+    assert "user: " in recap(model.requests[-1])
+    window.summary, failed = None, len(window.summaries)
+    app.send("Again.", conversation=chat)
+    assert page("a")[:500] in window.summaries[failed].texts("user")[0]
+
+
+def test_a_compacted_response_lists_its_calls_from_the_log(serve_agent, model):
+    app, _ = serve_agent(), Window(model)
+    paused = app.provoke(pay("ann"), pay("bob"))
+    ann, bob = approval_requests(paused)
+    ok(app.holdpoint.decide(hold_id(ann), "substitute", value="Skipped."))
+    done = app.send([deny(bob, "Not Bob.")], after=paused)
+
+    compacted = app.holdpoint.client.responses.compact(model="default", previous_response_id=done.id)
+    app.send([*compacted.output, user("Go on.")])
+
+    assert 'pay({"to":"ann"}): answered by a person' in recap(model.requests[-1])
+    assert 'pay({"to":"bob"}): denied, and did not run (reason: "Not Bob.")' in recap(model.requests[-1])
 
 
 def test_a_request_chooses_what_happens_to_old_messages(serve_agent, model):

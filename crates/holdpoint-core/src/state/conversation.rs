@@ -6,7 +6,7 @@ use super::call::{Call, Provenance};
 use super::frame::{Batch, Content, Frame};
 use super::thread::Thread;
 use crate::base::Position;
-use crate::definition::{Definitions, Pinned, ToolChoice};
+use crate::definition::{Definitions, Pinned, Setup, ToolChoice};
 use crate::model::{
     CallStatus, Conversation, CutOff, Item, ItemKind, LoggedCall, Message, ModelRequest, Part, Prompt,
     Stretch,
@@ -60,14 +60,34 @@ impl Thread {
     /// The root's conversation up to a position, as a client may keep it and send it again. It is `None` if a call
     /// in it has no result.
     pub fn messages_for_models(&self, until: Position) -> Option<Vec<Message>> {
-        let stretch = self.stretch(&FramePath::ROOT, until, "")?;
-        let mut messages: Vec<_> = stretch.items.into_iter().flat_map(|item| item.messages).collect();
-        if let Some(reminder) = self.reminder(self.compacted_through()) {
-            let leading = messages.iter().take_while(|message| matches!(message, Message::System(_))).count();
-            let prompt = Prompt { id: None, parts: vec![Part::Text(reminder)] };
-            messages.insert(leading, Message::System(Arc::new(prompt)));
+        Some(self.items_for_clients(until)?.into_iter().flat_map(|item| item.messages).collect())
+    }
+
+    /// Like [`Conversation::of_lead`], with these messages after the root's, whose calls are accounted for from the log.
+    pub fn conversation_of_lead(&self, setup: &Setup, later: Vec<Message>) -> Option<Conversation> {
+        let mut conversation = Conversation::of_lead(setup, later)?;
+        conversation.stretches[0].items.splice(..0, self.items_for_clients(self.position)?);
+        Some(conversation)
+    }
+
+    /// One item for each message. None has a position, since they leave the thread.
+    fn items_for_clients(&self, until: Position) -> Option<Vec<Item>> {
+        let given = |message: Message| Item::new(0, ItemKind::Given, message);
+        let mut items = Vec::new();
+        for item in self.stretch(&FramePath::ROOT, until, "")?.items {
+            if matches!(item.kind, ItemKind::Replied) {
+                items.push(Item { at: 0, ..item });
+            } else {
+                items.extend(item.messages.into_iter().map(given));
+            }
         }
-        Some(messages)
+        if let Some(reminder) = self.reminder(self.compacted_through()) {
+            let leading =
+                items.iter().take_while(|item| matches!(item.messages[..], [Message::System(_)])).count();
+            let prompt = Prompt { id: None, parts: vec![Part::Text(reminder)] };
+            items.insert(leading, given(Message::System(Arc::new(prompt))));
+        }
+        Some(items)
     }
 
     fn compacted_through(&self) -> Position {

@@ -17,6 +17,8 @@ const SMALL_REQUEST: usize = 400;
 /// The most of a window that is kept free for a reply, unless the agent allows a longer one.
 const MAX_RESERVE: usize = 32_000;
 
+const NO_SUMMARY: &str = "the model gave no summary";
+
 /// What came of asking.
 pub(super) struct Answer {
     pub(super) compactions: Vec<Compacted>,
@@ -34,6 +36,8 @@ pub(super) struct Asker {
     window: Option<Window>,
     /// The most tokens, by estimate, that a request may have.
     limit: Option<usize>,
+    /// The limit that refusals suggest. Other threads get it only once a smaller request has been answered.
+    lesson: Option<usize>,
     /// What its summaries have taken.
     pub(super) spent: Option<Usage>,
 }
@@ -57,25 +61,34 @@ impl Asker {
             principal: principal.into(),
             window: None,
             limit: None,
+            lesson: None,
             spent: None,
         })
     }
 
-    /// A compaction without a summary comes only with a reply. So an outage costs a conversation nothing.
+    /// A compaction comes only with a reply if it has no summary, or makes room for a message that may be too
+    /// long. So neither an outage nor a refused message costs a conversation anything.
     pub(super) async fn reply(
         &mut self,
         mut conversation: Conversation,
         draft: &dyn Draft,
     ) -> Result<Answer, ModelFailure> {
         self.find_limit(&conversation).await;
-        let (mut compactions, mut refused) = (Vec::new(), None);
+        let (mut compactions, mut refused, mut is_makeshift) = (Vec::new(), None, false);
         loop {
             if let Some(plan) = conversation.plan(self.limit) {
                 let is_summarised = plan.material.is_some();
                 let Some((compacted, failure)) = self.complete(plan).await? else { continue };
                 conversation.apply(&compacted);
+                // The next request may get its summary, so neither these excerpts nor what builds on them is kept.
+                is_makeshift |= failure.as_ref().is_some_and(may_pass);
+                if is_makeshift {
+                    continue;
+                }
                 compactions.push(compacted);
-                if is_summarised && failure.is_none() {
+                let may_not_fit = self.limit.is_some_and(|limit| conversation.new_message_exceeds(limit / 2));
+                if is_summarised && failure.is_none() && !may_not_fit {
+                    self.remember_lesson();
                     return Ok(Answer { compactions, reply: None });
                 }
                 continue;
@@ -86,8 +99,15 @@ impl Asker {
                 return Err(failure);
             }
             match self.send(&request, draft).await {
-                Ok(output) => return Ok(Answer { compactions, reply: Some(output) }),
+                Ok(output) => {
+                    self.remember_lesson();
+                    return Ok(Answer { compactions, reply: Some(output) });
+                }
                 Err(failure) if failure.is_overflow() && !conversation.may_overflow() && draft.retract() => {
+                    // The rest is too small a part of the request to be the cause.
+                    if conversation.new_message_exceeds(request.estimated_tokens() / 4 * 3) {
+                        return Err(failure);
+                    }
                     self.lower_limit(&request, &failure)?;
                     refused = Some((request.estimated_tokens(), failure));
                 }
@@ -102,7 +122,9 @@ impl Asker {
         while let Some(plan) = conversation.plan_whole(self.limit) {
             if let Some((compacted, failure)) = self.complete(plan).await? {
                 conversation.apply(&compacted);
-                return failure.map_or(Ok(()), Err);
+                failure.map_or(Ok(()), Err)?;
+                self.remember_lesson();
+                break;
             }
         }
         Ok(())
@@ -118,7 +140,18 @@ impl Asker {
         if conversation.is_larger_than(SMALL_REQUEST) {
             self.window = self.model.window(&self.agent.model).await;
             let of_window = self.window.map(|window| limit_within(window.tokens, &self.agent));
-            self.limit = of_window.into_iter().chain(self.memory.limit(self.key)).min();
+            self.limit = of_window.into_iter().chain(self.memory.limit(self.limit_key())).min();
+        }
+    }
+
+    /// What was learned under one window says nothing about another.
+    fn limit_key(&self) -> Digest {
+        Digest::of_serialized(&(self.key, self.window.map(|window| window.tokens))).expect("it has no map")
+    }
+
+    fn remember_lesson(&self) {
+        if let Some(limit) = self.lesson {
+            self.memory.lower_limit(self.limit_key(), limit);
         }
     }
 
@@ -159,7 +192,7 @@ impl Asker {
                 || output.is_refusal
                 || output.cut_off == Some(CutOff::ContentFilter)
             {
-                return Err(ModelFailure::new(FailureKind::Unavailable, "the model gave no summary"));
+                return Err(ModelFailure::new(FailureKind::Unavailable, NO_SUMMARY));
             }
             Ok(material.shorten(&output.text))
         };
@@ -181,7 +214,7 @@ impl Asker {
         let read = output.usage.map_or(0, |usage| usage.input as usize);
         // Its tokenizer or its template takes more than the estimate, and no refusal will say so.
         if read > size && size > window as usize / 4 {
-            self.memory.lower_limit(self.key, limit_within(window, &Agent::default()) * size / read);
+            self.memory.lower_limit(self.limit_key(), limit_within(window, &Agent::default()) * size / read);
         }
         if read >= window as usize { Err(self.too_long(read, window)) } else { Ok(output) }
     }
@@ -217,8 +250,10 @@ impl Asker {
         // An image or a long reply may have been the cause, and then the size says nothing about other requests.
         let is_telling =
             refused.is_all_text() && size > 2 * SMALL_REQUEST && output.unwrap_or(0) as usize <= size / 2;
-        let lessons = stated.into_iter().chain(is_telling.then_some(size / 4 * 3));
-        lessons.for_each(|limit| self.memory.lower_limit(self.key, limit));
+        // The estimate may be half of the provider's count. A number beyond that is not what refused the request.
+        let most = 2 * size + output.unwrap_or(0) as usize;
+        let credible = stated.filter(|_| failure.window.is_some_and(|window| most > window as usize));
+        self.lesson = [self.lesson, credible, is_telling.then_some(size / 4 * 3)].into_iter().flatten().min();
         let guessed = size.min(self.limit.unwrap_or(size)) / 4 * 3;
         let limit = guessed.min(stated.unwrap_or(guessed));
         self.limit = Some(limit);
@@ -231,6 +266,12 @@ impl Asker {
         );
         Ok(())
     }
+}
+
+/// Whether a summary failed from a rate limit or an outage.
+fn may_pass(failure: &ModelFailure) -> bool {
+    matches!(failure.kind, FailureKind::RateLimited | FailureKind::Unavailable)
+        && failure.message != NO_SUMMARY
 }
 
 /// What a window leaves for a request, beside the reply and the error of the estimate.

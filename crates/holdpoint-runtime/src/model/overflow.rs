@@ -22,6 +22,22 @@ const PHRASES: [&str; 12] = [
     "reduce the length of the messages",
 ];
 
+/// What the codes say that providers give to every bad request, less case and punctuation.
+const GENERAL_CODES: [&str; 5] =
+    ["invalidrequest", "invalidargument", "invalidparameter", "badrequest", "validation"];
+
+/// The fields that a provider may blame for a request's length.
+const LENGTH_PARAMS: [&str; 8] = [
+    "messages",
+    "input",
+    "prompt",
+    "input_tokens",
+    "input_text",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+];
+
 /// The words that come just before the size of the window.
 const BEFORE_WINDOW: [&str; 8] = [
     "maximum context length is ",
@@ -44,11 +60,13 @@ pub(super) struct Overflow {
     pub(super) window: Option<u32>,
 }
 
-/// `words` are those of the `error` object. They count only if its status or its code does not say otherwise.
+/// `words` are those of the `error` object. They may quote a client's text, so they count only if
+/// its status, its code and its `param` do not say otherwise.
 pub(super) fn read(error: &Value, words: &str, is_rejection: bool) -> Option<Overflow> {
     let words = words.to_ascii_lowercase();
     let has_code = CODES.iter().any(|code| error["code"] == *code || error["type"] == *code);
-    if !(has_code || (is_rejection && PHRASES.iter().any(|phrase| words.contains(phrase)))) {
+    let has_phrase = PHRASES.iter().any(|phrase| words.contains(phrase));
+    if !(has_code || (is_rejection && has_phrase && !names_another_cause(error))) {
         return None;
     }
     let in_words = BEFORE_WINDOW.iter().filter_map(|marker| {
@@ -57,6 +75,13 @@ pub(super) fn read(error: &Value, words: &str, is_rejection: bool) -> Option<Ove
     });
     let in_field = error["n_ctx"].as_u64().and_then(|tokens| u32::try_from(tokens).ok());
     Some(Overflow { window: in_field.into_iter().chain(in_words).find(|&tokens| tokens >= MIN_WINDOW) })
+}
+
+fn names_another_cause(error: &Value) -> bool {
+    let field = |name: &str| error[name].as_str().unwrap_or_default().to_ascii_lowercase();
+    let (code, param) = (field("code").replace(|c: char| !c.is_ascii_alphabetic(), ""), field("param"));
+    let is_general = code.is_empty() || GENERAL_CODES.iter().any(|general| code.contains(general));
+    !is_general || !(param.is_empty() || LENGTH_PARAMS.contains(&param.as_str()))
 }
 
 #[cfg(test)]
@@ -88,6 +113,11 @@ mod tests {
                 Some(Some(32768)),
             ),
             (plain(), "max_tokens: 90000 > 64000, which is the most for this model", None),
+            (json!({"code": "invalid_value"}), "'prompt is too long > 256' is not valid", None),
+            (json!({"param": "response_format"}), "'prompt is too long > 256' is not valid", None),
+            (json!({"code": 400, "param": "input_tokens"}), "maximum context length is 512", Some(Some(512))),
+            (json!({"code": "invalid_request_error"}), "maximum context length is 512", Some(Some(512))),
+            (json!({"code": "3051", "param": null}), "maximum context length is 512", Some(Some(512))),
         ] {
             assert_eq!(read(&error, words, true).map(|overflow| overflow.window), expected, "{words}");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::http::{HeaderMap, Version};
-use holdpoint_core::{Anchor, Answer, Conversation, Event, Message, Outcome, Record, Thread, ThreadId};
+use holdpoint_core::{Anchor, Answer, Conversation, Event, Outcome, Record, Thread, ThreadId};
 use holdpoint_runtime::base::clock::now;
 use holdpoint_runtime::base::error::Fault;
 use holdpoint_runtime::engine::{AdmittedScope, Scope};
@@ -70,31 +70,34 @@ async fn read(
     let references = References::find(&scope, &items, request.named_thread(), &body.memory).await?;
     let items = references.fill_in(items, "input")?;
     let Target { thread, after, answers, messages } = find_target(&scope, &request, &items).await?;
-    let mut history = match thread {
+    let thread = match thread {
         Some(id) => {
-            let history = earlier(&scope, id, after, &answers).await;
-            history.map_err(|fault| explain(fault, &request, &items))?.ok_or_else(|| {
+            let found = earlier(&scope, id, after, &answers).await;
+            Some(found.map_err(|fault| explain(fault, &request, &items))?.ok_or_else(|| {
                 ApiError::invalid(
                     "input",
                     "a call of this conversation still waits for a person or for its result",
                 )
-            })?
+            })?)
         }
-        None => Vec::new(),
+        None => None,
     };
-    history.extend(messages);
-    let conversation = Conversation::of_lead(&request.setup(&scope, &body.memory).await?, history);
+    let setup = request.setup(&scope, &body.memory).await?;
+    let conversation = match thread {
+        Some(thread) => thread.conversation_of_lead(&setup, messages),
+        None => Conversation::of_lead(&setup, messages),
+    };
     let problem = "each agent of a workflow has a conversation of its own, so name an agent or a model";
     Ok((scope, conversation.ok_or_else(|| ApiError::invalid("model", problem))?))
 }
 
-/// A thread's messages as a response left them, with the results that the client brings. `None` if a call has none.
+/// A thread as a response left it, with the results that the client brings. `None` if a call has none.
 async fn earlier(
     scope: &Scope,
     id: ThreadId,
     after: Anchor,
     answers: &[Answer],
-) -> Result<Option<Vec<Message>>, Fault> {
+) -> Result<Option<Thread>, Fault> {
     let damaged =
         |error: holdpoint_core::Inconsistent| Fault::Damaged { thread: id, problem: error.to_string() };
     let (log, mut thread) = scope.read_with_log(id).await?;
@@ -114,5 +117,6 @@ async fn earlier(
             thread.apply(&Record { at: thread.updated(), event }).map_err(damaged)?;
         }
     }
-    Ok(thread.messages_for_models(thread.position()).filter(|_| thread.unsettled_calls().next().is_none()))
+    let is_settled = thread.unsettled_calls().next().is_none();
+    Ok(is_settled.then_some(thread))
 }

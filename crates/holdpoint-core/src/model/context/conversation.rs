@@ -117,6 +117,17 @@ impl Conversation {
         sizes.try_fold(tokens, usize::checked_sub).is_none()
     }
 
+    /// Whether it ends with a user's message that would take a request past these tokens with no other history.
+    pub fn new_message_exceeds(&self, tokens: usize) -> bool {
+        let last = self.stretches.last().and_then(|stretch| stretch.items.last());
+        last.is_some_and(|item| match (&item.kind, &item.messages[..]) {
+            (ItemKind::Given, [message @ Message::User(_)]) => {
+                tokens::of_message(message) > self.room_under(tokens)
+            }
+            _ => false,
+        })
+    }
+
     /// What to send. Results are cut to fit, but a user's message never is, so it may still be past the limit.
     pub fn request(&self, limit: Option<usize>) -> ModelRequest {
         let mut history = self.messages();

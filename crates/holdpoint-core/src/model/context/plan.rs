@@ -38,6 +38,10 @@ impl CompactionPlan {
 impl Conversation {
     /// The compaction that is due before a request, if any. Another may be due after it.
     pub fn plan(&self, limit: Option<usize>) -> Option<CompactionPlan> {
+        // It would not fit even with the quarter of the window that is kept for the reply.
+        if limit.is_some_and(|limit| self.new_message_exceeds(limit.saturating_add(limit / 3))) {
+            return None;
+        }
         let ceiling = self.ceiling(limit);
         let threshold = self.options.compact_threshold.map(|tokens| tokens as usize);
         let room = self.room_under(ceiling.into_iter().chain(threshold).min()?);

@@ -28,6 +28,9 @@ const MAX_REQUESTS: usize = 32;
 /// Enough for a reasoning model to think first.
 const MAX_OUTPUT_TOKENS: usize = 8192;
 
+/// A summary outlasts its request, so one that wants a very short reply must not leave a stub of it.
+const MIN_OUTPUT_TOKENS: u32 = 512;
+
 /// What is kept of each line if there is no summary.
 const EXCERPT_TOKENS: usize = 40;
 
@@ -54,9 +57,12 @@ impl Material {
         limit: Option<usize>,
     ) -> Self {
         let Agent { name, provider, model, settings, .. } = &*preamble.agent;
+        let fitting = limit.map(|limit| (limit / 3).clamp(summary_tokens, MAX_OUTPUT_TOKENS) as u32);
+        let allowed =
+            settings.max_output_tokens.map(|most| most.clamp(MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS as u32));
         let settings = ModelSettings {
             temperature: settings.temperature,
-            max_output_tokens: limit.map(|limit| (limit / 3).clamp(summary_tokens, MAX_OUTPUT_TOKENS) as u32),
+            max_output_tokens: fitting.into_iter().chain(allowed).min(),
             ..ModelSettings::default()
         };
         let (name, provider, model) = (name.clone(), provider.clone(), model.clone());
@@ -76,7 +82,8 @@ impl Material {
     pub fn next_request(&self) -> Option<ModelRequest> {
         let part = self.lines.iter().take(self.next_part()).map(line);
         let earlier = (!self.summary.is_empty()).then(|| line(&("summary so far", self.summary.clone())));
-        let words = self.summary_tokens / 2;
+        let most = self.agent.settings.max_output_tokens.map_or(usize::MAX, |most| most as usize);
+        let words = self.summary_tokens.min(most) / 2;
         let ask = format!("\nWrite the new summary of all of this, in at most {words} words.");
         let text: String = earlier.into_iter().chain(part).chain([ask]).collect();
         (!self.lines.is_empty()).then(|| ModelRequest {

@@ -108,6 +108,8 @@ fn old_messages_give_way_and_what_the_model_needs_stays() {
         (vec![user("q1", 3000), user("q2", 9), calls("c2", &[9]), user("q3", 9)], "Recap recap q2 c2 q3"),
         (vec![user("q1", 9), calls("c1", &[9]), user("huge", 9000), user("q3", 9)], "Recap recap q3"),
         (vec![user("huge", 9000)], "huge"),
+        (vec![user("q1", 900), answer("a1"), user("huge", 9000)], "q1 a1 huge"),
+        (vec![user("q1", 900), answer("a1"), user("large", 3200)], "Recap recap large"),
     ] {
         assert_eq!(names(&settle(&mut conversation(&history), 3000).0), expected);
     }
@@ -160,6 +162,16 @@ fn material_larger_than_the_window_is_summarised_in_parts_and_at_a_bounded_cost(
 
     let (_, asked) = settle(&mut conversation(&[user("start", 900_000), user("now", 0)]), 3000);
     assert!((28..=36).contains(&asked.len()), "{}", asked.len());
+}
+
+#[test]
+fn a_summary_keeps_to_the_agents_output_limit_unless_that_is_tiny() {
+    for (most, expected) in [(None, 8192), (Some(1000), 1000), (Some(16), 512), (Some(64_000), 8192)] {
+        let mut conversation = conversation(&[user("old", 31_000), user("now", 0)]);
+        Arc::make_mut(&mut conversation.preamble.agent).settings.max_output_tokens = most;
+        let (_, asked) = settle(&mut conversation, 30_000);
+        assert_eq!(asked[0].agent.settings.max_output_tokens, Some(expected));
+    }
 }
 
 #[test]
