@@ -105,8 +105,8 @@ pub(crate) struct Checker {
     answered: HashSet<(FramePath, Digest)>,
     /// How many compactions were stored when each frame last asked, unless it had more in hand.
     compacted_before: HashMap<FramePath, Option<usize>>,
-    /// What the stored compactions cover.
-    compacted: HashSet<(FramePath, Position)>,
+    /// What each stored compaction covers, and how many messages of that it keeps word for word.
+    compacted: Vec<((FramePath, Position), usize)>,
     pub(crate) tally: Tally,
 }
 
@@ -119,7 +119,13 @@ impl Checker {
             }
             Event::Compacted { of, compaction, .. } => {
                 self.tally.compactions += 1;
-                let is_new = self.compacted.insert((of.clone(), compaction.through));
+                // A message that one compaction had to keep, such as the latest question, may go in the next.
+                let stored = serde_json::to_value(compaction).expect("it is in a record");
+                let kept: usize =
+                    ["pinned", "recent"].map(|key| stored[key].as_array().map_or(0, Vec::len)).iter().sum();
+                let covered = (of.clone(), compaction.through);
+                let is_new = self.compacted.iter().all(|(other, before)| *other != covered || kept < *before);
+                self.compacted.push((covered, kept));
                 require(6, is_new, format_args!("the same history of {of} was compacted twice"))?;
             }
             Event::FrameStarted { frame, start } => {
