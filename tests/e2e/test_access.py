@@ -147,7 +147,7 @@ ROUTES = {
     "POST /auth/key": REDIRECT,
     "GET /auth/oidc": REDIRECT,
     "GET /auth/callback": REDIRECT,
-    "GET /auth/mcp/callback": REDIRECT,
+    "GET /auth/mcp/bank/callback": REDIRECT,
     "POST /auth/sign-out": OPEN.replace("200", "204"),
 }
 

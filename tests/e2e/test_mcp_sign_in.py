@@ -5,12 +5,13 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from httpx2 import URL
 
 from harness.app import App, error_in, refused
 from harness.cli import FAILED, INVALID, NOT_FOUND, Cli
 from harness.config import MODEL, agent, rule
 from harness.gate import ANN, OTHER_BOT, text_of
-from harness.hosted_bank import HostedBank, begin, consent, return_to, sign_in, status_of
+from harness.hosted_bank import AuthorizationServer, HostedBank, begin, consent, return_to, sign_in, status_of
 from harness.items import approve_all, ending, outline
 from harness.manual import block
 from harness.replies import lookup, pay
@@ -206,7 +207,7 @@ def test_a_callback_counts_once_and_only_with_its_state(serve, bank, open_bank, 
     error_in(holdpoint.http.post("/api/v1/sign-ins/keyed/attempts"), 400, "has other credentials")
     error_in(holdpoint.http.post("/api/v1/sign-ins/open/attempts"), 424, "asks for no sign-in")
     callback = consent(begin(holdpoint)["url"])
-    assert callback.path == "/tools/auth/mcp/callback"
+    assert callback.path == "/tools/auth/mcp/bank/callback"
 
     assert "is not known" in return_to(holdpoint, callback.copy_set_param("state", "guessed"))
     assert issuer.token_requests == []
@@ -214,6 +215,23 @@ def test_a_callback_counts_once_and_only_with_its_state(serve, bank, open_bank, 
 
     assert "<h1>Signed in to bank" in return_to(holdpoint, callback)
     assert len(issuer.token_requests) == 1
+
+
+def test_a_code_that_comes_to_another_servers_redirect_uri_is_not_exchanged(serve, bank, issuer):
+    with closing(AuthorizationServer()) as other_issuer, closing(HostedBank(other_issuer)) as other:
+        holdpoint = serve({"mcp": {"bank": bank.over_http(), "büro": other.over_http()}})
+        at_bank, at_other = (URL(begin(holdpoint, name)["url"]) for name in ("bank", "büro"))
+        # The other issuer sends the browser on to the bank's, which names itself in no `iss`.
+        forwarded = at_bank.copy_merge_params(
+            {key: at_other.params[key] for key in ("state", "code_challenge")}
+        )
+        callback = consent(str(forwarded))
+
+        assert "came back to the redirect URI of" in return_to(holdpoint, callback)
+        assert "<h1>Not signed in" in return_to(holdpoint, callback.copy_with(path="/auth/mcp/büro/callback"))
+        assert (issuer.token_requests, other_issuer.token_requests) == ([], [])
+
+        assert "<h1>Signed in to büro" in return_to(holdpoint, consent(begin(holdpoint, "büro")["url"]))
 
 
 @pytest.mark.parametrize(
@@ -231,14 +249,17 @@ def test_settings_that_cannot_work_or_would_expose_a_secret_are_refused(unstarte
     assert problem in run_holdpoint("check", "--config", unstarted.config_path, cwd=unstarted.folder).stderr
 
 
-def test_holdpoint_serves_its_client_metadata_at_an_https_address(serve):
+def test_holdpoint_serves_each_servers_client_metadata_at_an_https_address(serve, bank):
     base = "https://holdpoint.example/tools"
-    http = serve({"server": {"public_url": base}}, ANN, env=ANN.env).http
+    servers = {name: bank.over_http() for name in ("bank", "shop")}
+    http = serve({"server": {"public_url": base}, "mcp": servers}, ANN, env=ANN.env).http
 
-    document = ok(http.get("/tools/auth/mcp/client.json"))
-
-    assert document["client_id"] == f"{base}/auth/mcp/client.json"
-    assert document["redirect_uris"] == [f"{base}/auth/mcp/callback"]
+    for name in servers:
+        document = ok(http.get(f"/tools/auth/mcp/{name}/client.json"))
+        assert document["client_id"] == f"{base}/auth/mcp/{name}/client.json"
+        assert document["client_name"] == f"Holdpoint for {name}"
+        assert document["redirect_uris"] == [f"{base}/auth/mcp/{name}/callback"]
+    assert http.get("/tools/auth/mcp/nobody/client.json").status_code == 404
 
 
 def test_a_call_outlasts_an_outage_of_the_issuer_with_no_new_sign_in(teller, bank, issuer):

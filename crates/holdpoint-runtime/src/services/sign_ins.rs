@@ -24,7 +24,7 @@ const ATTEMPT_LIFETIME: Duration = Duration::from_mins(10);
 #[derive(Clone, Debug)]
 pub struct SignIns(pub(crate) Arc<Engine>);
 
-/// Where browsers and authorization servers reach this deployment.
+/// Where browsers and authorization servers reach this deployment about one MCP server.
 #[derive(Debug)]
 pub struct OwnUrls {
     pub callback: String,
@@ -32,9 +32,11 @@ pub struct OwnUrls {
     pub metadata: Option<String>,
 }
 
-/// The query that a browser brings back from an authorization server.
+/// What a browser brings back from an authorization server.
 #[expect(missing_debug_implementations, reason = "it holds secrets")]
 pub struct Redirect {
+    /// The MCP server whose redirect URI it came to.
+    pub server: String,
     pub state: String,
     pub code: Option<String>,
     pub issuer: Option<String>,
@@ -61,6 +63,11 @@ impl SignIns {
             .filter(|(_, it)| it.status().needs_attention())
             .map(|(settings, it)| it.view(Some(&settings.url)))
             .collect()
+    }
+
+    /// Whether a server of this name is configured, and could take a sign-in.
+    pub fn is_configured(&self, server: &str) -> bool {
+        self.0.current().config.sign_ins.contains_key(server)
     }
 
     /// Gives the address at which a person consents. A sign-in that exists stays until the new one is complete.
@@ -124,6 +131,15 @@ impl SignIns {
         redirect: Redirect,
         viewer: Option<Caller>,
     ) -> Result<(), String> {
+        // Without `iss`, only this shows that the code is another issuer's (RFC 9700, section 4.4.2).
+        if redirect.server != attempt.server {
+            return Err(format!(
+                "it was begun for `{server}`, but the browser came back to the redirect URI of `{:.100}`. The \
+                 code was not used, since `{server}` may be trying to get access to your account at another server",
+                redirect.server,
+                server = attempt.server
+            ));
+        }
         let Current { config, catalog, .. } = self.0.current();
         let (store, cipher) = catalog.vault.writer().ok_or_else(|| Fault::Closed.to_string())?;
         let opened = cipher.decrypt(&context(attempt), &attempt.consent);

@@ -61,7 +61,7 @@ async fn begin(
     Params(server): Params,
     parts: Parts,
 ) -> Result<(StatusCode, Json<AttemptView>), ApiError> {
-    let urls = mcp_client_urls(&parts, &scope.config().auth)?;
+    let urls = mcp_client_urls(&parts, &scope.config().auth, &server)?;
     Ok((StatusCode::CREATED, Json(runtime.sign_ins().begin(&scope, &server, urls).await?)))
 }
 

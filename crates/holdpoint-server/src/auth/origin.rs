@@ -13,12 +13,12 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Version, header};
 use holdpoint_runtime::config::AuthSettings;
 use holdpoint_runtime::services::sign_ins::OwnUrls;
-use url::{Position, Url};
+use url::{Position, Url, form_urlencoded};
 
 use crate::error::ApiError;
 
-pub(crate) const MCP_CALLBACK: &str = "/auth/mcp/callback";
-pub(crate) const MCP_CLIENT_METADATA: &str = "/auth/mcp/client.json";
+pub(crate) const MCP_CALLBACK: &str = "/auth/mcp/{server}/callback";
+pub(crate) const MCP_CLIENT_METADATA: &str = "/auth/mcp/{server}/client.json";
 
 /// It must fit in a cookie.
 const MAX_NEXT_BYTES: usize = 2048;
@@ -102,14 +102,22 @@ pub(crate) fn own_url(parts: &Parts, settings: &AuthSettings, path: &str) -> Opt
     Url::parse(&(base_url(parts, settings)? + path)).ok()
 }
 
-/// What an MCP server's authorization server is told of us.
-pub(crate) fn mcp_client_urls(parts: &Parts, settings: &AuthSettings) -> Result<OwnUrls, ApiError> {
+/// What an MCP server's authorization server is told of us. No two servers share an address, so that one
+/// cannot pass off the code of another's issuer as its own.
+pub(crate) fn mcp_client_urls(
+    parts: &Parts,
+    settings: &AuthSettings,
+    server: &str,
+) -> Result<OwnUrls, ApiError> {
     let base = base_url(parts, settings).ok_or_else(|| {
         let problem = "set `server.public_url`, so that a browser can be sent back here after its sign-in";
         ApiError::new(StatusCode::BAD_REQUEST, problem)
     })?;
-    let metadata = base.starts_with("https:").then(|| format!("{base}{MCP_CLIENT_METADATA}"));
-    Ok(OwnUrls { callback: base + MCP_CALLBACK, metadata })
+    // A form has `+` for a space, and a path does not.
+    let segment = form_urlencoded::byte_serialize(server.as_bytes()).collect::<String>().replace('+', "%20");
+    let url = |route: &str| format!("{base}{}", route.replace("{server}", &segment));
+    let metadata = base.starts_with("https:").then(|| url(MCP_CLIENT_METADATA));
+    Ok(OwnUrls { callback: url(MCP_CALLBACK), metadata })
 }
 
 /// MCP has a server refuse other sites' pages. One that has pointed its own name at us must not pass for ours.

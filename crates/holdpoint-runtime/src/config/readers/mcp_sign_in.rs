@@ -62,6 +62,6 @@ fn document_url(text: &str) -> Result<String, Diagnostic> {
     if url.scheme() == "https" && url.path() != "/" && url.username().is_empty() {
         return Ok(text.trim().into());
     }
-    let fix = r#"write it like "https://holdpoint.example/auth/mcp/client.json""#;
+    let fix = r#"write it like "https://holdpoint.example/auth/mcp/bank/client.json""#;
     Err(Diagnostic::new("a client's metadata needs an https URL with a path, and without a user", fix))
 }
