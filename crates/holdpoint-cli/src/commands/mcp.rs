@@ -41,10 +41,16 @@ pub(super) async fn run(connection: &Connection, format: Format, verb: Verb) -> 
         Verb::Logout { name } => {
             let reply = client.delete(&["sign-ins", &name]).await;
             let reply = reply.map_err(|failure| failure.fix_for(Status::NotFound, SEE_LIST))?;
-            let more = match reply["revoked"] == true {
-                true => "Its tokens are revoked.",
-                false => {
-                    "Holdpoint has no tokens for it now, but their issuer has not confirmed that any were revoked."
+            let more = match reply["revoked"].as_bool() {
+                Some(true) => "Its tokens are revoked.",
+                Some(false) => {
+                    "Its tokens are deleted, but their issuer has not confirmed that all are revoked."
+                }
+                None => {
+                    return format.show(
+                        &reply,
+                        format_args!("Holdpoint had no tokens for {name}, so there was nothing to revoke."),
+                    );
                 }
             };
             format.show(&reply, format_args!("Signed out of {name}. {more}"))
@@ -63,12 +69,26 @@ async fn login(client: &Client, format: Format, name: &str, no_browser: bool) ->
         // A machine without a browser has the address above.
         let _ = open::that_detached(&url);
     }
+    let mut is_down = false;
     while attempt["status"] == "waiting" {
         tokio::time::sleep(POLL).await;
         match client.get(&["sign-ins", name, "attempts", &id]).await {
             // The attempt is in the store, so it outlasts a restart.
-            Err(failure) if failure.status == Status::Unreachable && !has_passed(&attempt["expires_at"]) => {}
-            reply => attempt = reply?,
+            Err(failure) if failure.status == Status::Unreachable && !has_passed(&attempt["expires_at"]) => {
+                if !std::mem::replace(&mut is_down, true) {
+                    output::note(
+                        "Holdpoint cannot be reached. Waiting for it, since the sign-in can go on once it is back.",
+                    );
+                }
+            }
+            Err(failure) if failure.status == Status::NotFound => {
+                let cause = match has_passed(&attempt["expires_at"]) {
+                    true => "it was not completed in time",
+                    false => "someone has signed out of the server meanwhile",
+                };
+                return Err(Failure::failed(format_args!("the sign-in to {name} failed: {cause}")));
+            }
+            reply => (attempt, is_down) = (reply?, false),
         }
     }
     match attempt["error"].as_str() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use holdpoint_core::{Author, Channel, Digest, public_url};
 use serde_json::{Value, json};
 
@@ -149,7 +150,8 @@ impl SignIns {
         let is_author = |viewer: Caller| viewer.is_operator() && viewer.principal == author.principal;
         if author.via == Channel::Console && !viewer.is_some_and(is_author) {
             return Err(format!(
-                "{} began it in the console, and this browser is not signed in as them at this address",
+                "{} began it in the console, and this browser is not signed in as them at this address. Their \
+                 console session may have ended",
                 author.principal
             ));
         }
@@ -161,8 +163,16 @@ impl SignIns {
 
         let (server, issuer, scopes, time) =
             (&attempt.server, authorization.issuer(), &authorization.scopes, now());
-        let about =
-            About { by: author.principal.clone(), at: time, issuer: issuer.into(), scopes: scopes.clone() };
+        let stored = catalog.vault.read_all().await.map_err(|fault| fault.to_string())?;
+        let replaced =
+            stored.iter().filter(|it| it.row.server == *server).flat_map(|it| it.all_tokens()).collect();
+        let about = About {
+            by: author.principal.clone(),
+            at: time,
+            issuer: issuer.into(),
+            scopes: scopes.clone(),
+            replaced,
+        };
         let mut row = SignInRow::empty(server, identity);
         (row.revision, row.changed_at) = (rand::random_range(1..i64::MAX), time);
         row.tokens = Some(cipher.encrypt(&SignIn::context(&row), &authorization));
@@ -179,25 +189,31 @@ impl SignIns {
         Ok(())
     }
 
-    /// Deletes a server's tokens, and says whether their issuer has revoked them too. `None` if there is no sign-in.
-    pub async fn sign_out(&self, scope: &Scope, server: &str) -> Result<Option<bool>, Fault> {
+    /// Deletes a server's tokens, and says of each sign-in's whether their issuer has revoked them too.
+    ///
+    /// `None` if nothing is stored under that name.
+    pub async fn sign_out(&self, scope: &Scope, server: &str) -> Result<Option<Vec<bool>>, Fault> {
         scope.require_operator()?;
-        let (catalog, store) = (scope.catalog(), &*self.0.store);
+        let catalog = scope.catalog();
+        let (store, cipher) = catalog.vault.writer().ok_or(Fault::Closed)?;
         let mut stored = catalog.vault.read_all().await?;
         stored.retain(|sign_in| sign_in.row.server == server && sign_in.exists());
         let detail = json!({ "server": server });
         let entry = (!stored.is_empty()).then(|| self.entry("mcp_logout", scope.author(), detail));
-        match sign_ins::sign_out(store, server, entry).await {
+        match sign_ins::sign_out(&*store, server, entry).await {
             Err(StoreError::Conflict) => return Ok(None),
             removed => removed?,
         }
         tracing::info!(server, by = scope.author().principal, "an MCP server was signed out of");
         catalog.vault.read_all().await?;
-        let mut is_revoked = false;
-        for authorization in stored.iter().filter_map(|sign_in| sign_in.authorization.as_ref()) {
-            is_revoked = catalog.pool.revoke(authorization, scope.config().sign_ins.get(server)).await;
+        let mut revocations = Vec::new();
+        for tokens in stored.iter().flat_map(|sign_in| sign_in.all_tokens()) {
+            revocations.push(async move {
+                let Some(authorization) = tokens.decrypt(server, cipher) else { return false };
+                catalog.pool.revoke(&authorization, scope.config().sign_ins.get(server)).await
+            });
         }
-        Ok(Some(is_revoked))
+        Ok(Some(join_all(revocations).await))
     }
 
     fn entry(&self, action: &str, by: &Author, detail: Value) -> SignedRow {

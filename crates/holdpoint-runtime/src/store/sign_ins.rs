@@ -90,6 +90,13 @@ pub(crate) async fn rewrite(store: &dyn Store, row: &SignInRow, tokens: &str) ->
     store.execute(row.as_it_is(Statement::new(sql).bind(tokens))).await.map(drop)
 }
 
+/// Does the same for the replaced tokens, which are in `about`.
+pub(crate) async fn rewrite_about(store: &dyn Store, row: &SignInRow, about: &str) -> Result<(), StoreError> {
+    let sql = "UPDATE mcp_sign_ins SET about = $1 WHERE server = $2 AND identity = $3 AND about = $4";
+    let values = Statement::new(sql).bind(about).bind(&row.server).bind(row.identity).bind(&row.about);
+    store.execute(values).await.map(drop)
+}
+
 pub(crate) async fn set_problem(
     store: &dyn Store,
     row: &SignInRow,

@@ -44,8 +44,8 @@ pub(super) fn register(api: &mut Api) {
 #[derive(Serialize, JsonSchema)]
 struct SignedOut {
     server: String,
-    /// Whether the authorization server has revoked the tokens too.
-    revoked: bool,
+    /// Whether the authorization server has revoked the tokens too, with those of earlier sign-ins. Null if there were none.
+    revoked: Option<bool>,
 }
 
 async fn list(
@@ -79,6 +79,7 @@ async fn sign_out(
     State(runtime): State<Runtime>,
     Params(server): Params,
 ) -> Result<Json<SignedOut>, ApiError> {
-    let revoked = runtime.sign_ins().sign_out(&scope, &server).await?;
-    Ok(Json(SignedOut { revoked: revoked.ok_or_else(|| ApiError::not_found("sign-in", &server))?, server }))
+    let outcomes = runtime.sign_ins().sign_out(&scope, &server).await?;
+    let outcomes = outcomes.ok_or_else(|| ApiError::not_found("sign-in", &server))?;
+    Ok(Json(SignedOut { revoked: outcomes.into_iter().reduce(|all, next| all && next), server }))
 }

@@ -1,6 +1,6 @@
 //! One server's sign-in as it was last read.
 
-use holdpoint_core::{Timestamp, public_url};
+use holdpoint_core::{Digest, Timestamp, public_url};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
@@ -22,12 +22,40 @@ pub(crate) struct SignIn {
 }
 
 /// It outlasts the tokens.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct About {
     pub(crate) by: String,
     pub(crate) at: Timestamp,
     pub(crate) issuer: String,
     pub(crate) scopes: Vec<String>,
+    /// Those of earlier sign-ins. They are revoked only at the sign-out, since an issuer may revoke a whole grant,
+    /// and this sign-in with it.
+    #[serde(default)]
+    pub(crate) replaced: Vec<EncryptedTokens>,
+}
+
+/// The `identity` and `tokens` of a row.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct EncryptedTokens {
+    identity: Digest,
+    tokens: String,
+}
+
+impl EncryptedTokens {
+    pub(crate) fn decrypt(&self, server: &str, cipher: &Cipher) -> Option<Authorization> {
+        cipher.decrypt(&self.context(server), &self.tokens)
+    }
+
+    /// Puts them under the newest key, if any key decrypts them.
+    pub(super) fn encrypt_anew(&mut self, server: &str, cipher: &Cipher) {
+        if let Some(authorization) = self.decrypt(server, cipher) {
+            self.tokens = cipher.encrypt(&self.context(server), &authorization);
+        }
+    }
+
+    fn context(&self, server: &str) -> String {
+        SignIn::context(&SignInRow::empty(server, self.identity))
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -59,6 +87,13 @@ impl SignIn {
     /// Ties tokens to their server's name and URL, even against someone who can write to the store.
     pub(crate) fn context(row: &SignInRow) -> String {
         json!(["tokens", row.server, row.identity]).to_string()
+    }
+
+    /// Its own tokens and those that it has replaced, which is all that a sign-out must revoke.
+    pub(crate) fn all_tokens(&self) -> impl Iterator<Item = EncryptedTokens> {
+        let own =
+            self.row.tokens.clone().map(|tokens| EncryptedTokens { identity: self.row.identity, tokens });
+        own.into_iter().chain(self.about.iter().flat_map(|about| about.replaced.iter().cloned()))
     }
 
     pub(super) fn revision(&self) -> Revision {

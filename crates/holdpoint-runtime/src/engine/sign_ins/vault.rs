@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use holdpoint_core::Digest;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::{Notify, OnceCell, watch};
 
 use super::state::SignIn;
@@ -43,11 +44,19 @@ impl Vault {
             Cipher::read(key).map_err(|error| Fault::Misconfigured(format!("the audit key: {error}")))?;
         let cipher = self.cipher.get_or_init(|| cipher);
         self.backing.get_or_init(|| Backing::Node(Arc::downgrade(store)));
-        for SignIn { row, authorization, .. } in self.read_all().await?.iter().map(|sign_in| &**sign_in) {
+        for SignIn { row, authorization, about, .. } in
+            self.read_all().await?.iter().map(|sign_in| &**sign_in)
+        {
             // So that the old keys can be dropped.
             if let Some(authorization) = authorization.as_ref().filter(|_| cipher.has_old_keys()) {
                 sign_ins::rewrite(&**store, row, &cipher.encrypt(&SignIn::context(row), authorization))
                     .await?;
+            }
+            if let Some(mut about) =
+                about.clone().filter(|it| cipher.has_old_keys() && !it.replaced.is_empty())
+            {
+                about.replaced.iter_mut().for_each(|tokens| tokens.encrypt_anew(&row.server, cipher));
+                sign_ins::rewrite_about(&**store, row, &json!(about).to_string()).await?;
             }
         }
         Ok(())
