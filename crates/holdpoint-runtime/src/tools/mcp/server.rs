@@ -199,6 +199,10 @@ impl Server {
         let task = tokio::spawn(async move {
             let previous = self.state.lock().snapshot.clone();
             let outcome = self.connector.with_token(None, || self.refresh(previous.clone())).await;
+            // Otherwise new turns would be offered tools that are known to be out of reach.
+            if let (Err(Fault::Unauthorised(_) | Fault::NoToken(_)), Some(previous)) = (&outcome, &previous) {
+                previous.connection.invalidate_list();
+            }
             let mut state = self.state.lock();
             state.refresh = None;
             if state.is_closed {
