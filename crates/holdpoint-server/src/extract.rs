@@ -165,7 +165,9 @@ pub(crate) fn read<'a, T: Deserialize<'a>>(value: &'a Value, at: impl Display) -
         let param = steps.join(".").replace(".[", "[");
         match missing {
             Some(_) => ApiError::missing(param),
-            None => ApiError::invalid(param, problem),
+            None => {
+                ApiError::invalid(param, problem.replace("expected a borrowed string", "expected a string"))
+            }
         }
     })
 }

@@ -35,6 +35,12 @@ struct List {
 }
 
 pub(super) async fn list(scope: &Scope, query: &Query, dialect: Dialect) -> Result<Response, ApiError> {
+    if query.get("before", CURSOR, |_| Some(()))?.is_some() {
+        return Err(ApiError::unsupported(
+            "before",
+            "`before` in this list; use `after` with the opposite `order`",
+        ));
+    }
     let limit = query.limit()?.unwrap_or(DEFAULT_LIMIT);
     let query = RunQuery {
         model: query.get("model", "a name", |name| Some(name.into()))?,

@@ -97,6 +97,9 @@ struct FormatFields<'a> {
 
 impl<'a> Request<'a> {
     pub(super) fn read(body: &'a Value, secrets: &ProviderData) -> Result<Self, ApiError> {
+        if body.get("model").is_some_and(Value::is_null) {
+            return Err(ApiError::missing("model"));
+        }
         let fields: Fields<'_> = read(body, "")?;
         if fields.model.len() > MAX_MODEL_BYTES {
             return Err(ApiError::invalid("model", format_args!("the limit is {MAX_MODEL_BYTES} bytes")));

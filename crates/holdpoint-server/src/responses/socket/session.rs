@@ -188,7 +188,8 @@ impl Session {
         }
         let named = self.latest.extract_if(.., |latest| body["previous_response_id"] == *latest.id).next();
         let earlier = named.as_ref().and_then(|named| named.ticket.get());
-        let answer = self.create(scope, body, generate != Some(false), earlier.as_deref()).await?;
+        let answer = self.create(scope, body, generate != Some(false), earlier.as_deref()).await;
+        let answer = answer.map_err(explain_forgetting)?;
         // Only now, since Open Responses has a request that fails forget the response that it names.
         self.latest.extend(named.filter(|named| named.stream_id != self.stream_id));
         Ok(answer)
@@ -286,6 +287,16 @@ impl Session {
 
 fn parse(Received { bytes, mut memory }: Received) -> Result<Document, ApiError> {
     Document::parse(&memory.weigh(bytes)?, memory)
+}
+
+/// A client may name a response that it got a moment ago, and would not guess why that is gone.
+fn explain_forgetting(mut error: ApiError) -> ApiError {
+    if error.code.as_deref() == Some("previous_response_not_found") {
+        error.message += ". A connection remembers only its own latest `store: false` response, and forgets it \
+            when a request that names it is refused. Leave out `previous_response_id`, and send a decision \
+            alone, or anything else with the whole history.";
+    }
+    error
 }
 
 /// Whether a failure to sign in is for good, and not for as long as the store or the identity provider is away.

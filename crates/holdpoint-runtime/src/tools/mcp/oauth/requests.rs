@@ -61,7 +61,10 @@ impl Requests {
     /// Why a step failed, in words that hold no secret.
     pub(super) fn explain(&self, error: &AuthError) -> Failure {
         let ours = self.failure.lock().take();
-        let Failure { words, code } = ours.unwrap_or_else(|| with_causes(error).into());
+        let Failure { words, code } = ours.unwrap_or_else(|| match error {
+            AuthError::MetadataError(words) => words.clone().into(),
+            _ => with_causes(error).into(),
+        });
         Failure { words: self.secrets.quote(&words), code }
     }
 
