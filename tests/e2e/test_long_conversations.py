@@ -254,6 +254,8 @@ def test_a_client_compacts_and_counts_its_own_history(serve_agent, model, bank):
     assert len(model.requests) == asked_before
 
     error_in(post("/v1/responses/compact", json={"input": "Hi."}), 400, param="model")
+    for route in ("compact", "input_tokens"):
+        error_in(post(f"/v1/responses/{route}", json={"model": None}), 400, "is required", param="model")
     foreign = {"type": "compaction", "encrypted_content": "gAAAAA"}
     error_in(app.post([foreign]), 400, param="input[0].encrypted_content")
     window.summary = fails(500)

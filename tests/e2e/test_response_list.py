@@ -67,6 +67,7 @@ def test_a_caller_pages_through_its_own_stored_responses(serve, model, bank):
         {"after": theirs.id},
         {"after": deleted.id},
         {"after": "x"},
+        {"before": ids[-1]},
         {"limit": 101},
         {"order": "up"},
     ]:

@@ -131,7 +131,10 @@ def test_a_disconnect_cancels_nothing_and_the_decision_can_be_repeated(app, mode
 
     with connect(app.using(store=False)) as socket:
         assert socket.refusal(approve_all(paused), after=paused) == NOT_FOUND
+        socket.begin(approve_all(paused), after=paused)
+        assert "send a decision alone" in socket.next()["error"]["message"]
         done = socket.send([user("Pay."), *approve_all(paused)])
+        assert socket.send(approve_all(paused)).id == done.id
 
     assert (outline(done), bank.ledger) == (["completed slow_pay ann", "say Done."], ["slow_pay ann"])
     with refused(404):
