@@ -1,6 +1,7 @@
 """A server that needs a sign-in. Calls are counted at the bank, and refreshes at its issuer."""
 
 import re
+import time
 from contextlib import closing
 from functools import partial
 
@@ -64,6 +65,13 @@ def test_a_sign_in_from_first_to_last(teller, model, bank, issuer):
     assert "did you mean `bank`" in cli("mcp", "login", "bnak", status=INVALID).err
     status, screen = log_in(cli, "no")
     assert (status, "access_denied" in screen, status_of(holdpoint)) == (FAILED, True, ["needed"])
+    with cli.running(*LOGIN.split()[1:]) as login:
+        eventually(lambda: "http://" in login.screen, "the address")
+        holdpoint.stop()
+        eventually(lambda: "cannot be reached" in login.screen, "word of the outage")
+        holdpoint.start()
+        assert "nothing to revoke" in cli("mcp", "logout", "bank").out
+        assert (login.status(), "someone has signed out" in login.screen) == (FAILED, True)
 
     assert log_in(cli)[0] == 0
     holdpoint.restart()
@@ -114,6 +122,26 @@ def test_an_approved_call_waits_through_a_lapse_and_a_kill_and_then_for_a_scope(
     assert (bank.ledger, model.requests[-1].results) == (["pay ann"], ["paid ann"])
     assert (len(holdpoint.holds()), issuer.refreshes) == (1, 1)
     assert ok(holdpoint.http.get("/api/v1/sign-ins"))["data"][0]["scopes"] == ["read", "write"]
+
+
+def test_a_call_that_waits_outlasts_a_sign_out_but_not_a_cancellation(teller, bank, issuer):
+    holdpoint, threads, cli = teller.holdpoint, Threads(teller.holdpoint), Cli(teller.holdpoint)
+    sign_in(holdpoint)
+    teller.provoke(pay("ann"))
+    issuer.revoke_all()
+    # After this long, the approval lists the tools again before it sends the call.
+    time.sleep(0.25)
+    holdpoint.decide(holdpoint.holds()[0]["id"], "approve")
+    (thread,) = eventually(lambda: threads.ids(status="needs_credentials"), "the call to wait")
+    with refused(424, LOGIN):
+        teller.send("Hello.")
+
+    cli("mcp", "logout", "bank")
+    assert threads.ids(status="needs_credentials") == [thread]
+    cli("threads", "cancel", thread)
+    sign_in(holdpoint)
+
+    assert (threads.ids(status="idle"), bank.ledger) == ([thread], [])
 
 
 def test_a_call_that_was_answered_with_a_wish_for_a_scope_is_not_sent_again(teller, model, bank):
@@ -205,7 +233,9 @@ def test_a_callback_counts_once_and_only_with_its_state(serve, bank, open_bank, 
     servers["keyed"] = bank.over_http() | {"headers": {"Authorization": "Bearer fixed"}}
     holdpoint = serve({"mcp": servers}, {"server": {"public_url": "http://127.0.0.1/tools/"}})
     error_in(holdpoint.http.post("/api/v1/sign-ins/keyed/attempts"), 400, "has other credentials")
-    error_in(holdpoint.http.post("/api/v1/sign-ins/open/attempts"), 424, "asks for no sign-in")
+    error_in(
+        holdpoint.http.post("/api/v1/sign-ins/open/attempts"), 424, "`open`: the server asks for no sign-in"
+    )
     callback = consent(begin(holdpoint)["url"])
     assert callback.path == "/tools/auth/mcp/bank/callback"
 
@@ -276,19 +306,27 @@ def test_a_call_outlasts_an_outage_of_the_issuer_with_no_new_sign_in(teller, ban
     assert (bank.ledger, status_of(teller.holdpoint)) == (["pay ann"], ["signed_in"])
 
 
-def test_a_sign_in_survives_the_rotation_of_the_key_but_not_its_loss(serve, bank, tmp_path):
+def test_a_sign_in_survives_the_rotation_of_the_key_but_not_its_loss(serve, bank, issuer, tmp_path):
     old, new = tmp_path / "old-key", tmp_path / "new-key"
 
     def start_with(file):
         return serve(agent(bank.over_http()), {"server": {"audit_key_file": str(file)}})
 
-    sign_in(start_with(old))
+    first = start_with(old)
+    sign_in(first)
+    sign_in(first)
     assert status_of(start_with(new)) == ["unreadable"]
     (tmp_path / "both").write_text(new.read_text() + old.read_text())
     assert status_of(start_with(tmp_path / "both")) == ["signed_in"]
 
-    assert status_of(start_with(new)) == ["signed_in"]
     assert status_of(start_with(old)) == ["unreadable"]
+    last = start_with(new)
+    assert (status_of(last), len(issuer.refresh)) == (["signed_in"], 2)
+
+    # The tokens that the second sign-in replaced have come through too, and go with its own.
+    issuer.revokes_grants = False
+    assert [each for each in issuer.secrets if each in str(last.stored_bytes())] == []
+    assert (ok(last.http.delete("/api/v1/sign-ins/bank"))["revoked"], issuer.refresh) == (True, {})
 
 
 @pytest.mark.parametrize("open_store", ["sqlite"], indirect=True)

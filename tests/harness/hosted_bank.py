@@ -44,6 +44,8 @@ class AuthorizationServer:
         self.url = f"http://127.0.0.1:{socket.getsockname()[1]}"
         self.life = 3600
         self.is_up = True
+        # Whether revoking one token voids them all.
+        self.revokes_grants = True
         # If there is one, each refresh waits at it before its token is spent.
         self.gate: Gate | None = None
         self.token_requests: list[Json] = []
@@ -104,8 +106,11 @@ class AuthorizationServer:
     async def load_access_token(self, token):
         return self.access.get(token)
 
-    async def revoke_token(self, _token):
-        self.revoke_all()
+    async def revoke_token(self, token):
+        self.access.pop(token.token, None)
+        self.refresh.pop(token.token, None)
+        if self.revokes_grants:
+            self.revoke_all()
 
     def _issue(self, grant):
         access, refresh = (f"{kind}-{secrets.token_hex()}" for kind in ("access", "refresh"))

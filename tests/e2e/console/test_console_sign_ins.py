@@ -47,7 +47,9 @@ def test_a_reviewer_is_told_who_can_renew_a_sign_in_and_the_call_then_goes(
     ada.follow("See the sign-ins")
     headers = {"x-csrf-token": ada.page.locator("meta[name=csrf-token]").get_attribute("content")}
     begun = ada.page.request.post(f"{holdpoint.url}/tools/api/v1/sign-ins/bank/attempts", headers=headers)
-    assert "this browser is not signed in as them" in return_to(holdpoint, consent(begun.json()["url"]))
+    outcome = return_to(holdpoint, consent(begun.json()["url"]))
+    for words in ("this browser is not signed in as them", "Begin again", 'href="/tools/sign-ins"'):
+        assert words in outcome
     entries = ok(ADA.on(holdpoint).http.get("/api/v1/audit?action=mcp_login"))["data"]
     assert [(each["principal"], each["via"]) for each in entries] == [("ada", "console")] * 2
 
