@@ -9,6 +9,7 @@ from harness.hosted_bank import consent, return_to
 from harness.identity import key, secrets
 from harness.replies import pay
 from harness.threads import ok
+from harness.waiting import eventually
 
 ADA, BOB = key("ada", ["admin"]), key("bob", ["review"])
 
@@ -64,7 +65,14 @@ def test_signing_in_and_out_works_on_loopback_without_keys(console, serve, hoste
         tab.expect_text(outcome)
         tab.follow("See the sign-ins")
 
+    # The sign-out must also revoke the tokens that this replaces.
+    hosted_bank.issuer.revokes_grants = False
+    tab.press("Sign in again")
+    tab.press("Allow")
+    tab.follow("See the sign-ins")
+    assert len(hosted_bank.issuer.refresh) == 2
+
     tab.press("Sign out")
 
     tab.expect_text("Not signed in")
-    assert hosted_bank.issuer.refresh == {}
+    eventually(lambda: hosted_bank.issuer.refresh == {}, "the tokens to be revoked")
