@@ -114,12 +114,17 @@ def test_a_token_that_is_set_is_needed_even_without_sign_in(serve):
 
 def test_every_node_counts_all_open_holds_and_answers_without_the_store(open_cluster, model):
     model.otherwise = lambda request: says("Done.") if request.results else calls(pay("ann"), pay("bob"))
-    nodes = open_cluster().start(2)
+    cluster = open_cluster(WITH_TOKEN)
+    nodes = [cluster.add(), cluster.add()]
+    for node in nodes:
+        node.env = {"SCRAPER": TOKEN}
+    at_once(*(node.start for node in nodes))
+    scrapers = [signed_in(node, TOKEN) for node in nodes]
     pauses = at_once(*(lambda node=node: node.app.send("Pay.") for node in nodes * 6))
     at_once(*(lambda each=each: nodes[1].app.send(approve_all(each), after=each) for each in pauses[:7]))
-    assert [Metrics(node).sum("open_holds") for node in nodes] == [10, 10]
+    assert [Metrics(scraper).sum("open_holds") for scraper in scrapers] == [10, 10]
 
     nodes[0].link.cut()
 
-    seen = Metrics(nodes[0])
+    seen = Metrics(scrapers[0])
     assert (seen.values("store_up"), seen.values("open_holds"), seen.values("runs")) == ([0], [], [0])
