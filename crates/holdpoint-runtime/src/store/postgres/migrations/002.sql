@@ -594,7 +594,7 @@ CREATE TABLE mcp_sign_ins (
     revision   bigint NOT NULL,
     -- Encrypted, under a key that is not in the store.
     tokens     text,
-    -- Who signed in and where, and what is wrong now. Both are JSON.
+    -- Who signed in and where, with any replaced tokens still encrypted, and what is wrong now. Both are JSON.
     about      text,
     problem    text,
     -- Until when no other refresh may begin, or 0 if the last one has succeeded.

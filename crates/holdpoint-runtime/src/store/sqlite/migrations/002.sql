@@ -234,7 +234,7 @@ CREATE TABLE mcp_sign_ins (
     revision   INTEGER NOT NULL,
     -- Encrypted, under a key that is not in the store.
     tokens     TEXT,
-    -- Who signed in and where, and what is wrong now. Both are JSON.
+    -- Who signed in and where, with any replaced tokens still encrypted, and what is wrong now. Both are JSON.
     about      TEXT,
     problem    TEXT,
     -- Until when no other refresh may begin, or 0 if the last one has succeeded.
