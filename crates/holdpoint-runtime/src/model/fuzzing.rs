@@ -27,7 +27,7 @@ impl Draft for Recorded {
     }
 }
 
-/// Reads a provider's reply in each dialect. Panics if what was streamed is not what the reply then says.
+/// Reads a provider's reply in each dialect. Panics if what was streamed is not how the reply then begins.
 pub async fn read_model_reply(response: impl Fn() -> reqwest::Response) {
     check::<chat::Chat>(response()).await;
     check::<responses::Responses>(response()).await;
@@ -38,6 +38,9 @@ async fn check<D: Dialect>(response: reqwest::Response) {
     let draft = Recorded::default();
     let decoder = D::decoder(&Pinned::new(Toolbox::default()));
     if let Ok(output) = Body::new(response, Duration::MAX).decode(decoder, &draft).await {
-        assert_eq!((output.text, output.reasoning), draft.0.into_inner());
+        let (text, reasoning) = draft.0.into_inner();
+        assert_eq!(output.reasoning, reasoning);
+        // A refusal follows the text, and is not streamed.
+        assert!(output.text.starts_with(&text), "{text:?} was streamed of {:?}", output.text);
     }
 }
