@@ -14,7 +14,7 @@ from campaign.wire import LOOPBACK
 
 from . import Json, require
 from .figures import Figure, Result, Round, medians
-from .servers import KEYS, PATIENCE, Lab, Server, cpu_seconds
+from .servers import AS_AGENT, AS_REVIEWER, DECLARED_KEYS, KEYS, PATIENCE, Lab, Server, cpu_seconds
 from .stage import Stage
 
 _CONFIG = """
@@ -24,16 +24,6 @@ url = "{url}"
 [gateways.ops]
 tools = ["bank/*"]
 wait = "10m"
-
-[[auth.keys]]
-principal = "agent"
-secret_env = "AGENT_KEY"
-roles = ["call"]
-
-[[auth.keys]]
-principal = "reviewer"
-secret_env = "REVIEWER_KEY"
-roles = ["review"]
 
 [limits]
 holds_per_caller = 10_000
@@ -53,7 +43,6 @@ _META = {
     "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1"},
     "io.modelcontextprotocol/clientCapabilities": {},
 }
-_AS_REVIEWER = f"authorization: Bearer {KEYS['REVIEWER_KEY']}\r\n"
 # Few enough for any listen queue.
 _AT_ONCE = 100
 
@@ -61,7 +50,7 @@ _serials = itertools.count()
 
 
 async def measure(lab: Lab, has_peer: bool) -> Result:
-    config = _CONFIG.format(url=lab.stage.bank_url)
+    config = DECLARED_KEYS + _CONFIG.format(url=lab.stage.bank_url)
     parts = [
         await _allowed_calls(lab, config, has_peer),
         await _long_session(lab, config),
@@ -77,7 +66,7 @@ async def _call(server: Server, path: str, stage: Stage, tool: str = "pay", sess
     serial = next(_serials)
     params = {"name": tool, "arguments": {"reference": f"call-{serial}", "to": "alice"}, "_meta": _META}
     headers = (
-        f"authorization: Bearer {KEYS['AGENT_KEY']}\r\naccept: application/json, text/event-stream\r\n"
+        f"{AS_AGENT}accept: application/json, text/event-stream\r\n"
         f"mcp-protocol-version: {_REVISION}\r\nmcp-method: tools/call\r\nmcp-name: {tool}\r\n"
         f"holdpoint-session: {session}\r\n"
     )
@@ -159,7 +148,7 @@ async def _waiting_requests(lab: Lab, config: str) -> Result:
         peak_mib = server.peak_mib()
         require(not lab.stage.ledger, "a call ran before its approval")
         for hold in holds:
-            await server.send(f"/api/v1/holds/{hold}/decision", {"action": "approve"}, _AS_REVIEWER)
+            await server.send(f"/api/v1/holds/{hold}/decision", {"action": "approve"}, AS_REVIEWER)
         await asyncio.gather(*waiting)
     each = Figure(
         f"Gateway, {size:,} waiting requests: memory of each", (peak_mib - idle_mib) * 1024 / size, "KiB", 50
@@ -170,7 +159,7 @@ async def _waiting_requests(lab: Lab, config: str) -> Result:
 async def _next_holds(server: Server, after: list[str], count: int) -> list[str]:
     path = f"/api/v1/holds?order=oldest&limit={count}" + "".join(f"&after={hold}" for hold in after)
     deadline = time.monotonic() + PATIENCE
-    while len(holds := (await server.send(path, None, _AS_REVIEWER)).json()["data"]) < count:
+    while len(holds := (await server.send(path, None, AS_REVIEWER)).json()["data"]) < count:
         require(time.monotonic() < deadline, "a request's call was never held")
         await asyncio.sleep(0.05)
     return [hold["id"] for hold in holds]
@@ -208,7 +197,7 @@ async def _hook(lab: Lab, config: str) -> Result:
                     ["hook", "claude-code"], json.dumps(event | call), lambda printed: "deny" not in printed
                 )
             )
-        calls = (await server.send("/api/v1/threads?limit=3", None, _AS_REVIEWER)).json()["data"]
+        calls = (await server.send("/api/v1/threads?limit=3", None, AS_REVIEWER)).json()["data"]
         require(len(calls) == 3, "the hook's calls did not reach the server")
     hook, version = statistics.median(hooks), statistics.median(versions)
     figure = Figure(

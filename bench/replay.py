@@ -17,19 +17,9 @@ from campaign.wire import LOOPBACK
 
 from . import require
 from .figures import Figure, Result
-from .servers import KEYS, Lab, Server
+from .servers import AS_AGENT, AS_REVIEWER, DECLARED_KEYS, KEYS, Lab, Server
 
 _CONFIG = """
-[[auth.keys]]
-principal = "agent"
-secret_env = "AGENT_KEY"
-roles = ["call"]
-
-[[auth.keys]]
-principal = "reviewer"
-secret_env = "REVIEWER_KEY"
-roles = ["review"]
-
 [[rules]]
 tool = "app/pay"
 when = "args.amount < 10"
@@ -52,14 +42,14 @@ _PROGRESS_SECONDS = 5
 async def measure(lab: Lab) -> Result:
     copies = 1_000 if lab.is_quick else 333_334
     calls = copies * len(_CALLS)
-    async with lab.holdpoint("replay", _CONFIG) as server:
+    async with lab.holdpoint("replay", DECLARED_KEYS + _CONFIG) as server:
         for amount, action in _CALLS:
             await _call(server, amount, action)
     _multiply(lab.store("replay"), copies - 1)
     candidate = lab.folder / "candidate.toml"
     candidate.write_text(_CANDIDATE)
 
-    async with lab.holdpoint("replay", _CONFIG) as server:
+    async with lab.holdpoint("replay", DECLARED_KEYS + _CONFIG) as server:
         began = time.perf_counter()
         printed, progress, peak_mib = await _replay(lab.binary, candidate, server)
         seconds, server_mib = time.perf_counter() - began, server.peak_mib()
@@ -78,14 +68,11 @@ async def measure(lab: Lab) -> Result:
 
 
 async def _call(server: Server, amount: int, action: str | None) -> None:
-    as_agent, as_reviewer = (
-        f"authorization: Bearer {KEYS[name]}\r\n" for name in ("AGENT_KEY", "REVIEWER_KEY")
-    )
     arguments = {"amount": amount, "customer": f"CUSTOMER-{amount}"}
     body = {"key": f"k{amount}", "tool": "app/pay", "arguments": arguments, "worker": "w"}
-    call = (await server.send("/api/v1/calls", body, as_agent)).json()
+    call = (await server.send("/api/v1/calls", body, AS_AGENT)).json()
     if action:
-        await server.send(f"/api/v1/holds/{call['hold_id']}/decision", {"action": action}, as_reviewer)
+        await server.send(f"/api/v1/holds/{call['hold_id']}/decision", {"action": action}, AS_REVIEWER)
 
 
 def _multiply(store: Path, copies: int) -> None:

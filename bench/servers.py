@@ -24,6 +24,18 @@ PATIENCE = 120
 ROOT = Path(__file__).resolve().parents[1]
 # For the measures whose configuration declares keys.
 KEYS = {"AGENT_KEY": secrets.token_hex(24), "REVIEWER_KEY": secrets.token_hex(24)}
+DECLARED_KEYS = """
+[[auth.keys]]
+principal = "agent"
+secret_env = "AGENT_KEY"
+roles = ["call"]
+
+[[auth.keys]]
+principal = "reviewer"
+secret_env = "REVIEWER_KEY"
+roles = ["review"]
+"""
+AS_AGENT, AS_REVIEWER = (f"authorization: Bearer {key}\r\n" for key in KEYS.values())
 
 
 class Server:
